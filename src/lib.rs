@@ -1,0 +1,4 @@
+//! A DuckDB extension that compacts DuckLake tables. `ARCHITECTURE.md` maps the modules.
+
+pub mod model;
+pub mod policy;

@@ -1,0 +1,99 @@
+//! Byte counts as users write and read them.
+
+pub const KB: u64 = 1000;
+pub const MB: u64 = 1000 * KB;
+pub const MIB: u64 = 1 << 20;
+
+const UNITS: [(&str, &str, &str); 5] = [
+    ("k", "kilobyte", "kib"),
+    ("m", "megabyte", "mib"),
+    ("g", "gigabyte", "gib"),
+    ("t", "terabyte", "tib"),
+    ("p", "petabyte", "pib"),
+];
+
+/// Reads `10485760`, `10MB` or `1.5 GiB`, with DuckDB's units. The error says what is wrong with the text.
+pub fn parse(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_lowercase();
+    let number = lower.trim_end_matches(char::is_alphabetic);
+    let unreadable = || format!("cannot read '{text}' as a size: write bytes, or a number and a unit such as '10MB'");
+    let factor = unit(&lower[number.len()..]).ok_or_else(unreadable)?;
+    let number = number.trim_end();
+    let amount = number.parse::<f64>().ok().filter(|amount| amount.is_finite()).ok_or_else(unreadable)?;
+    if amount < 0.0 {
+        return Err(format!("a size cannot be negative, and '{text}' is"));
+    }
+    // Whole numbers stay exact beyond 2^53; the cast of a float saturates.
+    let bytes = number.parse::<u64>().map_or((amount * factor as f64).round() as u64, |n| n.saturating_mul(factor));
+    if bytes > i64::MAX as u64 {
+        return Err(format!("'{text}' is too large a size"));
+    }
+    Ok(bytes)
+}
+
+fn unit(name: &str) -> Option<u64> {
+    if matches!(name, "" | "b" | "byte" | "bytes") {
+        return Some(1);
+    }
+    (1..).zip(UNITS).find_map(|(power, (letter, word, binary))| {
+        let decimal =
+            name.strip_suffix('b').unwrap_or(name) == letter || name.strip_suffix('s').unwrap_or(name) == word;
+        decimal.then(|| 1000u64.pow(power)).or((name == binary).then(|| 1024u64.pow(power)))
+    })
+}
+
+/// A size for a message, such as `1.5 MB`.
+pub fn show(bytes: u64) -> String {
+    let power = bytes.checked_ilog(1000).unwrap_or(0).min(4);
+    let amount = (bytes as f64 / 1000f64.powi(power as i32) * 10.0).round() / 10.0;
+    format!("{amount} {}", ["bytes", "KB", "MB", "GB", "TB"][power as usize])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_have_duckdbs_units() {
+        let sizes = [
+            ("10485760", 10_485_760),
+            ("10MB", 10_000_000),
+            ("512mb", 512_000_000),
+            (" 1.5 GiB\n", 1_610_612_736),
+            ("1\u{a0}kilobytes", 1000),
+            ("4.1M", 4_100_000),
+            ("1e3 bytes", 1000),
+            ("0", 0),
+        ];
+        for (text, bytes) in sizes {
+            assert_eq!(parse(text), Ok(bytes), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bad_size_is_refused_with_its_cause() {
+        for text in ["", "MB", "ten", "1,5MB", "10 MBs", "1 2", "nan", "inf", "10%"] {
+            assert!(parse(text).unwrap_err().contains("cannot read"), "{text}");
+        }
+        assert!(parse("-1MB").unwrap_err().contains("negative"));
+        assert!(parse("99999999999 TB").unwrap_err().contains("too large"));
+    }
+
+    #[test]
+    fn random_text_gives_a_size_or_an_error_that_quotes_it() {
+        let alphabet: Vec<char> = "0123456789.-+eE kKmMgGiIbBİß\u{0}\u{a0}٣".chars().collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200_000 {
+            let text: String = (0..random.usize(..9)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
+            match parse(&text) {
+                Ok(bytes) => assert_eq!(parse(&bytes.to_string()), Ok(bytes)),
+                Err(message) => assert!(message.contains(&text)),
+            }
+        }
+    }
+
+    #[test]
+    fn sizes_are_shown_in_the_largest_unit() {
+        assert_eq!([0, 999, 1500, 50 * MB].map(show), ["0 bytes", "999 bytes", "1.5 KB", "50 MB"]);
+    }
+}

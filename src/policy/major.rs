@@ -1,0 +1,51 @@
+//! Major compaction: files with many deleted rows are written anew, together with their small neighbours.
+
+use super::packing::pack;
+use super::{BinPack, Policy};
+use crate::model::{Candidate, Group, Kind, Plan, Timestamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Major {
+    /// The share of deleted rows at which a file is rewritten.
+    pub delete_threshold: f64,
+    /// The target size, and which neighbours count as small.
+    pub sizes: BinPack,
+}
+
+impl Major {
+    pub const DEFAULT_THRESHOLD: f64 = 0.2;
+
+    pub fn is_due(&self, file: &Candidate) -> bool {
+        file.deleted > 0 && file.deleted_share() >= self.delete_threshold
+    }
+}
+
+impl Policy for Major {
+    fn plan(&self, files: &[Candidate], _: Timestamp) -> Plan {
+        let mut plan = Plan::default();
+        let (chosen, mut left): (Vec<_>, Vec<_>) =
+            (0..files.len()).partition(|&file| self.is_due(&files[file]) || self.sizes.may_merge(files[file].size));
+        for bin in pack(files, chosen, self.sizes.target, Kind::Major) {
+            let due = bin.files.iter().filter(|&&file| self.is_due(&files[file])).count();
+            if due == 0 {
+                left.extend(bin.files);
+                continue;
+            }
+            let mut reason =
+                format!("deleted rows reach delete_threshold ({}) in {due} file(s)", self.delete_threshold);
+            if due < bin.files.len() {
+                reason += &format!(", and {} small neighbour(s) fit in", bin.files.len() - due);
+            }
+            let target = self.sizes.target;
+            plan.groups.push(Group { kind: Kind::Major, files: bin.files, target, reason: reason.into() });
+        }
+        let (clean, dirty): (Vec<_>, Vec<_>) = left.into_iter().partition(|&file| files[file].deleted == 0);
+        plan.leave(clean, "it has no deleted rows");
+        plan.leave(dirty, format!("its share of deleted rows is under delete_threshold ({})", self.delete_threshold));
+        plan
+    }
+
+    fn may_merge(&self, _: u64) -> bool {
+        false
+    }
+}
