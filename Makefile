@@ -1,0 +1,62 @@
+# Where the Python environment and the test servers are installed. Several checkouts can share one.
+TOOLS ?= .tools
+# The build that `test` and `demo` use: release or debug.
+PROFILE ?= release
+PYTHON ?= python3
+# Arguments for pytest, such as PYTEST_ARGS='-k sqlite'.
+PYTEST_ARGS ?= --numprocesses 2
+# Arguments for the benchmark, such as BENCH_ARGS='tiny small --runs 1'.
+BENCH_ARGS ?=
+
+VENV := $(abspath $(TOOLS))/venv
+# Named after its input's content, as file times mean nothing between checkouts.
+stamp = $(VENV)/.installed-$(firstword $(shell cksum < $(1)))
+PACKAGES := $(call stamp,requirements-dev.txt)
+SERVERS := $(call stamp,scripts/install_test_tools.sh)
+
+CARGO_FLAGS_debug := --locked
+CARGO_FLAGS_release := --locked --release
+LIBRARY := liblake_compactor.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
+extension = build/$(1)/lake_compactor.duckdb_extension
+run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=test $(VENV)/bin/python
+
+.PHONY: release debug configure test demo bench lint clean
+
+release debug:
+	cargo build --lib $(CARGO_FLAGS_$@)
+	$(PYTHON) scripts/package_extension.py $(or $(CARGO_TARGET_DIR),target)/$@/$(LIBRARY) $(call extension,$@) \
+		$(if $(filter release,$@),--strip)
+
+configure: $(PACKAGES) $(SERVERS)
+
+test: configure $(PROFILE)
+	cargo test $(CARGO_FLAGS_$(PROFILE))
+	$(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS)
+
+demo: $(PACKAGES) $(PROFILE)
+	$(call run,$(PROFILE)) scripts/demo.py
+
+bench: configure release
+	$(call run,release) -m bench $(BENCH_ARGS)
+
+lint: $(PACKAGES)
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- --deny warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+clean:
+	cargo clean
+	rm -rf build
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(PACKAGES): | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt
+	touch $@
+
+$(SERVERS): | $(PACKAGES)
+	bash scripts/install_test_tools.sh $(abspath $(TOOLS))
+	touch $@

@@ -1,0 +1,69 @@
+"""Turns cargo's shared library into a file that DuckDB loads, by appending DuckDB's metadata footer."""
+
+import argparse
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+MANIFEST = Path(__file__).resolve().parent.parent / "Cargo.toml"
+C_API_VERSION = "v1.2.0"
+FIELD_BYTES = 32
+SIGNATURE_BYTES = 256
+# The footer doubles as a WebAssembly custom section: its id, its length, its name and the payload's length.
+SECTION_HEADER = b"\x00\x93\x04\x10duckdb_signature\x80\x04"
+
+
+def host_platform() -> str:
+    """This machine, as `PRAGMA platform` names it."""
+    system = {"darwin": "osx", "win32": "windows"}.get(sys.platform, sys.platform)
+    machine = platform.machine().lower()
+    machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+    musl = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")
+    return f"{system}_{machine}" + ("_musl" if musl else "")
+
+
+def crate_version() -> str:
+    match = re.search(r'^version = "(.+)"', MANIFEST.read_text(), re.MULTILINE)
+    if match is None:
+        raise SystemExit(f"{MANIFEST} states no version")
+    return match[1]
+
+
+def footer(duckdb_platform: str) -> bytes:
+    """DuckDB reads the eight fields from last to first. The signature stays empty."""
+    fields = ["", "", "", "C_STRUCT", f"v{crate_version()}", C_API_VERSION, duckdb_platform, "4"]
+    if too_long := [field for field in fields if len(field.encode()) > FIELD_BYTES]:
+        raise SystemExit(f"{too_long[0]} does not fit a footer field of {FIELD_BYTES} bytes")
+    padded = b"".join(field.encode().ljust(FIELD_BYTES, b"\0") for field in fields)
+    return SECTION_HEADER + padded + bytes(SIGNATURE_BYTES)
+
+
+def package(library: Path, output: Path, duckdb_platform: str, strip: bool) -> None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    # Replaced, not overwritten: a running DuckDB may have the old file mapped.
+    draft = output.with_suffix(".draft")
+    shutil.copyfile(library, draft)
+    # Other systems keep debug information outside the library.
+    if strip and duckdb_platform.startswith("linux"):
+        subprocess.run(["strip", "--strip-debug", draft], check=True)
+    with draft.open("ab") as file:
+        file.write(footer(duckdb_platform))
+    draft.replace(output)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("library", type=Path, help="the shared library that cargo built")
+    parser.add_argument("output", type=Path, help="the .duckdb_extension file to write")
+    parser.add_argument("--platform", default=host_platform(), help="DuckDB's name for the target (%(default)s)")
+    parser.add_argument("--strip", action="store_true", help="leave out debug information")
+    arguments = parser.parse_args()
+    package(arguments.library, arguments.output, arguments.platform, arguments.strip)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from harness import Catalog, Lake, Store
+from harness.servers import S3, Azurite, Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azurite():
+    try:
+        server = Azurite()
+    except FileNotFoundError as missing:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(missing))
+    with server:
+        yield server
+
+
+@pytest.fixture
+def open_lake(request, tmp_path_factory):
+    """Opens lakes that close with the test. A catalog or store given by its kind is a new, empty one."""
+
+    def opened(catalog="duckdb", store="local", **options):
+        folder = tmp_path_factory.mktemp("lake")
+        if catalog == "postgres":
+            catalog = request.getfixturevalue("postgres").catalog()
+        elif isinstance(catalog, str):
+            catalog = {"duckdb": Catalog.duckdb, "sqlite": Catalog.sqlite}[catalog](folder)
+        if store == "local":
+            store = Store.local(folder)
+        elif isinstance(store, str):
+            store = request.getfixturevalue(store).store()
+        return lakes.enter_context(Lake(catalog, store, **options))
+
+    with ExitStack() as lakes:
+        yield opened
+
+
+@pytest.fixture
+def lake(open_lake):
+    """An empty lake with a DuckDB catalog and local files."""
+    return open_lake()
+
+
+@pytest.fixture(params=["duckdb", "postgres", "sqlite"])
+def catalog_kind(request):
+    return request.param
+
+
+@pytest.fixture
+def any_lake(open_lake, catalog_kind):
+    """An empty lake on each kind of catalog in turn."""
+    return open_lake(catalog_kind)

@@ -1,0 +1,147 @@
+"""What stock DuckLake shows of a lake, and whether its catalog and files agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from harness.database import identifier, literal
+from harness.lake import Lake, Rows
+
+#: Queries with their answers.
+History = dict[str, Rows]
+
+UNORDERED_TYPES = ("[]", "GEOMETRY", "JSON", "MAP(", "STRUCT(", "VARIANT")
+FILE_DETAILS = ("delete_file", "file_column_stats", "file_partition_value", "file_variant_stats")
+
+
+def history(lake: Lake, present: bool = True) -> History:
+    """Rows, `rowid`, `snapshot_id` and the change feed of every table at every retained snapshot.
+
+    `present` adds today's rows, and the filters and aggregates that statistics answer. Turn it off
+    if the lake is written to before the comparison.
+    """
+    snapshots = lake.snapshots()
+    required, optional = [], []
+    for at in snapshots:
+        for schema, table in _tables(lake, at):
+            source = identifier("lake", schema, table)
+            required.append(f"SELECT rowid, snapshot_id, * FROM {source} AT (VERSION => {at})")
+            feed = f"FROM ducklake_table_changes('lake', {literal(schema)}, {literal(table)}"
+            optional += [f"{feed}, {since}, {at})" for since in {snapshots[0], at}]
+            if present and at == snapshots[-1]:
+                required += [f"SELECT rowid, * FROM {source}", f"SELECT count(*) FROM {source}"]
+                optional += _pruning_queries(lake, source)
+    answers = {query: _answer(lake, query) for query in required}
+    for query in optional:
+        # Stock DuckLake fails on a few change feeds and filters of lakes that were never compacted.
+        with suppress(duckdb.Error):
+            answers[query] = _answer(lake, query)
+    return answers
+
+
+def differences(before: History, lake: Lake) -> list[str]:
+    """Asks the queries again, and describes each answer that has changed."""
+    found = []
+    for query, rows in before.items():
+        try:
+            now = _answer(lake, query)
+        except duckdb.Error as error:
+            found.append(f"{query}: {error}")
+            continue
+        if now != rows:
+            lost, gained = list(set(rows) - set(now))[:3], list(set(now) - set(rows))[:3]
+            found.append(f"{query}: {len(rows)} rows became {len(now)}, lost {lost}, gained {gained}")
+    return found
+
+
+def catalog_faults(lake: Lake) -> list[str]:
+    """Catalog rows that disagree with the files, or with each other."""
+    faults = []
+    listed = _listed_files(lake)
+    stored: dict[str, bytes] = {}
+    if listed:
+        with suppress(duckdb.IOException, duckdb.HTTPException):
+            stored = dict(lake.sql("SELECT filename, content FROM read_blob(?)", [row[0] for row in listed]))
+    for path, size, footer_size in listed:
+        content = stored.get(path)
+        if content is None:
+            faults.append(f"{path} could not be read")
+        elif len(content) != size or footer_size not in (None, int.from_bytes(content[-8:-4], "little")):
+            faults.append(f"{path} does not have the size or the footer size in the catalog")
+    faults += [f"{path} is in use but scheduled for deletion" for path in _scheduled_files(lake) & set(stored)]
+    for name in FILE_DETAILS:
+        table, files = f"{lake.metadata}.ducklake_{name}", f"{lake.metadata}.ducklake_data_file"
+        if lake.value(f"SELECT count(*) FROM {table} ANTI JOIN {files} USING (data_file_id)"):
+            faults.append(f"ducklake_{name} has rows for a data file that is gone")
+    return faults
+
+
+def stray_files(lake: Lake) -> set[str]:
+    """Stored files that are neither in use nor scheduled for deletion."""
+    return lake.stored_files() - {row[0] for row in _listed_files(lake)} - _scheduled_files(lake)
+
+
+@contextmanager
+def unchanged(lake: Lake, present: bool = True) -> Iterator[None]:
+    """Fails if the block changes what readers see, damages the catalog or leaves a file behind."""
+    before, strays = history(lake, present), stray_files(lake)
+    yield
+    problems = differences(before, lake) + catalog_faults(lake)
+    problems += [f"{path} was left behind" for path in stray_files(lake) - strays]
+    if problems:
+        raise AssertionError("\n".join(problems))
+
+
+def _answer(lake: Lake, query: str) -> Rows:
+    """As text, which tells -0.0 from 0.0 and makes NaN equal to itself."""
+    return sorted(lake.sql(f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query})"), key=repr)
+
+
+def _tables(lake: Lake, at: int) -> Rows:
+    def alive(table: str) -> str:
+        lifetime = f"{at} >= begin_snapshot AND ({at} < end_snapshot OR end_snapshot IS NULL)"
+        return f"(FROM {lake.metadata}.{table} WHERE {lifetime})"
+
+    tables = f"{alive('ducklake_schema')} JOIN {alive('ducklake_table')} USING (schema_id)"
+    return lake.sql(f"SELECT schema_name, table_name FROM {tables}")
+
+
+def _pruning_queries(lake: Lake, source: str) -> Iterator[str]:
+    """Filters at both ends and the middle of each column, where a wrong bound loses rows."""
+    columns = [(identifier(name), kind) for name, kind, *_ in lake.sql(f"DESCRIBE {source}")]
+    for column, kind in columns:
+        yield f"SELECT rowid FROM {source} WHERE {column} IS NULL"
+        if any(word in kind for word in UNORDERED_TYPES):
+            continue
+        yield f"SELECT min({column}), max({column}) FROM {source}"
+        distinct = f"SELECT DISTINCT {column} AS v FROM {source} WHERE {column} IS NOT NULL"
+        values = lake.column(f"SELECT v::VARCHAR FROM ({distinct}) ORDER BY v")
+        for operator, index in (("<=", 0), ("=", len(values) // 2), (">=", -1)) if values else ():
+            yield f"SELECT rowid FROM {source} WHERE {column} {operator} {literal(values[index])}::{kind}"
+
+
+def _listed_files(lake: Lake) -> Rows:
+    """Path, size and footer size of each data and delete file, ended ones too."""
+
+    def under(parent: str, row: str) -> str:
+        return f"CASE WHEN {row}.path_is_relative::BOOLEAN THEN {parent} || {row}.path ELSE {row}.path END"
+
+    files = " UNION ALL ".join(
+        f"SELECT table_id, path, path_is_relative, file_size_bytes, footer_size FROM {lake.metadata}.{table}"
+        for table in ("ducklake_data_file", "ducklake_delete_file")
+    )
+    return lake.sql(
+        f"""SELECT DISTINCT {under(under(under("$1", "s"), "t"), "f")}, file_size_bytes, footer_size
+            FROM ({files}) f
+            JOIN {lake.metadata}.ducklake_table t USING (table_id)
+            JOIN {lake.metadata}.ducklake_schema s USING (schema_id)""",
+        lake.store.path,
+    )
+
+
+def _scheduled_files(lake: Lake) -> set[str]:
+    rows = lake.sql(f"SELECT path, path_is_relative FROM {lake.metadata}.ducklake_files_scheduled_for_deletion")
+    return {lake.store.path + path if relative else path for path, relative in rows}

@@ -1,0 +1,135 @@
+"""A DuckLake attached as `lake`."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.database import connect, literal
+
+Rows = list[tuple[Any, ...]]
+Records = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Where a lake keeps its metadata."""
+
+    address: str
+    extensions: tuple[str, ...] = ()
+
+    @staticmethod
+    def duckdb(folder: Path) -> Catalog:
+        return Catalog(f"{folder}/lake.ducklake")
+
+    @staticmethod
+    def sqlite(folder: Path) -> Catalog:
+        return Catalog(f"sqlite:{folder}/lake.sqlite", ("sqlite_scanner",))
+
+
+@dataclass(frozen=True)
+class Store:
+    """Where a lake keeps its files, and the statement that gives DuckDB access."""
+
+    path: str
+    extensions: tuple[str, ...] = ()
+    secret: str = ""
+
+    @staticmethod
+    def local(folder: Path) -> Store:
+        return Store(f"{folder}/data/")
+
+
+class Lake:
+    """Keyword arguments are ATTACH options. Inlining is off unless asked for, so that every INSERT makes a file."""
+
+    #: Qualifies the catalog's tables.
+    metadata = "__ducklake_metadata_lake"
+
+    def __init__(self, catalog: Catalog, store: Store, *, compactor: bool = True, **options: object) -> None:
+        self.catalog, self.store, self.compactor = catalog, store, compactor
+        self.options = {"data_path": store.path, "data_inlining_row_limit": 0} | options
+        self._open()
+
+    @staticmethod
+    def local(folder: Path, **options: Any) -> Lake:
+        return Lake(Catalog.duckdb(folder), Store.local(folder), **options)
+
+    def _open(self) -> None:
+        # httpfs also brings the cipher that writes encrypted lakes.
+        extensions = ["ducklake", "httpfs", *self.catalog.extensions, *self.store.extensions]
+        self.con = connect(*extensions, *(["lake_compactor"] if self.compactor else []))
+        self.con.execute(self.store.secret)
+        options = ", ".join(f"{name} {literal(value)}" for name, value in self.options.items() if value is not None)
+        self.con.execute(f"ATTACH {literal('ducklake:' + self.catalog.address)} AS lake ({options})")
+
+    def close(self) -> None:
+        self.con.close()
+
+    def reopen(self) -> None:
+        """Attaches the lake in a new DuckDB, which has nothing cached."""
+        self.close()
+        self._open()
+
+    def cursor(self) -> Lake:
+        """Another connection to the same DuckDB, with its own transaction."""
+        other = copy.copy(self)
+        other.con = self.con.cursor()
+        return other
+
+    def __enter__(self) -> Lake:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def sql(self, statements: str, *parameters: object) -> Rows:
+        return self.con.execute(statements, parameters or None).fetchall()
+
+    def value(self, query: str, *parameters: object) -> Any:
+        ((value,),) = self.sql(query, *parameters)
+        return value
+
+    def column(self, query: str, *parameters: object) -> list[Any]:
+        return [value for (value,) in self.sql(query, *parameters)]
+
+    def records(self, query: str, *parameters: object) -> Records:
+        rows = self.sql(query, *parameters)
+        names = [column[0] for column in self.con.description]
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def call(self, function: str, *positional: object, **named: object) -> Records:
+        """`CALL function('lake', ...)`."""
+        arguments = [literal(value) for value in ("lake", *positional)]
+        arguments += [f'"{name}" => {literal(value)}' for name, value in named.items()]
+        return self.records(f"CALL {function}({', '.join(arguments)})")
+
+    def merge(self, *table: str, **named: object) -> Records:
+        return self.call("system.merge_adjacent_files", *table, **named)
+
+    def rewrite(self, *table: str, **named: object) -> Records:
+        return self.call("system.rewrite_data_files", *table, **named)
+
+    def fill(self, table: str = "t", files: int = 4, rows: int = 100, start: int = 0) -> None:
+        """Appends files to a table `(id, label)`, which is created if need be. Ids count up from `start`."""
+        self.sql(f"CREATE TABLE IF NOT EXISTS lake.{table} (id BIGINT, label VARCHAR)")
+        for first in range(start, start + files * rows, rows):
+            self.sql(f"INSERT INTO lake.{table} SELECT i, 'row ' || i FROM range({first}, {first + rows}) r(i)")
+
+    def snapshots(self) -> list[int]:
+        return self.column(f"SELECT snapshot_id FROM {self.metadata}.ducklake_snapshot ORDER BY ALL")
+
+    def files(self, table: str = "t", schema: str = "main") -> list[str]:
+        """The paths of a table's live data files."""
+        return self.column("SELECT data_file FROM ducklake_list_files('lake', ?, schema => ?)", table, schema)
+
+    def stored_files(self) -> set[str]:
+        """Every path under the data path, whether the catalog knows it or not."""
+        return set(self.column("FROM glob(?)", self.store.path + "**"))
+
+    def expire(self, *snapshots: int) -> None:
+        """Expires the given snapshots, or all but the latest."""
+        if versions := list(snapshots) or self.snapshots()[:-1]:
+            self.sql(f"CALL ducklake_expire_snapshots('lake', versions => {versions})")
