@@ -1,4 +1,4 @@
-# Where the Python environment and the test servers are installed. Several checkouts can share one.
+# Holds the Python environment, the test servers and the benchmark's lakes. Several checkouts can share one.
 TOOLS ?= .tools
 # The build that `test` and `demo` use: release or debug.
 PROFILE ?= release
@@ -37,7 +37,7 @@ demo: $(PACKAGES) $(PROFILE)
 	$(call run,$(PROFILE)) scripts/demo.py
 
 bench: configure release
-	$(call run,release) -m bench $(BENCH_ARGS)
+	$(call run,release) -m bench --cache $(TOOLS)/bench $(BENCH_ARGS)
 
 lint: $(PACKAGES)
 	cargo fmt --check

@@ -1,0 +1,1 @@
+"""Times the compactor beside other compactors, on the same lakes in one run."""

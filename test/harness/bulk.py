@@ -1,0 +1,45 @@
+"""Lakes of very many files, in seconds."""
+
+import os
+from pathlib import Path
+
+from harness.lake import Lake
+
+
+def multiply(lake: Lake, files: int) -> None:
+    """Grows a local lake's one plain table to this many files, by repeating the files that it has.
+
+    Each new file is a hard link with a snapshot and row ids of its own, as if one INSERT had written it.
+    """
+    meta = lake.metadata
+    originals = lake.files()
+    folder = Path(originals[0]).parent
+    lake.sql(
+        f"""CREATE TEMP TABLE repeats AS
+            SELECT f.*, n || '-' || f.path AS new_path, f.path AS old_path,
+                   s.snapshot_id + 1 + n AS new_snapshot, s.next_file_id + n AS new_id,
+                   s.schema_version, s.next_catalog_id,
+                   t.next_row_id + sum(f.record_count) OVER (ORDER BY n) - f.record_count AS new_row_id
+            FROM range({files - len(originals)}) r(n)
+            JOIN (SELECT *, row_number() OVER (ORDER BY data_file_id) - 1 AS nth FROM {meta}.ducklake_data_file) f
+                ON nth = n % {len(originals)}
+            JOIN {meta}.ducklake_table_stats t USING (table_id),
+            (FROM {meta}.ducklake_snapshot ORDER BY snapshot_id DESC LIMIT 1) s
+            ORDER BY n;
+        INSERT INTO {meta}.ducklake_snapshot BY NAME
+            SELECT new_snapshot AS snapshot_id, now() AS snapshot_time, schema_version, next_catalog_id,
+                   new_id + 1 AS next_file_id FROM repeats;
+        INSERT INTO {meta}.ducklake_snapshot_changes (snapshot_id, changes_made)
+            SELECT new_snapshot, 'inserted_into_table:' || table_id FROM repeats;
+        INSERT INTO {meta}.ducklake_data_file BY NAME
+            SELECT new_id AS data_file_id, new_snapshot AS begin_snapshot, new_path AS path, new_row_id AS row_id_start,
+                   table_id, path_is_relative, file_format, record_count, file_size_bytes, footer_size FROM repeats;
+        INSERT INTO {meta}.ducklake_file_column_stats
+            SELECT s.* REPLACE (new_id AS data_file_id)
+            FROM {meta}.ducklake_file_column_stats s JOIN repeats USING (data_file_id) ORDER BY new_id, column_id;
+        UPDATE {meta}.ducklake_table_stats SET record_count = rows, next_row_id = rows, file_size_bytes = bytes
+            FROM (SELECT sum(record_count) AS rows, sum(file_size_bytes) AS bytes FROM {meta}.ducklake_data_file)"""
+    )
+    for old, new in lake.sql("SELECT old_path, new_path FROM repeats"):
+        os.link(folder / old, folder / new)
+    lake.reopen()
