@@ -1,12 +1,25 @@
 //! Plain data that every other module shares. Nothing here does I/O.
 
+mod cancel;
 mod candidate;
+mod column_type;
 mod error;
+mod file;
 mod ids;
+mod schema;
 pub mod size;
+pub mod sql;
+mod table;
+mod task;
 mod time;
 
+pub use cancel::Cancel;
 pub use candidate::{Candidate, Group, Kind, Plan, Reason};
+pub use column_type::{ColumnType, Unit};
 pub use error::{Error, Result};
+pub use file::{DataFile, Delete, DeleteFile, Deletes, Key, MappedName, StoredFile, is_remote};
 pub use ids::{FieldId, FileId, SnapshotId, TableId};
+pub use schema::{Column, ColumnVersion, SchemaHistory};
+pub use table::{Definition, Partition, SortKey, Table};
+pub use task::{Method, NewDeleteFile, Outcome, Output, Rewritten, Statistics, Status, Task};
 pub use time::Timestamp;

@@ -1,0 +1,213 @@
+//! Makes a Rust function from arguments to rows into a DuckDB table function.
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::mpsc;
+
+use libduckdb_sys as ffi;
+
+use super::layout::{Instance, InterruptFlag, allow_optional_argument};
+use super::output::fill;
+use super::value::{Type, Value, simple_type};
+use super::{Connection, Owned, c_message, c_string};
+use crate::model::{Cancel, Error, Result};
+
+pub type Columns = &'static [(&'static str, Type)];
+type Rows = Vec<Vec<Value>>;
+
+/// Every argument takes any type, so that the function itself can say what is wrong with one.
+pub struct Function {
+    pub name: &'static str,
+    pub required: &'static [&'static str],
+    /// The name of one more positional argument, which may be left out.
+    pub optional: Option<&'static str>,
+    pub named: Vec<&'static str>,
+    pub columns: Columns,
+    /// Called once for each execution, and never by EXPLAIN, DESCRIBE or PREPARE.
+    pub run: fn(&Call) -> Result<Rows>,
+}
+
+/// What was learned about DuckDB at load.
+#[derive(Clone, Copy)]
+pub(super) struct Host {
+    pub instance: Instance,
+    pub version: [u32; 3],
+    pub interrupt: Option<InterruptFlag>,
+}
+
+struct Registered {
+    host: Host,
+    function: Function,
+}
+
+struct Bound {
+    arguments: BTreeMap<&'static str, Value>,
+    caller: Owned<ffi::duckdb_client_context>,
+}
+
+/// One execution of a function.
+pub struct Call<'a> {
+    host: Host,
+    bound: &'a Bound,
+    /// Raised when the caller interrupts the query.
+    pub cancel: Cancel,
+}
+
+// SAFETY: a call is only read, and DuckDB keeps what it points at alive until the function returns.
+unsafe impl Sync for Call<'_> {}
+
+impl Call<'_> {
+    /// `None` where the argument was left out, and `Value::Null` where it was given as NULL.
+    pub fn argument(&self, name: &str) -> Option<&Value> {
+        self.bound.arguments.get(name)
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        // SAFETY: the caller's connection keeps the instance alive.
+        unsafe { Connection::open(self.host.instance) }
+    }
+
+    /// A setting as the caller's session has it. An unknown one is NULL.
+    pub fn setting(&self, name: &str) -> Result<Value> {
+        // SAFETY: the caller's context is alive, and the value is ours to free.
+        unsafe {
+            let value =
+                ffi::duckdb_client_context_get_config_option(self.bound.caller.0, c_string(name)?.as_ptr(), null_mut());
+            Ok(if value.is_null() { Value::Null } else { Value::take(value) })
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        // SAFETY: the caller's context is alive.
+        self.host.interrupt.is_some_and(|flag| unsafe { flag.is_raised(self.bound.caller.0) })
+    }
+}
+
+/// Runs `work` while another thread calls `look` many times a second.
+pub(super) fn watched<T>(work: impl FnOnce() -> T, look: impl Fn() + Send) -> T {
+    std::thread::scope(|scope| {
+        let (_working, done) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while done.recv_timeout(Cancel::POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                look();
+            }
+        });
+        work()
+    })
+}
+
+pub(super) fn register(connection: &Connection, host: Host, function: Function) -> Result<()> {
+    let (name, any) = (function.name, simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY));
+    // SAFETY: DuckDB copies names and types, and frees the extra info through `free`.
+    let state = unsafe {
+        let table = Owned(ffi::duckdb_create_table_function(), ffi::duckdb_destroy_table_function);
+        ffi::duckdb_table_function_set_name(table.0, c_string(name)?.as_ptr());
+        function.required.iter().for_each(|_| ffi::duckdb_table_function_add_parameter(table.0, any.0));
+        for name in &function.named {
+            ffi::duckdb_table_function_add_named_parameter(table.0, c_string(name)?.as_ptr(), any.0);
+        }
+        if function.optional.is_some() {
+            allow_optional_argument(table.0, host.version);
+        }
+        ffi::duckdb_table_function_set_extra_info(
+            table.0,
+            leak(Registered { host, function }),
+            Some(free::<Registered>),
+        );
+        ffi::duckdb_table_function_set_bind(table.0, Some(on_bind));
+        ffi::duckdb_table_function_set_init(table.0, Some(on_init));
+        ffi::duckdb_table_function_set_function(table.0, Some(on_scan));
+        ffi::duckdb_register_table_function(connection.handle.0, table.0)
+    };
+    (state == ffi::DuckDBSuccess).then_some(()).ok_or_else(|| Error::Database(format!("cannot register {name}")))
+}
+
+fn leak<T>(data: T) -> *mut c_void {
+    Box::into_raw(Box::new(data)).cast()
+}
+
+unsafe extern "C" fn free<T>(data: *mut c_void) {
+    // SAFETY: DuckDB passes back what `leak` made, once.
+    drop(unsafe { Box::from_raw(data.cast::<T>()) });
+}
+
+unsafe extern "C" fn on_bind(info: ffi::duckdb_bind_info) {
+    // SAFETY: DuckDB passes a live bind info, whose extra info `register` set.
+    unsafe {
+        let Registered { function, .. } = &*ffi::duckdb_bind_get_extra_info(info).cast();
+        match Error::catch(|| bind(info, function)) {
+            Ok(bound) => ffi::duckdb_bind_set_bind_data(info, leak(bound), Some(free::<Bound>)),
+            Err(error) => ffi::duckdb_bind_set_error(info, c_message(&error).as_ptr()),
+        }
+    }
+}
+
+unsafe fn bind(info: ffi::duckdb_bind_info, function: &Function) -> Result<Bound> {
+    let mut bound = Bound { arguments: BTreeMap::new(), caller: Owned(null_mut(), ffi::duckdb_destroy_client_context) };
+    let mut positional = function.required.iter().chain(&function.optional);
+    // SAFETY: `info` is alive, and each value that it gives is ours to free.
+    unsafe {
+        ffi::duckdb_table_function_get_client_context(info, &raw mut bound.caller.0);
+        for number in 0..ffi::duckdb_bind_get_parameter_count(info) {
+            let too_many = || Error::argument(function.name, "too many positional arguments; give the others by name");
+            let name = positional.next().ok_or_else(too_many)?;
+            bound.arguments.insert(name, Value::take(ffi::duckdb_bind_get_parameter(info, number)));
+        }
+        for name in &function.named {
+            let value = ffi::duckdb_bind_get_named_parameter(info, c_string(name)?.as_ptr());
+            if !value.is_null() && bound.arguments.insert(name, Value::take(value)).is_some() {
+                return Err(Error::argument(name, "it is given both by position and by name"));
+            }
+        }
+        for (name, kind) in function.columns {
+            ffi::duckdb_bind_add_result_column(info, c_string(name)?.as_ptr(), kind.to_duckdb()?.0);
+        }
+    }
+    Ok(bound)
+}
+
+/// The rows still to be returned, once the function has run.
+type Pending = Option<std::vec::IntoIter<Vec<Value>>>;
+
+unsafe extern "C" fn on_init(info: ffi::duckdb_init_info) {
+    // SAFETY: DuckDB passes a live init info.
+    unsafe {
+        ffi::duckdb_init_set_init_data(info, leak::<Pending>(None), Some(free::<Pending>));
+        ffi::duckdb_init_set_max_threads(info, 1);
+    }
+}
+
+unsafe extern "C" fn on_scan(info: ffi::duckdb_function_info, chunk: ffi::duckdb_data_chunk) {
+    // SAFETY: the three pointers are those that `register`, `on_bind` and `on_init` set, and one thread scans.
+    unsafe {
+        let Registered { host, function } = &*ffi::duckdb_function_get_extra_info(info).cast();
+        let bound = &*ffi::duckdb_function_get_bind_data(info).cast();
+        let pending: &mut Pending = &mut *ffi::duckdb_function_get_init_data(info).cast();
+        let scanned = Error::catch(|| {
+            let rows = match pending {
+                Some(rows) => rows,
+                None => {
+                    pending.insert(run(function, &Call { host: *host, bound, cancel: Cancel::default() })?.into_iter())
+                }
+            };
+            fill(chunk, function.columns, rows)
+        });
+        if let Err(error) = scanned {
+            ffi::duckdb_function_set_error(info, c_message(&error).as_ptr());
+        }
+    }
+}
+
+fn run(function: &Function, call: &Call) -> Result<Rows> {
+    let look = || {
+        if call.is_interrupted() {
+            call.cancel.raise();
+        }
+    };
+    match watched(|| (function.run)(call), look) {
+        // Given a row, DuckDB raises its own interrupt error before anyone sees the row.
+        Err(Error::Interrupted) if call.is_interrupted() => Ok(vec![vec![Value::Null; function.columns.len()]]),
+        result => result,
+    }
+}

@@ -1,0 +1,49 @@
+//! DuckDB, behind handles that free themselves. This is the only module with `unsafe` code.
+
+#![allow(unsafe_code)]
+
+mod connection;
+mod entry;
+mod file;
+mod function;
+mod layout;
+mod output;
+mod rows;
+mod value;
+
+pub use connection::Connection;
+pub use entry::{ExtensionAccess, ExtensionInfo, load};
+pub use file::{FileReader, FileWriter};
+pub use function::{Call, Columns, Function};
+pub use rows::{FromCell, Row};
+pub use value::{Type, Value};
+
+use std::ffi::{CStr, CString, c_char};
+
+use crate::model::{Error, Result};
+
+/// A DuckDB handle and the function that frees it.
+struct Owned<T>(T, unsafe fn(*mut T));
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours alone, and DuckDB's destroy functions accept one that is null.
+        unsafe { (self.1)(&raw mut self.0) }
+    }
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| Error::Database("a name or a path holds a NUL character".into()))
+}
+
+/// An error message for DuckDB, which must get through whatever it holds.
+fn c_message(error: &Error) -> CString {
+    CString::new(error.to_string().replace('\0', "\\0")).unwrap_or_default()
+}
+
+/// # Safety
+/// `text` is null, or ends in NUL.
+unsafe fn text_of(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned() }
+}

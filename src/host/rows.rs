@@ -1,0 +1,126 @@
+//! Reads the rows of a query's result in place.
+
+use libduckdb_sys as ffi;
+
+use super::Owned;
+use crate::model::{Error, FieldId, FileId, Result, SnapshotId, TableId, Timestamp};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cell<'a> {
+    Null,
+    /// Also a boolean, which SQLite keeps as a number, and a timestamp's microseconds.
+    Int(i64),
+    Float(f64),
+    Bytes(&'a [u8]),
+    Other,
+}
+
+/// A Rust type that a cell can be read as. Only an `Option` takes NULL.
+pub trait FromCell<'a>: Sized {
+    fn from_cell(cell: Cell<'a>) -> Option<Self>;
+}
+
+macro_rules! from_cell {
+    ($($target:ty: $pattern:pat => $value:expr;)*) => {$(
+        impl<'a> FromCell<'a> for $target {
+            fn from_cell(cell: Cell<'a>) -> Option<Self> {
+                if let $pattern = cell { $value } else { None }
+            }
+        }
+    )*};
+}
+
+from_cell! {
+    i64: Cell::Int(number) => Some(number);
+    u64: Cell::Int(number) => number.try_into().ok();
+    bool: Cell::Int(number) => Some(number != 0);
+    f64: Cell::Float(number) => Some(number);
+    &'a [u8]: Cell::Bytes(bytes) => Some(bytes);
+    &'a str: Cell::Bytes(bytes) => str::from_utf8(bytes).ok();
+    String: Cell::Bytes(bytes) => str::from_utf8(bytes).ok().map(String::from);
+    Timestamp: Cell::Int(micros) => Some(Timestamp(micros));
+    SnapshotId: Cell::Int(id) => Some(SnapshotId(id));
+    TableId: Cell::Int(id) => Some(TableId(id));
+    FileId: Cell::Int(id) => Some(FileId(id));
+    FieldId: Cell::Int(id) => Some(FieldId(id));
+}
+
+impl<'a, T: FromCell<'a>> FromCell<'a> for Option<T> {
+    fn from_cell(cell: Cell<'a>) -> Option<Self> {
+        if let Cell::Null = cell { Some(None) } else { T::from_cell(cell).map(Some) }
+    }
+}
+
+struct Vector {
+    kind: ffi::duckdb_type,
+    data: *mut std::ffi::c_void,
+    validity: *const u64,
+}
+
+/// One row. Its columns are taken in order with `next`.
+pub struct Row<'a> {
+    vectors: &'a [Vector],
+    row: usize,
+    column: usize,
+}
+
+impl<'a> Row<'a> {
+    #[expect(clippy::should_implement_trait, reason = "each column has a type of its own")]
+    pub fn next<T: FromCell<'a>>(&mut self) -> Result<T> {
+        let cell = self.vectors.get(self.column).map_or(Cell::Other, |vector| self.cell(vector));
+        self.column += 1;
+        T::from_cell(cell).ok_or_else(|| {
+            let found = if let Cell::Null = cell { "NULL" } else { "a value" };
+            Error::Lake(format!("the catalog has {found} where {} is needed", std::any::type_name::<T>()))
+        })
+    }
+
+    fn cell(&self, vector: &'a Vector) -> Cell<'a> {
+        let Vector { kind, data, validity } = *vector;
+        let row = self.row;
+        // SAFETY: a fetched chunk is flat, holds this row in the layout of its type, and outlives `'a`.
+        unsafe {
+            if !validity.is_null() && *validity.add(row / 64) >> (row % 64) & 1 == 0 {
+                return Cell::Null;
+            }
+            match kind {
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN => Cell::Int((*data.cast::<u8>().add(row)).into()),
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER => Cell::Int((*data.cast::<i32>().add(row)).into()),
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_UBIGINT
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ => Cell::Int(*data.cast::<i64>().add(row)),
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE => Cell::Float(*data.cast::<f64>().add(row)),
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR | ffi::DUCKDB_TYPE_DUCKDB_TYPE_BLOB => {
+                    let text = data.cast::<ffi::duckdb_string_t>().add(row);
+                    let length = ffi::duckdb_string_t_length(*text) as usize;
+                    Cell::Bytes(std::slice::from_raw_parts(ffi::duckdb_string_t_data(text).cast(), length))
+                }
+                _ => Cell::Other,
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `result` is the live result of a query that succeeded.
+pub(super) unsafe fn for_each(result: &mut ffi::duckdb_result, visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    loop {
+        // SAFETY: the caller's promise; the vectors are used only while their chunk is.
+        unsafe {
+            let chunk = Owned(ffi::duckdb_fetch_chunk(*result), ffi::duckdb_destroy_data_chunk);
+            if chunk.0.is_null() {
+                return Ok(());
+            }
+            let vector = |column| {
+                let vector = ffi::duckdb_data_chunk_get_vector(chunk.0, column);
+                let (data, validity) = (ffi::duckdb_vector_get_data(vector), ffi::duckdb_vector_get_validity(vector));
+                Vector { kind: ffi::duckdb_column_type(result, column), data, validity }
+            };
+            let vectors: Vec<_> = (0..ffi::duckdb_data_chunk_get_column_count(chunk.0)).map(vector).collect();
+            for row in 0..ffi::duckdb_data_chunk_get_size(chunk.0) as usize {
+                visit(Row { vectors: &vectors, row, column: 0 })?;
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! SQL values as plain Rust data, and their way into and out of DuckDB.
+
+use std::time::Duration;
+
+use libduckdb_sys as ffi;
+
+use super::{Owned, c_string, text_of};
+use crate::model::{Error, Result, Timestamp};
+
+const DAY: i64 = 86_400_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// Also the text of an argument whose type has no other form here.
+    Text(String),
+    Blob(Vec<u8>),
+    /// Microseconds, with a month as 30 days.
+    Interval(i64),
+    Time(Timestamp),
+    List(Vec<Value>),
+    Struct(Vec<(String, Value)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    Bool,
+    Int,
+    Float,
+    Text,
+    Blob,
+    Interval,
+    Time,
+    List(&'static Type),
+    Struct(&'static [(&'static str, Type)]),
+}
+
+macro_rules! value_from {
+    ($($source:ty: $name:ident => $value:expr;)*) => {$(
+        impl From<$source> for Value {
+            fn from($name: $source) -> Self {
+                $value
+            }
+        }
+    )*};
+}
+
+value_from! {
+    bool: flag => Self::Bool(flag);
+    i64: number => Self::Int(number);
+    u64: number => Self::Int(i64::try_from(number).unwrap_or(i64::MAX));
+    usize: number => Self::from(number as u64);
+    f64: number => Self::Float(number);
+    &str: text => Self::Text(text.into());
+    String: text => Self::Text(text);
+    Timestamp: time => Self::Time(time);
+    Duration: span => Self::Interval(i64::try_from(span.as_micros()).unwrap_or(i64::MAX));
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+pub(super) fn simple_type(id: ffi::duckdb_type) -> Owned<ffi::duckdb_logical_type> {
+    // SAFETY: any type id may be passed.
+    Owned(unsafe { ffi::duckdb_create_logical_type(id) }, ffi::duckdb_destroy_logical_type)
+}
+
+impl Type {
+    pub(super) fn to_duckdb(self) -> Result<Owned<ffi::duckdb_logical_type>> {
+        let nested = |raw| Owned(raw, ffi::duckdb_destroy_logical_type);
+        Ok(match self {
+            Self::Bool => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN),
+            Self::Int => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT),
+            Self::Float => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE),
+            Self::Text => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR),
+            Self::Blob => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BLOB),
+            Self::Interval => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTERVAL),
+            Self::Time => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ),
+            // SAFETY: the item's type is alive, and is copied.
+            Self::List(item) => nested(unsafe { ffi::duckdb_create_list_type(item.to_duckdb()?.0) }),
+            Self::Struct(fields) => {
+                let types = fields.iter().map(|field| field.1.to_duckdb()).collect::<Result<Vec<_>>>()?;
+                let names = fields.iter().map(|field| c_string(field.0)).collect::<Result<Vec<_>>>()?;
+                let mut raw_names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+                let count = fields.len() as u64;
+                // SAFETY: both arrays hold `count` live entries, which are copied.
+                nested(unsafe {
+                    ffi::duckdb_create_struct_type(raw(&types).as_mut_ptr(), raw_names.as_mut_ptr(), count)
+                })
+            }
+        })
+    }
+}
+
+pub(super) fn interval(micros: i64) -> ffi::duckdb_interval {
+    ffi::duckdb_interval { months: 0, days: (micros / DAY) as i32, micros: micros % DAY }
+}
+
+pub(super) fn raw<T: Copy>(handles: &[Owned<T>]) -> Vec<T> {
+    handles.iter().map(|handle| handle.0).collect()
+}
+
+impl Value {
+    /// As a statement's parameter.
+    pub(super) fn to_duckdb(&self) -> Result<Owned<ffi::duckdb_value>> {
+        // SAFETY: every pointer is to live data of the stated length, which DuckDB copies.
+        let value = unsafe {
+            match self {
+                Self::Null => ffi::duckdb_create_null_value(),
+                Self::Bool(flag) => ffi::duckdb_create_bool(*flag),
+                Self::Int(number) => ffi::duckdb_create_int64(*number),
+                Self::Float(number) => ffi::duckdb_create_double(*number),
+                Self::Text(text) => ffi::duckdb_create_varchar_length(text.as_ptr().cast(), text.len() as u64),
+                Self::Blob(bytes) => ffi::duckdb_create_blob(bytes.as_ptr(), bytes.len() as u64),
+                Self::Time(time) => ffi::duckdb_create_timestamp_tz(ffi::duckdb_timestamp { micros: time.0 }),
+                Self::Interval(micros) => ffi::duckdb_create_interval(interval(*micros)),
+                Self::List(_) | Self::Struct(_) => return Err(Error::Internal("a nested parameter".into())),
+            }
+        };
+        Ok(Owned(value, ffi::duckdb_destroy_value))
+    }
+
+    /// Reads a value and frees it.
+    ///
+    /// # Safety
+    /// `value` is a live value that the caller owns.
+    pub(super) unsafe fn take(value: ffi::duckdb_value) -> Self {
+        let _owned = Owned(value, ffi::duckdb_destroy_value);
+        // SAFETY: each getter is called on a non-NULL value of its type, and each string is freed once.
+        unsafe {
+            if ffi::duckdb_is_null_value(value) {
+                return Self::Null;
+            }
+            let take_text = |text: *mut std::ffi::c_char| {
+                let copy = text_of(text);
+                ffi::duckdb_free(text.cast());
+                copy
+            };
+            let text = || take_text(ffi::duckdb_get_varchar(value));
+            let kind = ffi::duckdb_get_value_type(value);
+            match ffi::duckdb_get_type_id(kind) {
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN => Self::Bool(ffi::duckdb_get_bool(value)),
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_TINYINT..=ffi::DUCKDB_TYPE_DUCKDB_TYPE_UBIGINT
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_HUGEINT
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_UHUGEINT => {
+                    text().parse().map_or_else(|_| Self::Float(ffi::duckdb_get_double(value)), Self::Int)
+                }
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_FLOAT
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_DECIMAL => Self::Float(ffi::duckdb_get_double(value)),
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTERVAL => {
+                    let span = ffi::duckdb_get_interval(value);
+                    let days = i64::from(span.months) * 30 + i64::from(span.days);
+                    Self::Interval(days.saturating_mul(DAY).saturating_add(span.micros))
+                }
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ => {
+                    Self::Time(Timestamp(ffi::duckdb_get_timestamp_tz(value).micros))
+                }
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST => {
+                    let items = 0..ffi::duckdb_get_list_size(value);
+                    Self::List(items.map(|item| Self::take(ffi::duckdb_get_list_child(value, item))).collect())
+                }
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT => {
+                    let field = |n| {
+                        let name = take_text(ffi::duckdb_struct_type_child_name(kind, n));
+                        (name, Self::take(ffi::duckdb_get_struct_child(value, n)))
+                    };
+                    Self::Struct((0..ffi::duckdb_struct_type_child_count(kind)).map(field).collect())
+                }
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR => {
+                    // Text ends at a NUL, which could turn a name into another one. The literal then lacks its
+                    // closing quote, and the NUL is put back.
+                    let cut = take_text(ffi::duckdb_value_to_string(value)).matches('\'').count() % 2 == 1;
+                    Self::Text(if cut { text() + "\0" } else { text() })
+                }
+                _ => Self::Text(text()),
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Data files and their deletes, as the catalog lists them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, FieldId, FileId, Result, SnapshotId};
+
+/// A file's encryption key. It is never printed, and never serialised with the value that holds it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Key(pub Box<[u8]>);
+
+impl Key {
+    pub fn generate() -> Result<Self> {
+        let mut key = [0; 32];
+        getrandom::fill(&mut key).map_err(|error| Error::Internal(format!("no randomness for a key: {error}")))?;
+        Ok(Self(key.into()))
+    }
+}
+
+impl std::fmt::Debug for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Key(..)")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredFile {
+    /// In full, with the data path.
+    pub path: String,
+    pub size: u64,
+    /// Zero where the catalog does not know it.
+    pub footer_size: u64,
+    #[serde(skip)]
+    pub key: Option<Key>,
+}
+
+pub fn is_remote(path: &str) -> bool {
+    path.split_once("://").is_some_and(|(scheme, _)| scheme != "file")
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    pub id: FileId,
+    pub stored: StoredFile,
+    /// Deleted ones included.
+    pub rows: u64,
+    pub begin: SnapshotId,
+    /// The snapshot of its newest rows, which is `begin` unless it has a snapshot column.
+    pub last: SnapshotId,
+    /// A row id column in the file wins over this.
+    pub row_id_start: Option<i64>,
+    /// The name mapping of an imported file.
+    pub mapping: Option<i64>,
+    pub deletes: Deletes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deletes {
+    /// Oldest first. Each holds all that the one before it does, and only the last is live.
+    pub files: Vec<DeleteFile>,
+    /// Those that the catalog holds itself, by position.
+    pub inlined: Vec<Delete>,
+}
+
+impl Deletes {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.inlined.is_empty()
+    }
+
+    pub fn count(&self) -> u64 {
+        self.files.last().map_or(0, |file| file.count) + self.inlined.len() as u64
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeleteFile {
+    pub id: FileId,
+    pub stored: StoredFile,
+    pub is_vector: bool,
+    pub count: u64,
+    pub begin: SnapshotId,
+    /// The snapshot of its newest deletes.
+    pub last: SnapshotId,
+    pub end: Option<SnapshotId>,
+}
+
+/// One deleted row of a data file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Delete {
+    pub position: u64,
+    pub snapshot: SnapshotId,
+}
+
+/// Which table field a column of an imported file is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MappedName {
+    pub name: String,
+    pub field: FieldId,
+    /// Its value is in the file's path, not in the file.
+    pub in_path: bool,
+    pub children: Vec<MappedName>,
+}
