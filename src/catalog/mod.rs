@@ -1,0 +1,17 @@
+//! All SQL on a lake's catalog database.
+
+mod commit;
+mod database;
+mod files;
+mod lake;
+mod listing;
+mod outputs;
+mod removal;
+mod snapshots;
+mod tables;
+
+pub use commit::{Change, Verdict};
+pub use database::{Catalog, Dialect};
+pub use lake::{Access, Lake, LakeName};
+pub use listing::{Listing, PartitionFiles};
+pub use tables::Scope;
