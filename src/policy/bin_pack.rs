@@ -1,9 +1,12 @@
 //! The plain merge: every file in a range of sizes is packed into outputs of the target size.
 
+use std::cell::LazyCell;
+
 use super::Policy;
-use super::packing::{kept_apart, pack};
+use super::lookahead::settle;
+use super::packing::{Barriers, Bin, pack};
 use crate::model::size::{MB, show};
-use crate::model::{Candidate, Group, Kind, Plan, Timestamp};
+use crate::model::{Candidate, Group, Kind, Plan, Reason, Timestamp};
 
 /// Rewriting a file this small costs too little for `min_growth` to matter.
 const CHEAP: u64 = MB;
@@ -22,54 +25,112 @@ impl BinPack {
         Self { min_file_size: 0, max_file_size: target - target / 4, target, min_input_files: 2, min_growth: 1.5 }
     }
 
-    /// Takes the largest files out of a bin for as long as the output would hardly outgrow them.
-    fn shed_large_files(&self, files: &[Candidate], bin: &mut Vec<usize>) -> Vec<usize> {
-        let mut total: u64 = bin.iter().map(|&file| files[file].weight).sum();
-        let mut shed = Vec::new();
-        bin.sort_by_key(|&file| files[file].weight);
-        while let [_, .., largest] = bin[..] {
-            let Candidate { size, weight, .. } = files[largest];
-            if size < CHEAP || total as f64 >= weight as f64 * self.min_growth {
-                break;
-            }
-            total -= weight;
-            shed.extend(bin.pop());
-        }
-        bin.sort_unstable();
-        shed
+    /// The files in the range of sizes. The others are left alone.
+    pub(super) fn choose(&self, files: &[Candidate], plan: &mut Plan) -> Vec<usize> {
+        let sized = |test: &dyn Fn(u64) -> bool| (0..files.len()).filter(|&n| test(files[n].size)).collect::<Vec<_>>();
+        let (least, most) = (self.min_file_size, self.max_file_size);
+        plan.leave(sized(&|size| size < least), format!("it is smaller than min_file_size ({})", show(least)));
+        plan.leave(sized(&|size| size >= most.max(least)), format!("it has reached max_file_size ({})", show(most)));
+        sized(&|size| self.may_merge(size))
     }
 
-    fn why_alone(&self, files: &[Candidate], file: usize, chosen: &[usize], company: usize) -> String {
-        if company > 1 {
-            return format!("only {company} files fit together, and min_input_files is {}", self.min_input_files);
+    /// The merges that the chosen files allow. Files that are in none are left alone.
+    pub(super) fn bins(&self, files: &[Candidate], chosen: &[usize], plan: &mut Plan) -> Vec<Bin> {
+        let mut shed = Vec::new();
+        let mut bins = self.pack_growing(files, chosen.iter().copied(), &mut shed);
+        if !shed.is_empty() {
+            // What a shed file leaves behind may fit with others. Large lone files would only capture it again.
+            let mut again: Vec<_> = bins
+                .extract_if(.., |bin| bin.files.len() > 1 || bin.bytes() <= self.target / 2)
+                .flat_map(|bin| bin.files)
+                .collect();
+            again.sort_unstable();
+            bins.extend(self.pack_growing(files, again, &mut shed));
+            plan.leave(shed, format!("merging would grow it by less than min_growth ({} times)", self.min_growth));
         }
-        kept_apart(files, file, chosen).unwrap_or_else(|| match chosen.len() {
-            1 => "it is the only small file in its partition".into(),
+        let barriers = LazyCell::new(|| Barriers::among(files, chosen));
+        for bin in bins.extract_if(.., |bin| bin.files.len() < self.fewest_inputs()) {
+            let reason = match bin.files[..] {
+                [file] => barriers.kept_apart(&files[file]).unwrap_or_else(|| self.why_alone(chosen.len())),
+                _ => format!(
+                    "only {} files fit together, and min_input_files is {}",
+                    bin.files.len(),
+                    self.min_input_files
+                ),
+            };
+            plan.leave(bin.files, reason);
+        }
+        bins
+    }
+
+    /// One round of planning, in which every possible merge is due.
+    pub(super) fn merge_all(&self, files: &[Candidate], reason: &Reason) -> Plan {
+        let mut plan = Plan::default();
+        let chosen = self.choose(files, &mut plan);
+        let bins = self.bins(files, &chosen, &mut plan);
+        plan.groups.extend(bins.into_iter().map(|bin| self.group(bin.files, reason.clone())));
+        plan
+    }
+
+    pub(super) fn group(&self, mut files: Vec<usize>, reason: impl Into<Reason>) -> Group {
+        files.sort_unstable();
+        Group { kind: Kind::Minor, files, target: self.target, reason: reason.into() }
+    }
+
+    pub(super) fn fewest_inputs(&self) -> usize {
+        self.min_input_files.max(2)
+    }
+
+    /// Whether an output of `total` bytes is worth rewriting its largest input for.
+    pub(super) fn outgrows(&self, largest: &Candidate, total: u64) -> bool {
+        largest.size < CHEAP || total as f64 >= largest.weight as f64 * self.min_growth
+    }
+
+    /// The range of sizes, to follow the word "files".
+    pub(super) fn range(&self) -> String {
+        match self.min_file_size {
+            0 => format!("under {}", show(self.max_file_size)),
+            least => format!("of {} to {}", show(least), show(self.max_file_size)),
+        }
+    }
+
+    /// Packs, and takes the largest files out of each bin for as long as the output would hardly outgrow them.
+    fn pack_growing(
+        &self,
+        files: &[Candidate],
+        chosen: impl IntoIterator<Item = usize>,
+        shed: &mut Vec<usize>,
+    ) -> Vec<Bin> {
+        let mut bins = pack(files, chosen, self.target, Kind::Minor);
+        for bin in &mut bins {
+            let mut kept = bin.files.clone();
+            let mut total: u64 = kept.iter().map(|&file| files[file].weight).sum();
+            kept.sort_by_key(|&file| files[file].weight);
+            while let [_, .., largest] = kept[..]
+                && !self.outgrows(&files[largest], total)
+            {
+                total -= files[largest].weight;
+                shed.extend(kept.pop());
+            }
+            if kept.len() < bin.files.len() {
+                *bin = Bin::of(files, kept, Kind::Minor);
+            }
+        }
+        bins
+    }
+
+    fn why_alone(&self, chosen: usize) -> String {
+        match chosen {
+            1 => format!("it is the only file {} in its partition", self.range()),
             _ => format!("no other small file is left that fits with it in {}", show(self.target)),
-        })
+        }
     }
 }
 
 impl Policy for BinPack {
     fn plan(&self, files: &[Candidate], _: Timestamp) -> Plan {
-        let mut plan = Plan::default();
-        let sized = |test: &dyn Fn(u64) -> bool| (0..files.len()).filter(|&n| test(files[n].size)).collect::<Vec<_>>();
-        let (least, most) = (self.min_file_size, self.max_file_size);
-        plan.leave(sized(&|size| size < least), format!("it is smaller than min_file_size ({})", show(least)));
-        plan.leave(sized(&|size| size >= most.max(least)), format!("it has reached max_file_size ({})", show(most)));
-        let chosen = sized(&|size| self.may_merge(size));
-        for mut bin in pack(files, chosen.iter().copied(), self.target, Kind::Minor).into_iter().map(|bin| bin.files) {
-            let shed = self.shed_large_files(files, &mut bin);
-            plan.leave(shed, format!("merging would grow it by less than min_growth ({} times)", self.min_growth));
-            if bin.len() >= self.min_input_files.max(2) {
-                let reason = format!("{} files under {} fit in {}", bin.len(), show(most), show(self.target)).into();
-                plan.groups.push(Group { kind: Kind::Minor, files: bin, target: self.target, reason });
-            } else if let Some(&first) = bin.first() {
-                let reason = self.why_alone(files, first, &chosen, bin.len());
-                plan.leave(bin, reason);
-            }
-        }
-        plan
+        let reason = format!("files {} fit together in {}", self.range(), show(self.target)).into();
+        settle(files, |files| self.merge_all(files, &reason))
     }
 
     fn may_merge(&self, size: u64) -> bool {

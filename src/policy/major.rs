@@ -18,6 +18,10 @@ impl Major {
     pub fn is_due(&self, file: &Candidate) -> bool {
         file.deleted > 0 && file.deleted_share() >= self.delete_threshold
     }
+
+    pub(super) fn reason(&self, due: usize) -> String {
+        format!("deleted rows reach delete_threshold ({}) in {due} file(s)", self.delete_threshold)
+    }
 }
 
 impl Policy for Major {
@@ -31,8 +35,7 @@ impl Policy for Major {
                 left.extend(bin.files);
                 continue;
             }
-            let mut reason =
-                format!("deleted rows reach delete_threshold ({}) in {due} file(s)", self.delete_threshold);
+            let mut reason = self.reason(due);
             if due < bin.files.len() {
                 reason += &format!(", and {} small neighbour(s) fit in", bin.files.len() - due);
             }

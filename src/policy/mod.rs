@@ -1,11 +1,25 @@
 //! Which files to compact. Pure functions of metadata: no I/O, and time is passed in.
 
+mod adaptive;
 mod bin_pack;
+mod choice;
+mod ingestion;
+mod lookahead;
 mod major;
+mod narrow;
 mod packing;
+mod tiered;
+mod with_major;
+pub mod worth;
 
+pub use adaptive::Adaptive;
 pub use bin_pack::BinPack;
+pub use choice::Chosen;
+pub use ingestion::Ingestion;
 pub use major::Major;
+pub use narrow::OlderThan;
+pub use tiered::Tiered;
+pub use with_major::WithMajor;
 
 use crate::model::{Candidate, Plan, Timestamp};
 

@@ -1,0 +1,53 @@
+//! From a user's settings to the policy that they describe.
+
+use super::{Adaptive, BinPack, Major, Policy, Tiered, WithMajor};
+use crate::model::size::show;
+use crate::model::{Error, PolicyName, PolicySettings, Result};
+
+/// The policy in force for a table.
+pub struct Chosen {
+    pub name: PolicyName,
+    pub policy: Box<dyn Policy>,
+    /// The sizes that count as small, and the size that they end at.
+    pub sizes: BinPack,
+}
+
+impl Chosen {
+    /// `target` and `delete_threshold` are the table's DuckLake options, which hold where the settings are silent.
+    pub fn new(settings: &PolicySettings, target: u64, delete_threshold: Option<f64>) -> Result<Self> {
+        let name = settings.stated_policy().unwrap_or_default();
+        let mut sizes = sizes(settings, target);
+        let mut policy: Box<dyn Policy> = match name {
+            PolicyName::BinPack => Box::new(sizes.clone()),
+            PolicyName::Adaptive => {
+                let merge_factor = settings.merge_factor.unwrap_or(Adaptive::DEFAULT_MERGE_FACTOR);
+                Box::new(Adaptive { merge_factor, sizes: sizes.clone() })
+            }
+            PolicyName::Tiered => {
+                let tiered = Tiered::new(settings.tiers.as_deref().unwrap_or(&Tiered::DEFAULT_TIERS), &sizes);
+                sizes = tiered.sizes().clone();
+                Box::new(tiered)
+            }
+        };
+        if sizes.min_file_size > sizes.max_file_size {
+            let (least, most) = (show(sizes.min_file_size), show(sizes.max_file_size));
+            return Err(Error::argument("min_file_size", format!("{least} is above max_file_size ({most})")));
+        }
+        if settings.major.unwrap_or(true) {
+            let delete_threshold = settings.delete_threshold.or(delete_threshold).unwrap_or(Major::DEFAULT_THRESHOLD);
+            policy = Box::new(WithMajor { minor: policy, major: Major { delete_threshold, sizes: sizes.clone() } });
+        }
+        Ok(Self { name, policy, sizes })
+    }
+}
+
+fn sizes(settings: &PolicySettings, target: u64) -> BinPack {
+    let default = BinPack::with_target(settings.target_file_size.unwrap_or(target));
+    BinPack {
+        min_file_size: settings.min_file_size.unwrap_or(default.min_file_size),
+        max_file_size: settings.max_file_size.unwrap_or(default.max_file_size),
+        min_input_files: settings.min_input_files.map_or(default.min_input_files, |count| count as usize),
+        min_growth: settings.min_growth.unwrap_or(default.min_growth),
+        ..default
+    }
+}

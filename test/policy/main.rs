@@ -1,0 +1,10 @@
+//! The policies on metadata alone. test/simulation runs them over time.
+
+mod adaptive;
+mod bin_pack;
+mod files;
+mod major;
+mod properties;
+mod settings;
+mod tiered;
+mod worth;
