@@ -24,7 +24,7 @@ link() {
 
 link_postgres() {
   local folders=(/usr/lib/postgresql/*/bin "$tools/postgresql/bin")
-  link initdb "${folders[@]}" && link postgres "${folders[@]}" && link createdb "${folders[@]}"
+  link initdb "${folders[@]}" && link postgres "${folders[@]}"
 }
 
 if ! link_postgres; then
@@ -59,6 +59,6 @@ duckdb() {
 }
 
 duckdb 1.5.1
-duckdb 1.5.2 duckdb-extension-ducklake==1.5.2
+duckdb 1.5.2 duckdb-extension-ducklake==1.5.2 duckdb-extension-httpfs==1.5.2
 duckdb 1.5.6
 duckdb 2.0.1

@@ -1,10 +1,11 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
 from harness import Catalog, Lake, Store
 from harness.servers import S3, Azurite, Postgres
+from harness.trials import RemoteCopies
 
 
 @pytest.fixture(scope="session")
@@ -66,3 +67,9 @@ def catalog_kind(request):
 def any_lake(open_lake, catalog_kind):
     """An empty lake on each kind of catalog in turn."""
     return open_lake(catalog_kind)
+
+
+@pytest.fixture(scope="session")
+def remote(postgres, s3, tmp_path_factory):
+    with closing(RemoteCopies(postgres, s3, tmp_path_factory.mktemp("remote"))) as copies:
+        yield copies

@@ -49,8 +49,7 @@ class Lake:
     metadata = "__ducklake_metadata_lake"
 
     def __init__(self, catalog: Catalog, store: Store, *, compactor: bool = True, **options: object) -> None:
-        self.catalog, self.store, self.compactor = catalog, store, compactor
-        self.options = {"data_path": store.path, "data_inlining_row_limit": 0} | options
+        self.catalog, self.store, self.compactor, self.options = catalog, store, compactor, options
         self._open()
 
     @staticmethod
@@ -61,9 +60,18 @@ class Lake:
         # httpfs also brings the cipher that writes encrypted lakes.
         extensions = ["ducklake", "httpfs", *self.catalog.extensions, *self.store.extensions]
         self.con = connect(*extensions, *(["lake_compactor"] if self.compactor else []))
-        self.con.execute(self.store.secret)
-        options = ", ".join(f"{name} {literal(value)}" for name, value in self.options.items() if value is not None)
-        self.con.execute(f"ATTACH {literal('ducklake:' + self.catalog.address)} AS lake ({options})")
+        self.attach(self.catalog, self.store)
+
+    def attach(self, catalog: Catalog, store: Store) -> None:
+        """Makes `lake` another lake of the same kind, which is quicker than opening a new DuckDB."""
+        self.catalog, self.store = catalog, store
+        options = {"data_path": store.path, "data_inlining_row_limit": 0} | self.options
+        listed = ", ".join(f"{name} {literal(value)}" for name, value in options.items() if value is not None)
+        self.detach()
+        self.con.execute(f"{store.secret}; ATTACH {literal('ducklake:' + catalog.address)} AS lake ({listed})")
+
+    def detach(self) -> None:
+        self.con.execute("DETACH DATABASE IF EXISTS lake")
 
     def close(self) -> None:
         self.con.close()
@@ -78,6 +86,10 @@ class Lake:
         other = copy.copy(self)
         other.con = self.con.cursor()
         return other
+
+    def twin(self) -> Lake:
+        """The same lake in another DuckDB."""
+        return Lake(self.catalog, self.store, compactor=self.compactor, **self.options)
 
     def __enter__(self) -> Lake:
         return self

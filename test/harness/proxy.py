@@ -24,6 +24,8 @@ class Fault(Enum):
     LOSE_REQUEST = auto()
     #: The server acts on the request, and the connection is cut before it answers.
     LOSE_REPLY = auto()
+    #: TCP only: the connection is cut, and the request reaches the server a second later.
+    DELIVER_LATE = auto()
     #: HTTP only: the answer is 403.
     DENY = auto()
     #: HTTP only: the connection is cut halfway through the answer's body.
@@ -82,6 +84,9 @@ class Proxy(ABC):
 class TcpProxy(Proxy):
     """For a protocol such as PostgreSQL's, where what the client sends in one go is a request."""
 
+    #: All that the server has sent.
+    replied_bytes = 0
+
     def _relay(self, client: socket.socket, server: socket.socket) -> None:
         fault = None
         while True:
@@ -91,6 +96,14 @@ class TcpProxy(Proxy):
                 return
             if source is client and (fault := self._admit(Request(data)) or fault) is Fault.LOSE_REQUEST:
                 return
+            if fault is Fault.DELIVER_LATE:
+                client.close()
+                time.sleep(1)
+                server.sendall(data)
+                server.recv(1)
+                return
+            if source is server:
+                self.replied_bytes += len(data)
             (server if source is client else client).sendall(data)
 
 

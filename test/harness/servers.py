@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psycopg
 from pyarrow import fs
 
 from harness.database import TOOLS
@@ -63,7 +64,7 @@ class Server:
                 socket.create_connection((HOST, self.port)).close()
                 first_request()
                 return
-            except (OSError, subprocess.CalledProcessError) as error:
+            except (OSError, psycopg.OperationalError) as error:
                 if self.process.poll() is not None or time.monotonic() > deadline:
                     self.process.kill()
                     raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}") from error
@@ -95,14 +96,21 @@ class Postgres(Server):
             [program("initdb"), *initdb, "--no-sync"], cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **account
         )
         command = [program("postgres"), "-D", "data", "-h", HOST, "-p", str(self.port), "-k", "", "-F", "-N", "300"]
-        self._start(command, self.database, **account)
+        self._start(command, lambda: self.connect().close(), **account)
 
-    def database(self) -> str:
-        """Creates an empty database and returns its name."""
+    def connect(self, database: str = "postgres") -> psycopg.Connection[Any]:
+        return psycopg.connect(self.dsn(database), autocommit=True)
+
+    def database(self, template: str = "template1") -> str:
+        """Creates a database, by default an empty one, and returns its name."""
         name = _unique_name()
-        command = [program("createdb"), f"--maintenance-db={self.dsn('postgres')}", name]
-        subprocess.run([str(part) for part in command], check=True, capture_output=True)
+        with self.connect() as admin:
+            admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return name
+
+    def drop(self, database: str) -> None:
+        with self.connect() as admin:
+            admin.execute(f"DROP DATABASE {database} WITH (FORCE)")
 
     def dsn(self, database: str, port: int | None = None) -> str:
         login = f"user={self.user} password={self.password} sslmode=disable gssencmode=disable"
