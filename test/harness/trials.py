@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pyarrow import fs
 
@@ -18,7 +19,7 @@ from harness.proxy import Fault, HttpProxy, Request, TcpProxy
 from harness.servers import S3, Postgres
 
 #: A copy has a data path of its own. Small deletes are inlined, as they are by default.
-ATTACH = {"override_data_path": True, "data_inlining_row_limit": 10}
+ATTACH: dict[str, Any] = {"override_data_path": True, "data_inlining_row_limit": 10}
 
 #: The steps of a compaction on PostgreSQL and S3, in order, each with how its first request is known.
 STEPS: dict[str, Callable[[Request], bool]] = {
