@@ -42,37 +42,51 @@ pub enum ColumnType {
     Unknown(String),
 }
 
+/// The names in `ducklake_column`, but for those of integers and decimals.
+const NAMES: [(&str, ColumnType); 23] = [
+    ("boolean", ColumnType::Boolean),
+    ("float32", ColumnType::Float32),
+    ("float64", ColumnType::Float64),
+    ("date", ColumnType::Date),
+    ("time", ColumnType::Time(Unit::Micros)),
+    ("time_ns", ColumnType::Time(Unit::Nanos)),
+    ("timetz", ColumnType::TimeTz),
+    ("timestamp", ColumnType::Timestamp(Unit::Micros)),
+    ("timestamp_us", ColumnType::Timestamp(Unit::Micros)),
+    ("timestamp_s", ColumnType::Timestamp(Unit::Seconds)),
+    ("timestamp_ms", ColumnType::Timestamp(Unit::Millis)),
+    ("timestamp_ns", ColumnType::Timestamp(Unit::Nanos)),
+    ("timestamptz", ColumnType::TimestampTz),
+    ("interval", ColumnType::Interval),
+    ("varchar", ColumnType::Varchar),
+    ("json", ColumnType::Json),
+    ("blob", ColumnType::Blob),
+    ("uuid", ColumnType::Uuid),
+    ("geometry", ColumnType::Geometry),
+    ("variant", ColumnType::Variant),
+    ("struct", ColumnType::Struct),
+    ("list", ColumnType::List),
+    ("map", ColumnType::Map),
+];
+
 impl ColumnType {
     pub const BIGINT: Self = Self::Integer { bits: 64, signed: true };
 
-    /// From its name in `ducklake_column`.
     pub fn parse(name: &str) -> Self {
-        match name.to_ascii_lowercase().as_str() {
-            "boolean" => Self::Boolean,
-            "float32" => Self::Float32,
-            "float64" => Self::Float64,
-            "date" => Self::Date,
-            "time" => Self::Time(Unit::Micros),
-            "time_ns" => Self::Time(Unit::Nanos),
-            "timetz" => Self::TimeTz,
-            "timestamp" | "timestamp_us" => Self::Timestamp(Unit::Micros),
-            "timestamp_s" => Self::Timestamp(Unit::Seconds),
-            "timestamp_ms" => Self::Timestamp(Unit::Millis),
-            "timestamp_ns" => Self::Timestamp(Unit::Nanos),
-            "timestamptz" => Self::TimestampTz,
-            "interval" => Self::Interval,
-            "varchar" => Self::Varchar,
-            "json" => Self::Json,
-            "blob" => Self::Blob,
-            "uuid" => Self::Uuid,
-            "geometry" => Self::Geometry,
-            "variant" => Self::Variant,
-            "struct" => Self::Struct,
-            "list" => Self::List,
-            "map" => Self::Map,
-            other => {
-                Self::integer(other).or_else(|| Self::decimal(other)).unwrap_or_else(|| Self::Unknown(name.into()))
-            }
+        let lower = name.to_ascii_lowercase();
+        let named = NAMES.into_iter().find(|known| known.0 == lower).map(|known| known.1);
+        named
+            .or_else(|| Self::integer(&lower))
+            .or_else(|| Self::decimal(&lower))
+            .unwrap_or_else(|| Self::Unknown(name.into()))
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Integer { bits, signed } => format!("{}int{bits}", if *signed { "" } else { "u" }),
+            Self::Decimal { width, scale } => format!("decimal({width},{scale})"),
+            Self::Unknown(name) => name.clone(),
+            _ => NAMES.iter().find(|known| known.1 == *self).map_or("unknown", |known| known.0).into(),
         }
     }
 

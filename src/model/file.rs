@@ -66,6 +66,21 @@ impl Deletes {
         self.files.is_empty() && self.inlined.is_empty()
     }
 
+    /// Whether a row may have been deleted before a snapshot.
+    pub fn any_before(&self, snapshot: SnapshotId) -> bool {
+        self.first().is_some_and(|first| first < snapshot)
+    }
+
+    /// The snapshot of the earliest delete.
+    pub fn first(&self) -> Option<SnapshotId> {
+        self.files.iter().map(|file| file.begin).chain(self.inlined.iter().map(|delete| delete.snapshot)).min()
+    }
+
+    /// The snapshot of the latest delete.
+    pub fn last(&self) -> Option<SnapshotId> {
+        self.files.iter().map(|file| file.last).chain(self.inlined.iter().map(|delete| delete.snapshot)).max()
+    }
+
     pub fn count(&self) -> u64 {
         self.files.last().map_or(0, |file| file.count) + self.inlined.len() as u64
     }

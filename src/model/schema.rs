@@ -67,6 +67,12 @@ impl SchemaHistory {
         self.seams.iter().copied().filter(|&seam| seam <= last).fold(first, SnapshotId::max)
     }
 
+    /// The latest snapshot up to this one at which any column changed.
+    pub fn last_change(&self, snapshot: SnapshotId) -> SnapshotId {
+        let changes = self.versions.iter().flat_map(|version| version.end.into_iter().chain([version.begin]));
+        changes.filter(|&change| change <= snapshot).max().unwrap_or_default()
+    }
+
     /// The columns at a snapshot, less the dropped ones that no retained snapshot sees.
     pub fn at(&self, snapshot: SnapshotId) -> Vec<Column> {
         let in_use: foldhash::HashSet<_> =

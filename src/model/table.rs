@@ -28,8 +28,17 @@ impl Table {
         self.options.get(option)?.parse().ok()
     }
 
+    pub fn row_group_rows(&self) -> u64 {
+        self.number("parquet_row_group_size").unwrap_or(122_880).max(1)
+    }
+
     pub fn is_encrypted(&self) -> bool {
         self.flag("encrypted") == Some(true)
+    }
+
+    /// DuckLake's next DELETE then flattens the history of a file's deletes.
+    pub fn writes_deletion_vectors(&self) -> bool {
+        self.flag("write_deletion_vectors") == Some(true)
     }
 
     /// The folder for a partition's new files.

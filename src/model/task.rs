@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, DataFile, Definition, FieldId, FileId, Kind, Partition, Reason, SnapshotId, StoredFile};
+use super::{
+    Column, DataFile, Definition, DeleteFile, FieldId, FileId, Kind, Partition, Reason, SnapshotId, StoredFile,
+};
 
 /// One group of files, with all that is needed to rewrite it without the catalog.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +55,7 @@ impl Method {
     }
 }
 
-/// Files that are written and synced, and that no catalog row names yet.
+/// Files that are written, and that no catalog row names yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rewritten {
     pub outputs: Vec<Output>,
@@ -69,6 +71,10 @@ impl Rewritten {
         let deletes = self.outputs.iter().flat_map(|output| &output.deletes);
         let deletes = deletes.chain(self.folded.iter().map(|folded| &folded.1)).map(|file| &file.stored);
         self.outputs.iter().map(|output| &output.stored).chain(deletes)
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files().map(|file| file.path.as_str())
     }
 
     pub fn rows(&self) -> u64 {
@@ -94,6 +100,12 @@ pub struct NewDeleteFile {
     pub count: u64,
     pub begin: SnapshotId,
     pub last: SnapshotId,
+}
+
+impl From<&NewDeleteFile> for DeleteFile {
+    fn from(&NewDeleteFile { ref stored, count, begin, last }: &NewDeleteFile) -> Self {
+        Self { id: FileId::default(), stored: stored.clone(), is_vector: false, count, begin, last, end: None }
+    }
 }
 
 /// A row of the column or the variant statistics. `None` is unknown.

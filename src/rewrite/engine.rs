@@ -1,0 +1,207 @@
+//! Has DuckDB cast, fill, sort or reshred rows into a staged file, which then is an input like any other. So sizes,
+//! statistics, deletes and keys are handled in one place.
+
+use super::binding::bind;
+use super::drafts::Drafts;
+use super::layout::{Layout, Options};
+use super::native::output_columns;
+use super::projection::{Purpose, doubles};
+use super::reader::Reader;
+use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Shaped};
+use super::{Context, deletes};
+use crate::host::Connection;
+use crate::model::{
+    Column, ColumnType, DataFile, Delete, Deletes, Error, FieldId, Key, Result, StoredFile, Task, is_remote, sql,
+};
+
+/// Beyond this many stretches of misfits, one statement for all inputs is faster.
+const MOST_STRETCHES: usize = 8;
+
+pub struct Engine<'a> {
+    pub context: &'a Context,
+    pub task: &'a Task,
+    /// Of the staged files.
+    pub drafts: &'a Drafts<'a>,
+}
+
+/// Whether the output takes the way in which a field is stored from its first input.
+fn has_several_forms(column: &Column) -> bool {
+    let own = matches!(column.kind, ColumnType::Variant | ColumnType::Geometry | ColumnType::Integer { bits: 128, .. });
+    own || column.children.iter().any(has_several_forms)
+}
+
+impl Engine<'_> {
+    /// The inputs, with those that do not fit the output staged.
+    pub fn stage_misfits(&self) -> Result<Vec<DataFile>> {
+        let (task, columns) = (self.task, output_columns(self.task, true));
+        if task.columns.iter().any(has_several_forms) {
+            return self.stage_all();
+        }
+        let layout = Layout::new(&columns, None, Options::of(&task.definition.table)?)?;
+        let inputs = scan::shapes(self.context, task, &task.inputs)?;
+        let fits = |input: &Shaped| bind(&input.shape, &columns, &layout).is_some();
+        let runs: Vec<_> =
+            inputs.chunk_by(|a, b| std::sync::Arc::ptr_eq(&a.shape, &b.shape) || fits(a) == fits(b)).collect();
+        if runs.len() > 2 * MOST_STRETCHES {
+            return self.stage_together(&inputs);
+        }
+        let mut ready = Vec::new();
+        for run in runs {
+            ready.extend(if fits(&run[0]) {
+                run.iter().map(|input| input.file.clone()).collect()
+            } else {
+                self.stage_together(run)?
+            });
+        }
+        Ok(ready)
+    }
+
+    /// All inputs as one file, in the order of the table's sort keys.
+    pub fn stage_all(&self) -> Result<Vec<DataFile>> {
+        self.stage_together(&scan::shapes(self.context, self.task, &self.task.inputs)?)
+    }
+
+    fn stage_together(&self, inputs: &[Shaped]) -> Result<Vec<DataFile>> {
+        let stretches = scan::stretches(inputs);
+        let staged =
+            stretches.iter().map(|stretch| self.stage(stretch, stretches.len() == 1)).collect::<Result<Vec<_>>>()?;
+        if staged.len() <= 1 {
+            Ok(staged)
+        } else {
+            self.stage_together(&scan::shapes(self.context, self.task, &staged)?)
+        }
+    }
+
+    fn stage(&self, inputs: &[Shaped], last: bool) -> Result<DataFile> {
+        let (task, table) = (self.task, &self.task.definition.table);
+        let mut scan = Scan::new(self.context)?;
+        let sort = if last { &task.definition.sort[..] } else { &[] };
+        let mut order: Vec<_> = sort
+            .iter()
+            .map(|key| {
+                format!(
+                    "({}\n) {} NULLS {}",
+                    key.expression,
+                    if key.descending { "DESC" } else { "ASC" },
+                    if key.nulls_first { "FIRST" } else { "LAST" }
+                )
+            })
+            .collect();
+        if !sort.is_empty() {
+            self.prepare_to_sort(&scan.connection)?;
+            order.push(ORIGIN.into());
+        }
+        let doubles = doubles(&inputs.iter().map(|input| &*input.shape).collect::<Vec<_>>(), &task.columns);
+        let named = if sort.is_empty() { &[] } else { &task.definition.columns[..] };
+        let source = scan.query(inputs, &task.columns, Purpose::Write(&doubles), named)?;
+        let has_deletes = inputs.iter().any(|input| !input.file.deletes.is_empty());
+        let mut internal = vec![(ROW_ID, FieldId::ROW_ID), (SNAPSHOT, FieldId::SNAPSHOT_ID)];
+        internal.extend(has_deletes.then_some((ORIGIN, FieldId::DELETED_POSITION)));
+        let selected: Vec<_> =
+            task.columns.iter().map(scan::name_of).chain(internal.iter().map(|column| column.0.into())).collect();
+        let order = if order.is_empty() { String::new() } else { format!("ORDER BY {}", order.join(", ")) };
+
+        let key = table.is_encrypted().then(Key::generate).transpose()?;
+        let ids: Vec<_> = internal.iter().map(|(name, id)| format!("{name}: {id}")).collect();
+        let mut options = copy_options(Options::of(table)?) + &format!(", FIELD_IDS {{{}}}", ids.join(", "));
+        if let Some(key) = &key {
+            options += &format!(", ENCRYPTION_CONFIG {}", scan.encryption(key)?);
+        }
+        let path = self.drafts.name(&self.folder(), "-staged");
+        self.context.storage.create(&path)?.finish()?;
+        let copy = format!(
+            "COPY (SELECT {} FROM ({source}) {order}) TO {} ({options})",
+            selected.join(", "),
+            sql::text(&path)
+        );
+        let written = self
+            .context
+            .cores
+            .run(|| scan.connection.interruptible(&self.context.cancel, || scan.connection.execute(&copy, &[])));
+        written.map_err(|error| blame(error, inputs))?;
+
+        let size = self.context.storage.size(&path)?;
+        let files = || inputs.iter().map(|input| input.file);
+        let mut staged = DataFile {
+            stored: StoredFile { path, size, footer_size: 0, key },
+            rows: files().map(|file| file.rows).sum(),
+            begin: files().map(|file| file.begin).min().unwrap_or_default(),
+            last: files().map(|file| file.last).max().unwrap_or_default(),
+            ..DataFile::default()
+        };
+        if has_deletes {
+            staged.deletes = self.follow_deletes(inputs, &staged)?;
+        }
+        Ok(staged)
+    }
+
+    /// Beside the outputs, where DuckLake's clean-up of orphans finds what a crash leaves, unless that is remote.
+    fn folder(&self) -> String {
+        let folder = &self.task.definition.table.folder;
+        if is_remote(folder) { format!("{}/", std::env::temp_dir().display()) } else { folder.clone() }
+    }
+
+    fn prepare_to_sort(&self, connection: &Connection) -> Result<()> {
+        let definition = &self.task.definition;
+        // So that sort keys find the lake's macros. A lake that is attached as a plain database has none.
+        let _ = connection.execute(
+            &format!("USE {}.{}", sql::identifier(&definition.lake), sql::identifier(&definition.table.schema)),
+            &[],
+        );
+        let encrypts = || {
+            Ok(connection.query("SELECT current_setting('temp_file_encryption')", &[], |mut row| row.next::<bool>())?
+                == [true])
+        };
+        if definition.table.is_encrypted() && !encrypts()? {
+            connection.execute("SET GLOBAL temp_file_encryption = true", &[]).map_err(|error| {
+                Error::Lake(format!(
+                    "sorting an encrypted table needs temp_file_encryption, which cannot be turned on now: {error}"
+                ))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Deletes> {
+        let (mut by_origin, mut start) = (foldhash::HashMap::default(), 0);
+        for &Shaped { file, .. } in inputs {
+            let deletes = deletes::read(self.context, &file.stored, file.rows, &file.deletes)?;
+            by_origin.extend(deletes.iter().map(|delete| ((start + delete.position) as i64, delete.snapshot)));
+            start += file.rows;
+        }
+        let (reader, mut inlined, mut position) = (Reader::glance(self.context, &staged.stored)?, Vec::new(), 0);
+        reader.integers(reader.schema().num_columns() - 1, |origin| {
+            inlined.extend(by_origin.get(&origin).map(|&snapshot| Delete { position, snapshot }));
+            position += 1;
+        })?;
+        Ok(Deletes { files: Vec::new(), inlined })
+    }
+}
+
+/// Those of the table, so that the staged file's row groups can be copied.
+fn copy_options(options: Options) -> String {
+    let Options { codec, level, version, row_group_rows, .. } = options;
+    let level = level
+        .filter(|_| codec.name() == "zstd")
+        .map(|level| format!(", COMPRESSION_LEVEL {level}"))
+        .unwrap_or_default();
+    format!(
+        "FORMAT parquet, USE_TMP_FILE false, PRESERVE_ORDER true, GEOPARQUET_VERSION 'NONE', COMPRESSION '{}'{level}, \
+         PARQUET_VERSION 'V{}', ROW_GROUP_SIZE {row_group_rows}",
+        codec.name(),
+        version.unwrap_or(1)
+    )
+}
+
+/// DuckDB's message may quote the statement, and does not always name the file.
+pub fn blame(error: Error, inputs: &[Shaped]) -> Error {
+    let Error::Database(message) = error else { return error };
+    let cause = message.split("\n\nLINE ").next().unwrap_or_default();
+    match inputs {
+        [only] => Error::file(&only.file.stored.path, cause),
+        [first, rest @ ..] => {
+            Error::Database(format!("reading '{}' and {} more files: {cause}", first.file.stored.path, rest.len()))
+        }
+        [] => Error::Database(cause.into()),
+    }
+}

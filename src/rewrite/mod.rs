@@ -1,0 +1,154 @@
+//! Files in, files out. Nothing here touches the catalog.
+
+mod binding;
+mod bound_text;
+mod deletes;
+mod drafts;
+mod engine;
+mod format;
+mod input;
+mod layout;
+mod limits;
+mod native;
+mod outputs;
+pub mod parallel;
+mod pieces;
+mod projection;
+mod reader;
+mod row_group;
+mod row_ids;
+mod scan;
+mod shape;
+mod statistics;
+mod storage;
+mod types;
+mod verify;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+pub use limits::Limits;
+pub use row_group::STITCHED_ROWS;
+
+use self::drafts::Drafts;
+use self::engine::Engine;
+use self::native::Surprise;
+use self::row_group::Advice;
+use self::storage::Storage;
+use crate::host::Connection;
+use crate::model::{Cancel, DataFile, Error, Kind, Method, Result, Rewritten, StoredFile, TableId, Task};
+
+/// Told the rows and the bytes of each row group that is written. It may sleep, and its error ends the task.
+pub type OnWrite = Box<dyn Fn(u64, u64) -> Result<()> + Send + Sync>;
+
+/// What the tasks of one call share. Any number of threads may use it.
+pub struct Context {
+    pub limits: Limits,
+    pub cancel: Cancel,
+    pub on_write: OnWrite,
+    storage: Storage,
+    cores: parallel::Cores,
+    footers: format::footer::Reader,
+    advice: Mutex<foldhash::HashMap<TableId, Arc<Advice>>>,
+    litter: Mutex<Vec<String>>,
+}
+
+impl Context {
+    pub fn new(connection: &Connection, limits: Limits, cancel: Cancel) -> Result<Self> {
+        let (storage, cores) = (Storage::new(connection)?, parallel::Cores::new(limits.threads));
+        let (footers, advice, litter) = Default::default();
+        Ok(Self { limits, cancel, on_write: Box::new(|_, _| Ok(())), storage, cores, footers, advice, litter })
+    }
+
+    /// Writes a task's outputs, as one of `beside` tasks that run at once. After an error nothing is left of them.
+    pub fn rewrite(&self, task: &Task, beside: usize, verify: bool) -> Result<Rewritten> {
+        let (start, staged) = (Instant::now(), Drafts::new(self, task, false));
+        let engine = Engine { context: self, task, drafts: &staged };
+        let from_staged = |inputs: Vec<DataFile>| match self.stream(task, &inputs, beside, false)? {
+            Some((drafts, rewritten)) => Ok((drafts, Rewritten { method: Method::Engine, ..rewritten })),
+            None => Err(Error::Internal("a staged file does not fit the output".into())),
+        };
+        let (drafts, mut rewritten) = if task.definition.sort.is_empty() {
+            match self.stream(task, &task.inputs, beside, false) {
+                Ok(Some(done)) => done,
+                Ok(None) => from_staged(engine.stage_misfits()?)?,
+                // DuckDB forgives some faults of other writers.
+                Err(error) if is_of_imported_file(&error, task) => {
+                    engine.stage_all().and_then(from_staged).map_err(|_| error)?
+                }
+                Err(error) => return Err(error),
+            }
+        } else {
+            from_staged(engine.stage_all()?)?
+        };
+        drop(staged);
+        // A later flush would otherwise give these ended files a delete file that lasts, and history their rows twice.
+        for input in task.inputs.iter().filter(|input| task.kind == Kind::Major && !input.deletes.inlined.is_empty()) {
+            let all = deletes::read(self, &input.stored, input.rows, &input.deletes)?;
+            let file = deletes::write(&drafts, layout::Options::of(&task.definition.table)?, &input.stored.path, &all)?;
+            rewritten.folded.extend(file.map(|file| (input.id, file)));
+        }
+        if verify {
+            verify::verify(self, task, &rewritten)?;
+        }
+        drafts.keep(rewritten.paths());
+        Ok(Rewritten { duration: start.elapsed(), ..rewritten })
+    }
+
+    /// Rewrites in memory, unsorted, to learn the outputs' sizes. `None` where that would need the engine.
+    pub fn trial(&self, task: &Task) -> Result<Option<Rewritten>> {
+        Ok(self.stream(task, &task.inputs, 1, true)?.map(|done| done.1))
+    }
+
+    /// `None` if an input needs the engine.
+    fn stream<'a>(
+        &'a self,
+        task: &'a Task,
+        inputs: &[DataFile],
+        beside: usize,
+        trial: bool,
+    ) -> Result<Option<(Drafts<'a>, Rewritten)>> {
+        for row_ids in [!native::ids_run_unbroken(task, inputs), true] {
+            let drafts = Drafts::new(self, task, trial);
+            match native::rewrite(self, &drafts, task, inputs, row_ids, beside)? {
+                Ok(rewritten) => return Ok(Some((drafts, rewritten))),
+                Err(Surprise::RowIds) => {}
+                Err(Surprise::NeedsEngine) => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes sure that a new file is still there, and is whole.
+    pub fn expect(&self, file: &StoredFile) -> Result<()> {
+        self.storage.expect(file)
+    }
+
+    /// Makes sure that a new file will outlast a crash.
+    pub fn secure(&self, file: &StoredFile) -> Result<()> {
+        self.storage.secure(file)
+    }
+
+    /// Removes new files that will not be committed. Remote ones wait for `take_litter`.
+    pub fn discard<'p>(&self, paths: impl Iterator<Item = &'p str>) {
+        let remote: Vec<_> = paths.filter(|path| !Storage::remove_local(path)).map(String::from).collect();
+        self.litter.lock().extend(remote);
+    }
+
+    /// The discarded files that only DuckLake can remove.
+    pub fn take_litter(&self) -> Vec<String> {
+        std::mem::take(&mut self.litter.lock())
+    }
+
+    fn advice(&self, table: TableId) -> Arc<Advice> {
+        Arc::clone(self.advice.lock().entry(table).or_default())
+    }
+}
+
+fn is_of_imported_file(error: &Error, task: &Task) -> bool {
+    let imported = |path: &str| task.inputs.iter().any(|input| input.mapping.is_some() && input.stored.path == path);
+    matches!(error, Error::File { path, .. } if imported(path))
+}

@@ -1,0 +1,183 @@
+//! Builds one row group of an output. For each column of each piece, it chooses to copy, to stitch or to recode.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::format::{Chunk, Codecs, Recoder, Rows, can_stitch, footer, stitch};
+use super::layout::Layout;
+use super::pieces::Piece;
+use super::reader::Window;
+use super::row_ids::without_ids;
+use crate::model::{Cancel, Delete, FieldId, Method, Result, SnapshotId};
+
+/// Pages of fewer rows and fewer bytes than these would slow scans, so they are recoded.
+pub const STITCHED_ROWS: u64 = 4096;
+const STITCHED_BYTES: u64 = 32 << 10;
+/// The share of a row group's bytes that may be left unsaved in order to stitch.
+const WASTE: f64 = 0.05;
+
+/// The fields that are recoded although they could be stitched. Found once for a table, by trial.
+pub type Advice = OnceLock<Vec<FieldId>>;
+
+pub struct RowGroup {
+    pub rows: u64,
+    pub chunks: Vec<Chunk>,
+    /// The deleted rows that it keeps, by position in it.
+    pub deletes: Vec<Delete>,
+    /// The id of its first row, as the catalog counts it.
+    pub first_id: Option<i64>,
+    /// The input bytes that were copied, stitched and recoded.
+    pub effort: [u64; 3],
+}
+
+pub struct Builder<'a> {
+    pub layout: &'a Layout,
+    pub drop_before: SnapshotId,
+    pub advice: &'a Advice,
+    pub cancel: &'a Cancel,
+}
+
+/// A piece whose bytes are at hand.
+pub struct Loaded<'p, 'a> {
+    piece: &'p Piece<'a>,
+    window: Window,
+    kept: Vec<Range<u64>>,
+    rows: u64,
+    /// Whether its chunks can be taken as they are, statistics included.
+    intact: bool,
+}
+
+struct Tools {
+    recoder: Recoder,
+    codecs: Codecs,
+    effort: [u64; 3],
+}
+
+impl Builder<'_> {
+    pub fn load<'p, 'a>(&self, pieces: &'p [Piece<'a>]) -> Result<Vec<Loaded<'p, 'a>>> {
+        let load = |piece: &'p Piece<'a>| {
+            let (reader, kept) = (&piece.input.reader, piece.kept(self.drop_before));
+            let rows = kept.iter().map(|range| range.end - range.start).sum();
+            let intact = rows == piece.whole.end - piece.whole.start && footer::is_trusted(&reader.metadata);
+            Ok(Loaded { piece, window: reader.load(piece.row_group)?, kept, rows, intact })
+        };
+        pieces.iter().map(load).collect()
+    }
+
+    pub fn build(&self, pieces: &[Loaded]) -> Result<RowGroup> {
+        let (layout, mut rows, mut deletes) = (self.layout, 0, Vec::new());
+        for Loaded { piece, rows: kept, .. } in pieces {
+            let mut dropped = 0;
+            for &Delete { position, snapshot } in piece.deletes() {
+                if snapshot < self.drop_before {
+                    dropped += 1;
+                } else {
+                    deletes.push(Delete { position: rows + position - piece.rows.start - dropped, snapshot });
+                }
+            }
+            rows += kept;
+        }
+        let mut tools =
+            Tools { recoder: Recoder::new(layout.targets[0].leaf), codecs: layout.options.codecs(), effort: [0; 3] };
+        let recoded = self.advice.get().map_or(&[][..], Vec::as_slice);
+        let column =
+            |number: usize| self.column(number, pieces, recoded.contains(&layout.targets[number].field), &mut tools);
+        let mut chunks = (0..layout.targets.len()).map(column).collect::<Result<Vec<_>>>()?;
+        let effort = tools.effort;
+        if self.advice.get().is_none() && effort[Method::Stitch as usize] > effort[Method::Recode as usize] {
+            let found = self.try_dictionaries(pieces, &mut chunks, &mut tools)?;
+            self.advice.get_or_init(|| found);
+        }
+        let first_id =
+            pieces.first().and_then(|first| Some(first.piece.input.file.row_id_start? + first.piece.rows.start as i64));
+        Ok(RowGroup { rows, chunks, deletes, first_id, effort })
+    }
+
+    fn column(&self, number: usize, pieces: &[Loaded], recode: bool, tools: &mut Tools) -> Result<Chunk> {
+        self.cancel.check()?;
+        let leaf = self.layout.targets[number].leaf;
+        tools.recoder.start(leaf);
+        // Each part, with the piece that is to blame if it is damaged.
+        let (mut parts, mut origins) = (Vec::new(), Vec::new());
+        for piece in pieces {
+            let Some(chunk) = self.take(number, piece, recode, pieces.len() == 1, tools)? else { continue };
+            if !tools.recoder.is_empty() {
+                parts.push(tools.recoder.finish(&mut tools.codecs)?);
+            }
+            parts.push(chunk);
+            origins.resize(parts.len(), &piece.piece.input.reader);
+        }
+        let Some(&last) = origins.last() else { return tools.recoder.finish(&mut tools.codecs) };
+        if !tools.recoder.is_empty() {
+            parts.push(tools.recoder.finish(&mut tools.codecs)?);
+        }
+        stitch(leaf, parts, &mut tools.codecs).map_err(|(part, error)| origins.get(part).unwrap_or(&last).blame(error))
+    }
+
+    /// Gives a piece's chunk if it can be stitched, and else passes its rows to the recoder.
+    fn take(
+        &self,
+        number: usize,
+        loaded: &Loaded,
+        recode: bool,
+        alone: bool,
+        tools: &mut Tools,
+    ) -> Result<Option<Chunk>> {
+        let (Loaded { piece, window, kept, rows, intact }, target) = (loaded, &self.layout.targets[number]);
+        let (file, reader, recoder) = (piece.input.file, &piece.input.reader, &mut tools.recoder);
+        let Some(source) = &piece.input.binding[number] else {
+            match target.field {
+                FieldId::SNAPSHOT_ID => recoder.push_constant(&file.begin.0.to_le_bytes(), *rows as usize),
+                FieldId::ROW_ID => {
+                    let first =
+                        file.row_id_start.ok_or_else(|| without_ids(&file.stored.path))? + piece.whole.start as i64;
+                    kept.iter().for_each(|range| recoder.push_integers(range.clone().map(|row| first + row as i64)));
+                }
+                _ => recoder.push_nulls(*rows as usize),
+            }
+            return Ok(None);
+        };
+        let chunk = reader.chunk(window, piece.row_group, source.column, source.leaf)?;
+        let large = *rows >= STITCHED_ROWS || chunk.bytes() >= STITCHED_BYTES;
+        let worthwhile = alone || (large && !recode);
+        if *intact && worthwhile && source.levels.is_none() && can_stitch(target.leaf, &chunk, tools.codecs.output) {
+            tools.effort[if alone { Method::Copy } else { Method::Stitch } as usize] += chunk.bytes();
+            return Ok(Some(chunk));
+        }
+        tools.effort[Method::Recode as usize] += chunk.bytes();
+        let rows = Rows {
+            leaf: source.leaf,
+            levels: source.levels.as_deref(),
+            count: piece.whole.end - piece.whole.start,
+            wanted: kept,
+        };
+        recoder.push_chunk(&chunk, &rows, &mut tools.codecs).map_err(|error| reader.blame(error))?;
+        Ok(None)
+    }
+
+    /// Values that repeat too seldom for a dictionary in each input may do so often enough in a full row group.
+    /// Recodes the fewest columns that bring the row group close to its best size, and names them.
+    fn try_dictionaries(&self, pieces: &[Loaded], chunks: &mut [Chunk], tools: &mut Tools) -> Result<Vec<FieldId>> {
+        let mut better = Vec::new();
+        for (number, stitched) in chunks.iter().enumerate().filter(|chunk| !chunk.1.is_all_dictionary()) {
+            self.cancel.check()?;
+            tools.recoder.start(self.layout.targets[number].leaf);
+            pieces.iter().try_for_each(|piece| self.take(number, piece, true, false, tools).map(drop))?;
+            if tools.recoder.may_repeat() {
+                let recoded = tools.recoder.finish(&mut tools.codecs)?;
+                better.push((stitched.bytes().saturating_sub(recoded.bytes()), number, recoded));
+            }
+        }
+        better.sort_by_key(|column| column.0);
+        let (mut unsaved, mut fields) = (0, Vec::new());
+        let allowed = chunks.iter().map(Chunk::bytes).sum::<u64>() - better.iter().map(|column| column.0).sum::<u64>();
+        for (saving, number, recoded) in better {
+            unsaved += saving;
+            if unsaved as f64 > allowed as f64 * WASTE {
+                chunks[number] = recoded;
+                fields.push(self.layout.targets[number].field);
+            }
+        }
+        Ok(fields)
+    }
+}
