@@ -15,6 +15,24 @@ pub type ExtensionAccess = *const ffi::duckdb_extension_access;
 /// Before this version the C API's function table has other entries.
 const OLDEST: [u32; 3] = [1, 5, 2];
 
+/// Exports the function that DuckDB calls at load.
+macro_rules! entry_point {
+    ($name:ident, $functions:expr) => {
+        /// # Safety
+        /// Only DuckDB may call it.
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name(
+            info: $crate::host::ExtensionInfo,
+            access: $crate::host::ExtensionAccess,
+        ) -> bool {
+            // SAFETY: DuckDB's promise.
+            unsafe { $crate::host::load(info, access, $functions) }
+        }
+    };
+}
+pub(crate) use entry_point;
+
 /// # Safety
 /// The arguments are those that DuckDB passed to the entry point.
 pub unsafe fn load(info: ExtensionInfo, access: ExtensionAccess, functions: fn() -> Vec<Function>) -> bool {

@@ -41,12 +41,11 @@ impl<'c> File<'c> {
     }
 
     fn check(&self, succeeded: bool) -> Result<()> {
-        // SAFETY: the handle is alive.
         if succeeded {
-            Ok(())
-        } else {
-            Err(unsafe { failure(&self.path, ffi::duckdb_file_handle_error_data(self.handle)) })
+            return Ok(());
         }
+        // SAFETY: the handle is alive.
+        Err(unsafe { failure(&self.path, ffi::duckdb_file_handle_error_data(self.handle)) })
     }
 
     fn close(&mut self) -> Result<()> {

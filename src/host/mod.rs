@@ -12,6 +12,7 @@ mod rows;
 mod value;
 
 pub use connection::Connection;
+pub(crate) use entry::entry_point;
 pub use entry::{ExtensionAccess, ExtensionInfo, load};
 pub use file::{FileReader, FileWriter};
 pub use function::{Call, Columns, Function};

@@ -1,0 +1,74 @@
+//! Describes a table's files to a policy, with what the DuckLake contract keeps apart.
+
+use std::sync::Arc;
+
+use crate::catalog::Listing;
+use crate::model::{Candidate, DataFile, Error, Result};
+use crate::policy::Policy;
+use crate::rewrite::{Context, parallel};
+
+/// What an output's footer has beyond an input's: the snapshot column, and the magic numbers around it all.
+const EXTRA_FOOTER: u64 = 160;
+
+/// A file that no merge may take, whatever the policy thinks.
+pub enum Obstacle {
+    Unreadable(Error),
+    /// See `KeptRows::ambiguous`.
+    Ambiguous,
+}
+
+pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
+    let (oldest, stored, deleted) = (listing.oldest(), &file.stored, file.deletes.count().min(file.rows));
+    let in_history = file.deletes.last().is_some_and(|last| last >= oldest);
+    Candidate {
+        size: stored.size,
+        weight: stored.size.saturating_sub(stored.footer_size),
+        footer: stored.footer_size + EXTRA_FOOTER,
+        rows: file.rows,
+        deleted,
+        first_written: listing.time_of(file.begin),
+        last_written: listing.time_of(file.last),
+        era: listing.history.era(file.begin),
+        row_ids: None,
+        pinned: in_history && listing.definition.table.writes_deletion_vectors(),
+    }
+}
+
+/// Reads the row ids of the files of one partition that may hold two versions of a row between them. The older
+/// version is a deleted row that history still sees, and the newer is in a file no older than that delete.
+pub fn add_row_ids(
+    context: &Context,
+    listing: &Listing,
+    policy: &dyn Policy,
+    files: &[DataFile],
+    candidates: &mut [Candidate],
+) -> Result<Vec<(usize, Obstacle)>> {
+    let mergeable: Vec<_> =
+        (0..files.len()).filter(|&n| policy.may_merge(candidates[n].size) && !candidates[n].pinned).collect();
+    let in_history = |file: &DataFile| file.deletes.last().is_some_and(|last| last >= listing.oldest());
+    let first_delete = mergeable
+        .iter()
+        .map(|&n| &files[n])
+        .filter(|file| in_history(file))
+        .filter_map(|file| file.deletes.first())
+        .min();
+    let Some(first_delete) = first_delete.filter(|_| mergeable.len() > 1) else { return Ok(Vec::new()) };
+    let suspects: Vec<_> =
+        mergeable.into_iter().filter(|&n| in_history(&files[n]) || files[n].last >= first_delete).collect();
+    let readers = if suspects.len() < 8 { 1 } else { context.limits.readers(&listing.definition.table.folder) };
+    let found = parallel::collect(readers, &suspects, |&n| match context.kept_rows(&files[n], listing.oldest()) {
+        Err(Error::Interrupted) => Err(Error::Interrupted),
+        kept => Ok(kept),
+    })?;
+    let mut obstacles = Vec::new();
+    for (position, kept) in suspects.into_iter().zip(found) {
+        match kept {
+            Ok(kept) if !kept.ambiguous => candidates[position].row_ids = Some(Arc::new(kept.ids)),
+            obstacle => {
+                candidates[position].pinned = true;
+                obstacles.push((position, obstacle.map_or_else(Obstacle::Unreadable, |_| Obstacle::Ambiguous)));
+            }
+        }
+    }
+    Ok(obstacles)
+}

@@ -1,0 +1,85 @@
+//! Executes a table's tasks on several threads, while the calling thread commits them in batches.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Compactor, Finished};
+use crate::model::size::MIB;
+use crate::model::{Error, Outcome, Result, Task, is_remote};
+use crate::rewrite::Context;
+
+/// Each commit aborts the DELETEs that are open on the table, so groups wait this long for company.
+const BATCH_TIME: Duration = Duration::from_secs(5);
+/// A batch ends at this many inputs, to bound the time for which it holds the catalog.
+const BATCH_FILES: usize = 20_000;
+/// A task with more bytes than this has enough row groups to keep several threads busy.
+const LARGE: u64 = 32 * MIB;
+/// Threads that wait for the disk. It syncs many files at once about as fast as one.
+const SYNCERS: usize = 16;
+
+impl Compactor {
+    /// Executes one task, as one of `beside` that run at once. Its files are not yet synced.
+    fn rewrite(context: &Context, task: Task, beside: usize, verify: bool) -> Finished {
+        Finished { result: Error::catch(|| context.rewrite(&task, beside, verify)), task }
+    }
+
+    /// Executes one task and syncs its files, for a commit elsewhere.
+    pub fn execute(&self, task: Task) -> Finished {
+        Self::rewrite(&self.context, task, 1, self.options.verify).secured(&self.context)
+    }
+
+    /// Executes and commits tasks of one table, starting them in order. It gives each one's outcome, with the paths
+    /// of the files that it committed. An interrupt is the only error.
+    pub fn run(&self, tasks: Vec<Task>) -> Result<Vec<(Outcome, Vec<String>)>> {
+        let Some(first) = tasks.first() else { return Ok(Vec::new()) };
+        let (context, verify, folder) = (&self.context, self.options.verify, &first.definition.table.folder);
+        let (remote, large) =
+            (is_remote(folder), tasks.iter().map(Task::input_bytes).sum::<u64>() > tasks.len() as u64 * LARGE);
+        let beside =
+            tasks.len().min(if large { context.limits.threads.div_ceil(4) } else { context.limits.readers(folder) });
+        let syncers = if remote { 1 } else { tasks.len().min(SYNCERS) };
+        let queue = Mutex::new(tasks.into_iter().enumerate());
+        let ((wrote, written), (synced, ready)) = (mpsc::channel(), mpsc::channel());
+        let written = Mutex::new(written);
+        let mut outcomes = std::thread::scope(|scope| {
+            // The receivers outlive the senders, so no send fails.
+            for wrote in std::iter::repeat_n(wrote, beside) {
+                let tasks = std::iter::from_fn(|| context.cancel.check().ok().and_then(|()| queue.lock().next()));
+                let finished = tasks.map(move |(number, task)| (number, Self::rewrite(context, task, beside, verify)));
+                scope.spawn(move || finished.for_each(|finished| _ = wrote.send(finished)));
+            }
+            for synced in std::iter::repeat_n(synced, syncers) {
+                let written = std::iter::from_fn(|| written.lock().recv().ok());
+                let secured = written.map(|(number, finished): (_, Finished)| (number, finished.secured(context)));
+                scope.spawn(move || secured.for_each(|finished| _ = synced.send(finished)));
+            }
+            let mut outcomes = Vec::new();
+            while let Some(mut batch) = next_batch(&ready) {
+                batch.sort_by_key(|finished| finished.0);
+                let (numbers, batch): (Vec<_>, _) = batch.into_iter().unzip();
+                outcomes.extend(numbers.into_iter().zip(self.commit(batch)));
+            }
+            outcomes
+        });
+        self.cancel().check()?;
+        outcomes.sort_by_key(|outcome| outcome.0);
+        Ok(outcomes.into_iter().map(|outcome| outcome.1).collect())
+    }
+}
+
+fn next_batch(ready: &mpsc::Receiver<(usize, Finished)>) -> Option<Vec<(usize, Finished)>> {
+    let mut batch = vec![ready.recv().ok()?];
+    let (start, mut files) = (Instant::now(), batch[0].1.task.inputs.len());
+    while files < BATCH_FILES {
+        match ready.recv_timeout(BATCH_TIME.saturating_sub(start.elapsed())) {
+            Ok(next) => {
+                files += next.1.task.inputs.len();
+                batch.push(next);
+            }
+            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    Some(batch)
+}

@@ -1,0 +1,120 @@
+//! Plans, executes and commits. Each step can be called alone, and the values between them can be serialised.
+
+mod candidates;
+mod commit;
+mod execute;
+mod forecast;
+mod plan;
+
+pub use commit::Finished;
+pub use plan::{Planning, TablePlan};
+
+use crate::catalog::{Catalog, Scope};
+use crate::model::size::MIB;
+use crate::model::{Cancel, DataFile, Error, FileId, Outcome, Partition, Result, Status, Table};
+use crate::policy::Policy;
+use crate::rewrite::{Context, Limits};
+
+/// DuckLake's default.
+const DEFAULT_TARGET: u64 = 512 * MIB;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    pub limits: Limits,
+    pub verify: bool,
+    pub keep_imported_files: bool,
+    /// The caller's DuckLake settings, as the table options that they override.
+    pub overrides: Vec<(String, String)>,
+}
+
+/// One lake, for the length of one call.
+pub struct Compactor {
+    pub catalog: Catalog,
+    pub context: Context,
+    options: Options,
+}
+
+/// What to do with one table.
+pub struct Job<'a> {
+    pub policy: &'a dyn Policy,
+    pub dry_run: bool,
+    /// The most outputs.
+    pub most_files: Option<u64>,
+    /// Whether to go on until a second call would find nothing. Outputs of tiny files can be small enough to merge again.
+    pub settle: bool,
+}
+
+pub fn target_of(table: &Table) -> u64 {
+    table.number("target_file_size").filter(|&target| target > 0).unwrap_or(DEFAULT_TARGET)
+}
+
+impl Compactor {
+    pub fn new(catalog: Catalog, options: Options, cancel: Cancel) -> Result<Self> {
+        Ok(Self { context: Context::new(catalog.connection(), options.limits, cancel)?, catalog, options })
+    }
+
+    pub fn cancel(&self) -> &Cancel {
+        &self.context.cancel
+    }
+
+    /// The tables in a scope. One whose `auto_compact` is off is taken only by name.
+    pub fn tables(&self, scope: &Scope) -> Result<Vec<Table>> {
+        let mut tables = self.catalog.tables(scope, self.cancel())?;
+        tables.retain(|table| scope.table.is_some() || table.flag("auto_compact") != Some(false));
+        tables.iter_mut().for_each(|table| table.options.extend(self.options.overrides.iter().cloned()));
+        Ok(tables)
+    }
+
+    /// An interrupt is the only error. Any other is an outcome.
+    pub fn compact(&self, table: &Table, job: &Job) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        match self.rounds(table, job, &mut outcomes) {
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(error) => outcomes.push(Outcome::new(table, &Partition::default(), Status::Failed, error)),
+            Ok(()) => {}
+        }
+        Ok(outcomes)
+    }
+
+    fn rounds(&self, table: &Table, job: &Job, outcomes: &mut Vec<Outcome>) -> Result<()> {
+        // Later rounds take only our outputs and what the first left, so that a busy writer cannot keep us going.
+        let (mut newest, mut ours, mut tried) =
+            (FileId(i64::MAX), foldhash::HashSet::default(), foldhash::HashSet::<FileId>::default());
+        loop {
+            let admit = |_: &Partition, file: &DataFile| {
+                !tried.contains(&file.id) && (file.id <= newest || ours.contains(&file.stored.path))
+            };
+            let created: u64 = outcomes.iter().map(|outcome| outcome.files_created).sum();
+            let planning = Planning {
+                policy: job.policy,
+                admit: &admit,
+                most_groups: job.most_files.map(|most| most.saturating_sub(created) as usize),
+                explain: job.dry_run,
+            };
+            let plan = self.plan(table, &planning)?;
+            if job.dry_run {
+                outcomes.extend(plan.tasks.iter().map(forecast::outcome).chain(plan.left));
+                return Ok(());
+            }
+            newest = newest.min(plan.newest_file);
+            tried.extend(
+                plan.unreadable.iter().chain(plan.tasks.iter().flat_map(|task| &task.inputs).map(|input| &input.id)),
+            );
+            outcomes.extend(plan.left);
+            let before = ours.len();
+            for (outcome, paths) in self.run(plan.tasks)? {
+                outcomes.push(outcome);
+                ours.extend(paths);
+            }
+            if !(job.settle && plan.may_leave_work && ours.len() > before) {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Drop for Compactor {
+    fn drop(&mut self) {
+        self.remove_litter();
+    }
+}

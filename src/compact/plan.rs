@@ -1,0 +1,171 @@
+//! Asks a policy about each partition of a table, and makes tasks of its groups.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::candidates::{self, Obstacle};
+use super::{Compactor, forecast};
+use crate::catalog::{Listing, PartitionFiles};
+use crate::model::{
+    Candidate, Column, DataFile, FileId, Group, Kind, Outcome, Partition, Plan, Result, SnapshotId, Status, Table,
+    Task, Timestamp,
+};
+use crate::policy::{Policy, worth};
+
+const AMBIGUOUS: &str = "it holds two deleted versions of one row, which the change feed tells apart only where they are now; \
+                         snapshot expiry or a major compaction (rewrite_data_files) will free it";
+
+pub struct Planning<'a> {
+    pub policy: &'a dyn Policy,
+    /// The policy sees only these files.
+    pub admit: &'a dyn Fn(&Partition, &DataFile) -> bool,
+    pub most_groups: Option<usize>,
+    /// Whether to give the reason for each file that is left alone, and to check the forecasts by trial.
+    pub explain: bool,
+}
+
+#[derive(Default)]
+pub struct TablePlan {
+    pub tasks: Vec<Task>,
+    /// The files that could not be read, and with `explain` all others that are left alone.
+    pub left: Vec<Outcome>,
+    pub unreadable: Vec<FileId>,
+    pub newest_file: FileId,
+    /// Whether some partition will still have several small files, or outputs that may be small.
+    pub may_leave_work: bool,
+}
+
+struct Planned {
+    candidates: Vec<Candidate>,
+    obstacles: Vec<(usize, Obstacle)>,
+    plan: Plan,
+}
+
+impl Compactor {
+    pub fn plan(&self, table: &Table, planning: &Planning) -> Result<TablePlan> {
+        let (mut listing, now) = (self.catalog.list(table, self.cancel())?, Timestamp::now());
+        let mut partitions = std::mem::take(&mut listing.partitions);
+        let newest_file =
+            partitions.iter().flat_map(|partition| &partition.files).map(|file| file.id).max().unwrap_or_default();
+        let mut planned = Vec::with_capacity(partitions.len());
+        for PartitionFiles { partition, files } in &mut partitions {
+            files.retain(|file| (planning.admit)(partition, file));
+            let mut candidates: Vec<_> = files.iter().map(|file| candidates::describe(&listing, file)).collect();
+            let obstacles = candidates::add_row_ids(&self.context, &listing, planning.policy, files, &mut candidates)?;
+            planned.push(Planned { plan: planning.policy.plan(&candidates, now), candidates, obstacles });
+        }
+        let mut maker = TaskMaker { listing: &listing, schemas: BTreeMap::new() };
+
+        // Where tiny files fill several outputs, it matters how much they shrink. A trial tells.
+        let crowded = partitions.iter().zip(&planned).filter(|(_, planned)| planned.plan.groups.len() > 1);
+        let mut groups =
+            crowded.flat_map(|(files, planned)| planned.plan.groups.iter().map(move |group| (files, planned, group)));
+        let tiny =
+            groups.find(|(files, _, group)| group.files.iter().all(|&file| forecast::is_tiny(&files.files[file])));
+        let sample = tiny.map(|(files, planned, group)| {
+            maker.task(files.partition.clone(), |file| files.files[file].clone(), planned, group)
+        });
+        if let Some(shrinkage) = sample.map(|sample| forecast::shrinkage(&self.context, &sample)).transpose()?.flatten()
+        {
+            for (files, planned) in partitions.iter().zip(&mut planned) {
+                let tiny = planned.candidates.iter_mut().zip(&files.files).filter(|(_, file)| forecast::is_tiny(file));
+                tiny.for_each(|(candidate, _)| candidate.weight = (candidate.weight as f64 * shrinkage).ceil() as u64);
+                planned.plan = planning.policy.plan(&planned.candidates, now);
+            }
+        }
+
+        let mut whole = TablePlan { newest_file, ..TablePlan::default() };
+        for (PartitionFiles { partition, mut files }, mut planned) in partitions.into_iter().zip(planned) {
+            let room =
+                planning.most_groups.map_or(usize::MAX, |most| most - whole.tasks.len()).min(planned.plan.groups.len());
+            for group in planned.plan.groups.split_off(room) {
+                planned.plan.leave(group.files, "the table has reached max_compacted_files");
+            }
+            let small =
+                planned.plan.left.iter().filter(|left| planning.policy.may_merge(planned.candidates[left.0].size));
+            whole.may_leave_work |= room > 0 && room + small.count() > 1;
+            whole.note_left(table, &partition, &files, &planned, planning.explain);
+            for group in &planned.plan.groups {
+                whole.tasks.push(maker.task(
+                    partition.clone(),
+                    |file| std::mem::take(&mut files[file]),
+                    &planned,
+                    group,
+                ));
+            }
+        }
+        if planning.explain {
+            forecast::check(&self.context, &mut whole.tasks)?;
+        }
+        Ok(whole)
+    }
+}
+
+impl TablePlan {
+    fn note_left(
+        &mut self,
+        table: &Table,
+        partition: &Partition,
+        files: &[DataFile],
+        planned: &Planned,
+        explain: bool,
+    ) {
+        let obstacles: BTreeMap<_, _> =
+            planned.obstacles.iter().map(|(position, obstacle)| (position, obstacle)).collect();
+        for (position, reason) in &planned.plan.left {
+            let file = &files[*position];
+            let reason = match obstacles.get(position) {
+                Some(Obstacle::Unreadable(error)) => {
+                    self.unreadable.push(file.id);
+                    self.left.push(Outcome::new(table, partition, Status::Failed, error));
+                    continue;
+                }
+                _ if !explain => continue,
+                Some(Obstacle::Ambiguous) => AMBIGUOUS,
+                None => reason,
+            };
+            let name = file.stored.path.strip_prefix(&table.folder).unwrap_or(&file.stored.path);
+            let skipped = Outcome::new(table, partition, Status::Skipped, format!("'{name}': {reason}"));
+            self.left.push(Outcome { files_processed: 1, rows: file.rows, ..skipped });
+        }
+    }
+}
+
+struct TaskMaker<'a> {
+    listing: &'a Listing,
+    /// By schema change, since thousands of tasks may share one.
+    schemas: BTreeMap<SnapshotId, Arc<Vec<Column>>>,
+}
+
+impl TaskMaker<'_> {
+    fn task(
+        &mut self,
+        partition: Partition,
+        file: impl FnMut(usize) -> DataFile,
+        planned: &Planned,
+        group: &Group,
+    ) -> Task {
+        let (history, inputs) = (&self.listing.history, group.files.iter().copied().map(file).collect::<Vec<_>>());
+        let begins = || inputs.iter().map(|input| input.begin);
+        let (begin, drop_before) = match group.kind {
+            Kind::Minor => (
+                history.merged_begin(begins().min().unwrap_or_default(), begins().max().unwrap_or_default()),
+                self.listing.oldest(),
+            ),
+            Kind::Major => (SnapshotId(i64::MAX), SnapshotId(i64::MAX)),
+        };
+        let columns = self.schemas.entry(history.last_change(begin)).or_insert_with(|| Arc::new(history.at(begin)));
+        Task {
+            kind: group.kind,
+            definition: Arc::clone(&self.listing.definition),
+            partition,
+            inputs,
+            columns: Arc::clone(columns),
+            begin,
+            drop_before,
+            target: group.target,
+            forecast: worth::cost(&planned.candidates, group),
+            reason: group.reason.clone(),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The SQL functions, one to a file: arguments in, rows out.
+
+mod arguments;
+mod compaction;
+mod merge_adjacent_files;
+mod rewrite_data_files;
+
+use crate::host::Function;
+
+pub fn all() -> Vec<Function> {
+    vec![
+        merge_adjacent_files::function("merge_adjacent_files"),
+        // After `USE lake`, DuckLake's own macro hides the first name.
+        merge_adjacent_files::function("compact_files"),
+        rewrite_data_files::function(),
+    ]
+}
