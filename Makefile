@@ -16,16 +16,13 @@ SERVERS := $(call stamp,scripts/install_test_tools.sh)
 
 CARGO_FLAGS_debug := --locked
 CARGO_FLAGS_release := --locked --release
-LIBRARY := liblake_compactor.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 extension = build/$(1)/lake_compactor.duckdb_extension
-run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=test $(VENV)/bin/python
+run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=python:test $(VENV)/bin/python
 
 .PHONY: release debug configure test demo bench lint clean
 
 release debug:
-	cargo build --lib $(CARGO_FLAGS_$@)
-	$(PYTHON) scripts/package_extension.py $(or $(CARGO_TARGET_DIR),target)/$@/$(LIBRARY) $(call extension,$@) \
-		$(if $(filter release,$@),--strip)
+	$(PYTHON) scripts/build_extension.py --profile $@ $(call extension,$@)
 
 configure: $(PACKAGES) $(SERVERS)
 

@@ -1,6 +1,7 @@
-"""Turns cargo's shared library into a file that DuckDB loads, by appending DuckDB's metadata footer."""
+"""Builds the file that DuckDB loads: cargo's shared library, followed by DuckDB's metadata footer."""
 
 import argparse
+import json
 import platform
 import re
 import shutil
@@ -15,6 +16,9 @@ FIELD_BYTES = 32
 SIGNATURE_BYTES = 256
 # The footer doubles as a WebAssembly custom section: its id, its length, its name and the payload's length.
 SECTION_HEADER = b"\x00\x93\x04\x10duckdb_signature\x80\x04"
+
+# A Mac builds for both kinds of Mac.
+CROSS_TARGETS = {"osx_amd64": "x86_64-apple-darwin", "osx_arm64": "aarch64-apple-darwin"}
 
 
 def host_platform() -> str:
@@ -42,13 +46,33 @@ def footer(duckdb_platform: str) -> bytes:
     return SECTION_HEADER + padded + bytes(SIGNATURE_BYTES)
 
 
-def package(library: Path, output: Path, duckdb_platform: str, strip: bool) -> None:
+def compile_library(profile: str, duckdb_platform: str) -> Path:
+    cargo = shutil.which("cargo")
+    if cargo is None:
+        raise SystemExit("Building lake_compactor needs cargo on the PATH. Install Rust from https://rustup.rs.")
+    command = [cargo, "build", "--lib", "--locked", "--message-format=json-render-diagnostics"]
+    if profile == "release":
+        command.append("--release")
+    if duckdb_platform != host_platform():
+        if duckdb_platform not in CROSS_TARGETS:
+            raise SystemExit(f"{duckdb_platform} cannot be built on {host_platform()}")
+        command.append(f"--target={CROSS_TARGETS[duckdb_platform]}")
+    built = subprocess.run(command, cwd=MANIFEST.parent, stdout=subprocess.PIPE, check=False)
+    if built.returncode:
+        raise SystemExit(built.returncode)
+    messages = map(json.loads, built.stdout.splitlines())
+    *_, ours = (message for message in messages if "cdylib" in message.get("target", {}).get("kind", ()))
+    return next(path for path in map(Path, ours["filenames"]) if path.suffix in (".so", ".dylib", ".dll"))
+
+
+def build(output: Path, profile: str, duckdb_platform: str) -> None:
+    library = compile_library(profile, duckdb_platform)
     output.parent.mkdir(parents=True, exist_ok=True)
     # Replaced, not overwritten: a running DuckDB may have the old file mapped.
     draft = output.with_suffix(".draft")
     shutil.copyfile(library, draft)
     # Other systems keep debug information outside the library.
-    if strip and duckdb_platform.startswith("linux"):
+    if profile == "release" and duckdb_platform.startswith("linux"):
         subprocess.run(["strip", "--strip-debug", draft], check=True)
     with draft.open("ab") as file:
         file.write(footer(duckdb_platform))
@@ -57,12 +81,11 @@ def package(library: Path, output: Path, duckdb_platform: str, strip: bool) -> N
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", type=Path, help="the shared library that cargo built")
     parser.add_argument("output", type=Path, help="the .duckdb_extension file to write")
+    parser.add_argument("--profile", choices=["release", "debug"], default="release")
     parser.add_argument("--platform", default=host_platform(), help="DuckDB's name for the target (%(default)s)")
-    parser.add_argument("--strip", action="store_true", help="leave out debug information")
     arguments = parser.parse_args()
-    package(arguments.library, arguments.output, arguments.platform, arguments.strip)
+    build(arguments.output, arguments.profile, arguments.platform)
 
 
 if __name__ == "__main__":
