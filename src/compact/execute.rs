@@ -33,6 +33,11 @@ impl Compactor {
     /// Executes and commits tasks of one table, starting them in order. It gives each one's outcome, with the paths
     /// of the files that it committed. An interrupt is the only error.
     pub fn run(&self, tasks: Vec<Task>) -> Result<Vec<(Outcome, Vec<String>)>> {
+        self.run_until(tasks, None)
+    }
+
+    /// As `run`, but the tasks that have not started by the deadline are dropped, and have no outcome.
+    pub(super) fn run_until(&self, tasks: Vec<Task>, deadline: Option<Instant>) -> Result<Vec<(Outcome, Vec<String>)>> {
         let Some(first) = tasks.first() else { return Ok(Vec::new()) };
         let (context, verify, folder) = (&self.context, self.options.verify, &first.definition.table.folder);
         let (remote, large) =
@@ -40,7 +45,8 @@ impl Compactor {
         let beside =
             tasks.len().min(if large { context.limits.threads.div_ceil(4) } else { context.limits.readers(folder) });
         let syncers = if remote { 1 } else { tasks.len().min(SYNCERS) };
-        let queue = Mutex::new(tasks.into_iter().enumerate());
+        let in_time = |_: &Task| deadline.is_none_or(|deadline| Instant::now() < deadline);
+        let queue = Mutex::new(tasks.into_iter().take_while(in_time).enumerate());
         let ((wrote, written), (synced, ready)) = (mpsc::channel(), mpsc::channel());
         let written = Mutex::new(written);
         let mut outcomes = std::thread::scope(|scope| {

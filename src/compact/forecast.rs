@@ -51,6 +51,7 @@ fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
         drop_before,
         target: u64::MAX,
         forecast: 0,
+        value: 0.0,
         reason,
     };
     let output = match context.trial(&sample) {

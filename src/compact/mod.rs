@@ -1,18 +1,22 @@
 //! Plans, executes and commits. Each step can be called alone, and the values between them can be serialised.
 
+mod budget;
 mod candidates;
 mod commit;
 mod execute;
 mod forecast;
+mod health;
 mod plan;
 
+pub use budget::{Budget, Sweep};
 pub use commit::Finished;
+pub use health::{Health, SIZE_CLASSES};
 pub use plan::{Planning, TablePlan};
 
 use crate::catalog::{Catalog, Scope};
 use crate::model::size::MIB;
-use crate::model::{Cancel, DataFile, Error, FileId, Outcome, Partition, Result, Status, Table};
-use crate::policy::Policy;
+use crate::model::{Cancel, DataFile, Error, FileId, Outcome, Partition, PolicySettings, Result, Status, Table};
+use crate::policy::{Chosen, Policy};
 use crate::rewrite::{Context, Limits};
 
 /// DuckLake's default.
@@ -48,6 +52,12 @@ pub fn target_of(table: &Table) -> u64 {
     table.number("target_file_size").filter(|&target| target > 0).unwrap_or(DEFAULT_TARGET)
 }
 
+/// The policy that settings describe, with the table's DuckLake options where they are silent.
+pub fn policy_of(table: &Table, settings: &PolicySettings) -> Result<Chosen> {
+    Chosen::new(settings, target_of(table), table.number("rewrite_delete_threshold"))
+        .map_err(|error| Error::Lake(format!("{error}, in the policy of {table}")))
+}
+
 impl Compactor {
     pub fn new(catalog: Catalog, options: Options, cancel: Cancel) -> Result<Self> {
         Ok(Self { context: Context::new(catalog.connection(), options.limits, cancel)?, catalog, options })
@@ -59,8 +69,13 @@ impl Compactor {
 
     /// The tables in a scope. One whose `auto_compact` is off is taken only by name.
     pub fn tables(&self, scope: &Scope) -> Result<Vec<Table>> {
-        let mut tables = self.catalog.tables(scope, self.cancel())?;
+        let mut tables = self.all_tables(scope)?;
         tables.retain(|table| scope.table.is_some() || table.flag("auto_compact") != Some(false));
+        Ok(tables)
+    }
+
+    pub fn all_tables(&self, scope: &Scope) -> Result<Vec<Table>> {
+        let mut tables = self.catalog.tables(scope, self.cancel())?;
         tables.iter_mut().for_each(|table| table.options.extend(self.options.overrides.iter().cloned()));
         Ok(tables)
     }

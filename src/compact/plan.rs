@@ -54,7 +54,7 @@ impl Compactor {
             let obstacles = candidates::add_row_ids(&self.context, &listing, planning.policy, files, &mut candidates)?;
             planned.push(Planned { plan: planning.policy.plan(&candidates, now), candidates, obstacles });
         }
-        let mut maker = TaskMaker { listing: &listing, schemas: BTreeMap::new() };
+        let mut maker = TaskMaker { listing: &listing, now, schemas: BTreeMap::new() };
 
         // Where tiny files fill several outputs, it matters how much they shrink. A trial tells.
         let crowded = partitions.iter().zip(&planned).filter(|(_, planned)| planned.plan.groups.len() > 1);
@@ -133,6 +133,7 @@ impl TablePlan {
 
 struct TaskMaker<'a> {
     listing: &'a Listing,
+    now: Timestamp,
     /// By schema change, since thousands of tasks may share one.
     schemas: BTreeMap<SnapshotId, Arc<Vec<Column>>>,
 }
@@ -165,6 +166,7 @@ impl TaskMaker<'_> {
             drop_before,
             target: group.target,
             forecast: worth::cost(&planned.candidates, group),
+            value: worth::value(&planned.candidates, group, self.now),
             reason: group.reason.clone(),
         }
     }

@@ -1,8 +1,10 @@
 //! Reads arguments as the types that they must have. An error names the argument.
 
+use std::time::Duration;
+
 use crate::catalog::{Access, Catalog, LakeName, Scope};
 use crate::host::{Call, Value};
-use crate::model::{Error, Result, size};
+use crate::model::{Error, PartitionFilter, Result, Timestamp, size, sql};
 
 /// The named arguments that say where a lake's catalog and files are, for when DuckDB does not tell.
 pub const LAKE: [&str; 3] = ["metadata_catalog", "metadata_schema", "data_path"];
@@ -73,6 +75,12 @@ impl FromArgument for Size {
     }
 }
 
+impl FromArgument for PartitionFilter {
+    fn from_argument(value: &Value) -> Result<Self, String> {
+        Self::parse(&String::from_argument(value)?)
+    }
+}
+
 pub fn optional<T: FromArgument>(call: &Call, name: &str) -> Result<Option<T>> {
     let read =
         |value: &Value| if *value == Value::Null { Err("it must not be NULL".into()) } else { T::from_argument(value) };
@@ -93,6 +101,41 @@ pub fn size(call: &Call, name: &str) -> Result<Option<u64>> {
 
 pub fn count(call: &Call, name: &str) -> Result<Option<u64>> {
     Ok(optional::<Count>(call, name)?.map(|count| count.0))
+}
+
+/// An interval, or text that DuckDB reads as one.
+pub fn span(call: &Call, name: &str) -> Result<Option<Duration>> {
+    let micros = match call.argument(name) {
+        None => return Ok(None),
+        Some(Value::Interval(micros)) => Some(*micros),
+        Some(Value::Text(text)) => cast(call, text, "INTERVAL")?,
+        Some(_) => None,
+    };
+    let micros = micros.ok_or_else(|| Error::argument(name, "it must be an interval, such as INTERVAL 5 MINUTES"))?;
+    let micros = u64::try_from(micros).map_err(|_| Error::argument(name, "it must not be negative"))?;
+    Ok(Some(Duration::from_micros(micros)))
+}
+
+/// A timestamp, or an interval before now.
+pub fn moment(call: &Call, name: &str) -> Result<Option<Timestamp>> {
+    let unreadable = || Error::argument(name, "it must be a timestamp, or an interval before now that is not negative");
+    match call.argument(name) {
+        Some(Value::Time(time)) => Ok(Some(*time)),
+        Some(Value::Text(text)) if cast(call, text, "INTERVAL")?.is_none() => {
+            cast(call, text, "TIMESTAMPTZ")?.map(|micros| Some(Timestamp(micros))).ok_or_else(unreadable)
+        }
+        _ => Ok(span(call, name).map_err(|_| unreadable())?.map(|span| Timestamp::now().minus(span))),
+    }
+}
+
+/// The microseconds of a text as an interval or a timestamp, read in the caller's time zone.
+fn cast(call: &Call, text: &str, kind: &str) -> Result<Option<i64>> {
+    let connection = call.connect()?;
+    if let Value::Text(zone) = call.setting("TimeZone")? {
+        connection.execute(&format!("SET SESSION TimeZone = {}", sql::text(&zone)), &[])?;
+    }
+    let sql = format!("SELECT TRY(epoch_us($1::VARCHAR::{kind}))");
+    Ok(connection.query(&sql, &[text.into()], |mut row| row.next())?.pop().flatten())
 }
 
 pub fn scope(call: &Call) -> Result<Scope> {

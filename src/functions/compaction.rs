@@ -48,6 +48,10 @@ pub fn sizes(call: &Call) -> Result<PolicySettings> {
     })
 }
 
+pub fn sizes_for(settings: &PolicySettings, target: u64) -> Result<BinPack> {
+    Chosen::new(settings, target, None).map(|chosen| chosen.sizes)
+}
+
 pub fn options(call: &Call) -> Result<Options> {
     let setting = |name| Ok::<_, Error>(Size::from_argument(&call.setting(name)?).ok().map(|size| size.0));
     let threads = arguments::count(call, "threads")?.or(setting("threads")?).unwrap_or(1).min(MOST_THREADS);
@@ -85,18 +89,19 @@ pub fn run<P: Policy>(
     settle: bool,
     policy: impl Fn(&Table, BinPack) -> P,
 ) -> Result<Vec<Vec<Value>>> {
-    let sizes_for = |target| Chosen::new(settings, target, None).map(|chosen| chosen.sizes);
     settings.validate()?;
     // The sizes can contradict each other even where there is no table.
-    sizes_for(u64::MAX)?;
+    sizes_for(settings, u64::MAX)?;
     let (dry_run, raises) = (arguments::flag(call, "dry_run")?, raises(call)?);
     let (most_files, options, scope) =
         (arguments::count(call, "max_compacted_files")?, options(call)?, arguments::scope(call)?);
     let catalog = arguments::catalog(call, if dry_run { Access::Read } else { Access::Write })?;
     let compactor = Compactor::new(catalog, options, call.cancel.clone())?;
     let tables = compactor.tables(&scope)?;
-    let policies =
-        tables.iter().map(|table| Ok(policy(table, sizes_for(target_of(table))?))).collect::<Result<Vec<_>>>()?;
+    let policies = tables
+        .iter()
+        .map(|table| Ok(policy(table, sizes_for(settings, target_of(table))?)))
+        .collect::<Result<Vec<_>>>()?;
     let mut outcomes = Vec::new();
     for (table, policy) in tables.iter().zip(&policies) {
         outcomes.extend(compactor.compact(table, &Job { policy, dry_run, most_files, settle })?);

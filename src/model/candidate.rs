@@ -52,6 +52,12 @@ pub enum Kind {
     Major,
 }
 
+impl Kind {
+    pub fn name(self) -> &'static str {
+        ["minor", "major"][self as usize]
+    }
+}
+
 /// A sentence for the user. Many files share one.
 pub type Reason = Arc<str>;
 

@@ -26,6 +26,8 @@ pub struct Task {
     pub target: u64,
     /// The bytes that the outputs are expected to take.
     pub forecast: u64,
+    /// Its gain for each byte written. A bounded call takes the highest first.
+    pub value: f64,
     pub reason: Reason,
 }
 

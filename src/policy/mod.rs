@@ -17,7 +17,7 @@ pub use bin_pack::BinPack;
 pub use choice::Chosen;
 pub use ingestion::Ingestion;
 pub use major::Major;
-pub use narrow::OlderThan;
+pub use narrow::{AtMost, OlderThan};
 pub use tiered::Tiered;
 pub use with_major::WithMajor;
 

@@ -9,6 +9,7 @@ use contest::{BASELINES, build, lucene_frontier, ours, rewrites_at, theirs};
 use lake_compactor::model::size::MB;
 use lake_compactor::model::{PolicyName, PolicySettings};
 use lake_compactor::policy::Policy;
+use traces::{Flush, HOUR, MINUTE, Trace};
 
 fn policy(name: PolicyName) -> Box<dyn Policy> {
     build(&PolicySettings { policy: Some(name), ..PolicySettings::default() })
@@ -40,7 +41,7 @@ fn no_output_passes_its_target_and_every_partition_is_finished_in_the_end() {
     for name in [PolicyName::Tiered, PolicyName::Adaptive] {
         let [.., mut late_data, _] = traces::all(1);
         // Long enough for the slowest partition to count as quiet.
-        late_data.seconds += 49 * traces::HOUR;
+        late_data.seconds += 49 * HOUR;
         let (policy, mut last_seen) = (policy(name), std::collections::HashMap::new());
         lake::run(&late_data, policy.as_ref(), |_, files| {
             assert!(files.iter().all(|file| file.size <= contest::TARGET));
@@ -82,4 +83,30 @@ fn a_larger_merge_factor_means_fewer_rewrites_and_more_files() {
         assert!(patient.rewrites < eager.rewrites, "{}", trace.name);
         assert!(patient.mean_files > eager.mean_files && patient.peak_files > eager.peak_files, "{}", trace.name);
     }
+}
+
+/// test/python/test_compact_lake.py holds a real lake to the same figures.
+#[test]
+fn the_replayed_trace_has_its_recorded_figures() {
+    #[derive(serde::Deserialize)]
+    struct Replay {
+        flush_bytes: u64,
+        target: u64,
+        flushing_minutes: Vec<(u64, u64)>,
+        minutes: u64,
+        rewrites: f64,
+        mean_files: f64,
+        peak_files: usize,
+    }
+    let replay: Replay = serde_json::from_str(include_str!("replay.json")).unwrap();
+    let minutes = replay.flushing_minutes.iter().flat_map(|&(start, end)| start..end);
+    let flush = |minute| Flush { second: minute * MINUTE, bytes: replay.flush_bytes, ..Flush::default() };
+    let trace = Trace { name: "replay", flushes: minutes.map(flush).collect(), seconds: replay.minutes * MINUTE };
+    let policy = build(&PolicySettings { target_file_size: Some(replay.target), ..PolicySettings::default() });
+    let outcome = lake::run(&trace, policy.as_ref(), |_, _| ());
+    let rounded = |figure: f64| (figure * 100.0).round() / 100.0;
+    assert_eq!(
+        (rounded(outcome.rewrites), rounded(outcome.mean_files), outcome.peak_files),
+        (replay.rewrites, replay.mean_files, replay.peak_files)
+    );
 }

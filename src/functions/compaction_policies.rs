@@ -1,0 +1,28 @@
+//! `compaction_policies(lake)`: the stored settings of the lake and of its tables.
+
+use super::{arguments, settings};
+use crate::catalog::{Access, Scope};
+use crate::host::{Call, Function, Value};
+use crate::model::{PolicySettings, Result};
+
+pub fn function() -> Function {
+    let named = arguments::LAKE.into();
+    Function {
+        name: "compaction_policies",
+        required: &["lake"],
+        optional: None,
+        named,
+        columns: settings::COLUMNS,
+        run,
+    }
+}
+
+fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
+    let catalog = arguments::catalog(call, Access::Read)?;
+    let mut stored = catalog.stored_policies(&call.cancel)?;
+    let mut rows = Vec::from_iter((stored.lake != PolicySettings::default()).then(|| settings::row(None, stored.lake)));
+    for table in catalog.tables(&Scope::default(), &call.cancel)? {
+        rows.extend(stored.tables.remove(&table.id).map(|own| settings::row(Some(&table), own)));
+    }
+    Ok(rows)
+}
