@@ -19,12 +19,17 @@ CARGO_FLAGS_release := --locked --release
 extension = build/$(1)/lake_compactor.duckdb_extension
 run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=python:test $(VENV)/bin/python
 
-.PHONY: release debug configure test demo bench lint clean
+.PHONY: release debug configure dist test demo bench lint clean
 
 release debug:
 	$(PYTHON) scripts/build_extension.py --profile $@ $(call extension,$@)
 
 configure: $(PACKAGES) $(SERVERS)
+
+# An extension repository, and the wheel.
+dist: release
+	$(PYTHON) scripts/write_repository.py $(call extension,release) dist
+	LAKE_COMPACTOR_PREBUILT=$(call extension,release) $(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 test: configure $(PROFILE)
 	cargo test $(CARGO_FLAGS_$(PROFILE))
@@ -45,7 +50,7 @@ lint: $(PACKAGES)
 
 clean:
 	cargo clean
-	rm -rf build
+	rm -rf build dist
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

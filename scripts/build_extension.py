@@ -12,6 +12,7 @@ from pathlib import Path
 
 MANIFEST = Path(__file__).resolve().parent.parent / "Cargo.toml"
 C_API_VERSION = "v1.2.0"
+MAGIC = "4"
 FIELD_BYTES = 32
 SIGNATURE_BYTES = 256
 # The footer doubles as a WebAssembly custom section: its id, its length, its name and the payload's length.
@@ -39,11 +40,20 @@ def crate_version() -> str:
 
 def footer(duckdb_platform: str) -> bytes:
     """DuckDB reads the eight fields from last to first. The signature stays empty."""
-    fields = ["", "", "", "C_STRUCT", f"v{crate_version()}", C_API_VERSION, duckdb_platform, "4"]
+    fields = ["", "", "", "C_STRUCT", f"v{crate_version()}", C_API_VERSION, duckdb_platform, MAGIC]
     if too_long := [field for field in fields if len(field.encode()) > FIELD_BYTES]:
         raise SystemExit(f"{too_long[0]} does not fit a footer field of {FIELD_BYTES} bytes")
     padded = b"".join(field.encode().ljust(FIELD_BYTES, b"\0") for field in fields)
     return SECTION_HEADER + padded + bytes(SIGNATURE_BYTES)
+
+
+def platform_of(extension: bytes) -> str:
+    """The platform that a built extension's footer names."""
+    fields = extension[-SIGNATURE_BYTES - 2 * FIELD_BYTES : -SIGNATURE_BYTES]
+    duckdb_platform, magic = fields[:FIELD_BYTES].rstrip(b"\0"), fields[FIELD_BYTES:].rstrip(b"\0")
+    if magic != MAGIC.encode():
+        raise SystemExit("the file is not a DuckDB extension: it has no footer")
+    return duckdb_platform.decode()
 
 
 def compile_library(profile: str, duckdb_platform: str) -> Path:

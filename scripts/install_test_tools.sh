@@ -62,3 +62,9 @@ duckdb 1.5.1
 duckdb 1.5.2 duckdb-extension-ducklake==1.5.2 duckdb-extension-httpfs==1.5.2
 duckdb 1.5.6
 duckdb 2.0.1
+
+# dbt and mypy need different versions of one library, so dbt has an environment of its own.
+[[ -d $tools/dbt ]] || "$tools/venv/bin/python" -m venv "$tools/dbt"
+"$tools/dbt/bin/python" -m pip install --quiet --disable-pip-version-check \
+  dbt-core==1.11.16 dbt-duckdb==1.12.0 duckdb==1.5.5 tqdm==4.70.2
+ln -sf "$tools/dbt/bin/dbt" "$tools/bin/dbt"

@@ -6,6 +6,7 @@ import pytest
 from harness import Catalog, Lake, Store
 from harness.servers import S3, Azurite, Postgres
 from harness.trials import RemoteCopies
+from harness.user import User
 
 
 @pytest.fixture(scope="session")
@@ -73,3 +74,8 @@ def any_lake(open_lake, catalog_kind):
 def remote(postgres, s3, tmp_path_factory):
     with closing(RemoteCopies(postgres, s3, tmp_path_factory.mktemp("remote"))) as copies:
         yield copies
+
+
+@pytest.fixture
+def user(tmp_path):
+    return User(tmp_path)

@@ -1,0 +1,59 @@
+"""A new user: an empty project folder beside a built checkout, and a home with DuckDB's own extensions installed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+
+from harness.database import EXTENSION, TOOLS, connect, extension_file
+
+ROOT = Path(__file__).resolve().parents[2]
+# With these in place, neither INSTALL nor autoloading downloads anything.
+INSTALLED = ("ducklake", "httpfs", "postgres_scanner", "sqlite_scanner")
+
+
+class User:
+    def __init__(self, home: Path) -> None:
+        self.home, self.project, self.checkout = home, home / "project", home / "lake_compactor"
+        self.project.mkdir()
+        with connect() as con:
+            ((platform,),) = con.execute("PRAGMA platform").fetchall()
+        for file in map(extension_file, INSTALLED):
+            link(home / ".duckdb" / "extensions" / f"v{duckdb.__version__}" / platform / file.name, file)
+        link(self.checkout / "build" / "release" / "lake_compactor.duckdb_extension", EXTENSION)
+        link(self.checkout / "dbt", ROOT / "dbt")
+        self.env = os.environ | {
+            "HOME": str(home),
+            "PATH": os.pathsep.join([str(TOOLS / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), str(ROOT / "test")]),
+            "LAKE_COMPACTOR": str(EXTENSION),
+            "MPLBACKEND": "agg",
+            "DO_NOT_TRACK": "1",
+            "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+            "DBT_USE_COLORS": "false",
+        }
+
+    def write(self, name: str, text: str) -> None:
+        path = self.project / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    def make_dist(self) -> Path:
+        """The extension repository, as `make dist` writes it."""
+        self.run(sys.executable, ROOT / "scripts" / "write_repository.py", EXTENSION, self.checkout / "dist")
+        return self.checkout / "dist"
+
+    def run(self, *command: str | Path, fails: bool = False) -> str:
+        """Runs a command in the project's folder, and returns all that it printed."""
+        done = subprocess.run(
+            command, cwd=self.project, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        assert bool(done.returncode) == fails, f"exit status {done.returncode}:\n{done.stdout}"
+        return done.stdout
+
+
+def link(path: Path, target: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)
