@@ -69,7 +69,9 @@ def catalog_faults(lake: Lake) -> list[str]:
         content = stored.get(path)
         if content is None:
             faults.append(f"{path} could not be read")
-        elif len(content) != size or footer_size not in (None, int.from_bytes(content[-8:-4], "little")):
+        elif len(content) != size or (
+            path.endswith(".parquet") and footer_size not in (None, int.from_bytes(content[-8:-4], "little"))
+        ):
             faults.append(f"{path} does not have the size or the footer size in the catalog")
     faults += [f"{path} is in use but scheduled for deletion" for path in _scheduled_files(lake) & set(stored)]
     for name in FILE_DETAILS:

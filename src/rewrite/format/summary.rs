@@ -86,13 +86,14 @@ impl Summary {
         let nulls = statistics.and_then(Statistics::null_count_opt).filter(|&nulls| nulls <= entries);
         let known = statistics.and_then(|found| Some((found.min_bytes_opt()?, found.max_bytes_opt()?, found)));
         let bounds = match known {
-            _ if nulls == Some(entries) => Bounds::Empty,
             Some((min, max, found))
                 if leaf.order != Order::None && (leaf.width == 0 || [min.len(), max.len()] == [leaf.width; 2]) =>
             {
                 let exact = leaf.width > 0 || (found.min_is_exact() && found.max_is_exact());
                 Bounds::Known { min: min.into(), max: max.into(), exact }
             }
+            // Only without bounds, since DuckDB counts too many NULLs in a struct within a list.
+            _ if nulls == Some(entries) => Bounds::Empty,
             _ => Bounds::Unknown,
         };
         let has_nan = leaf.order == Order::Float && bounds == Bounds::Unknown;

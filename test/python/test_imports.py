@@ -1,0 +1,98 @@
+"""Files that other writers made, added with `ducklake_add_data_files`."""
+
+from datetime import datetime
+from decimal import Decimal
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from inspection import live
+
+from harness import literal, unchanged
+
+CREATE = """CREATE TABLE lake.t (id BIGINT, name VARCHAR, seen TIMESTAMP, price DECIMAL(9, 2), ratio DOUBLE, ok BOOLEAN,
+                                 tags VARCHAR[], point STRUCT(x INTEGER, y INTEGER), scores MAP(VARCHAR, INTEGER))"""
+
+
+def table(nullable=True):
+    """In another order and letter case than the lake's columns."""
+    point = pa.struct([pa.field("Y", pa.int32(), nullable), pa.field("x", pa.int32())])
+    columns = [
+        ("Name", pa.string(), lambda i: f"name {i % 7}"),
+        ("ID", pa.int64(), lambda i: i),
+        ("seen", pa.timestamp("us"), lambda i: datetime(2026, 1, 1 + i % 28)),
+        ("price", pa.decimal128(9, 2), lambda i: Decimal(i - 20) / 4),
+        ("ratio", pa.float64(), lambda i: i / 2),
+        ("ok", pa.bool_(), lambda i: i % 3 == 0),
+        ("tags", pa.list_(pa.field("element", pa.string(), nullable)), lambda i: ["a", "b"][: i % 3]),
+        ("point", point, lambda i: {"Y": i, "x": None}),
+        ("scores", pa.map_(pa.string(), pa.int32()), lambda i: [("k", i)][: i % 2]),
+    ]
+    data = [[None if nullable and i % 11 == 5 else value(i) for i in range(40)] for _, _, value in columns]
+    return pa.table(data, pa.schema([pa.field(name, kind, nullable) for name, kind, _ in columns]))
+
+
+def arrow(nullable=True, **options):
+    return lambda path: pq.write_table(table(nullable), path, **{"store_decimal_as_integer": True} | options)
+
+
+DELTAS = {"ID": "DELTA_BINARY_PACKED", "Name": "DELTA_BYTE_ARRAY", "ratio": "BYTE_STREAM_SPLIT", "ok": "RLE"}
+WRITERS = {
+    "pyarrow": arrow(),
+    "required fields": arrow(nullable=False),
+    "v2 pages": arrow(data_page_version="2.0", compression="zstd", data_page_size=64, write_batch_size=8),
+    "deltas": arrow(use_dictionary=False, column_encoding=DELTAS, compression="gzip"),
+    "row groups without statistics": arrow(row_group_size=7, write_statistics=False, compression="brotli"),
+    "spark": arrow(flavor="spark", store_decimal_as_integer=False, use_compliant_nested_type=False, compression="lz4"),
+    "polars": lambda path: pl.from_arrow(table().drop(["scores"])).write_parquet(path),
+}
+
+
+def add(lake, path, options="allow_missing => true, ignore_extra_columns => true"):
+    lake.sql(f"CALL ducklake_add_data_files('lake', 't', {literal(path)}, {options})")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_an_imported_file_merges_with_the_lakes_own(lake, tmp_path, writer):
+    WRITERS[writer](tmp_path / "a.parquet")
+    lake.sql(CREATE)
+    add(lake, tmp_path / "a.parquet")
+    lake.sql("INSERT INTO lake.t FROM lake.t; DELETE FROM lake.t WHERE id = 8")
+    with unchanged(lake):
+        (row,) = lake.merge(verify=True)
+    assert (row["method"] == "engine") == (writer == "spark")
+    assert [file["mapping_id"] for file in live(lake, "data")] == [None]
+
+
+def test_a_nan_that_another_writer_left_out_of_its_bounds_is_found(lake, tmp_path):
+    lake.sql("CREATE TABLE lake.t AS SELECT 1e0 AS ratio")
+    pq.write_table(pa.table({"ratio": [2, float("nan")] * 3000}), tmp_path / "a.parquet")
+    add(lake, tmp_path / "a.parquet")
+    lake.merge()
+    assert lake.value("SELECT count(*) FROM lake.t WHERE ratio > 5") == 3000
+
+
+def test_partition_values_that_are_only_in_the_path_enter_the_output(lake, tmp_path):
+    lake.sql("CREATE TABLE lake.t (id BIGINT, shop VARCHAR, day DATE)")
+    for number, (shop, day) in enumerate([("a%2Fb", "2026-01-02"), ("it's", "__HIVE_DEFAULT_PARTITION__")]):
+        folder = tmp_path / f"shop={shop}" / f"day={day}"
+        folder.mkdir(parents=True)
+        pq.write_table(pa.table({"extra": ["x"], "id": [number]}), folder / "a.parquet")
+        add(lake, folder / "a.parquet", "hive_partitioning => true, ignore_extra_columns => true")
+    with unchanged(lake):
+        lake.merge(verify=True)
+    assert pq.read_table(lake.files()[0])["shop"].to_pylist() == ["a/b", "it's"]
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_imported_files_can_be_kept_from_deletion(lake, tmp_path, keep):
+    lake.fill(files=1)
+    (own,) = lake.files()
+    lake.sql(f"COPY lake.t TO '{tmp_path}/mine.parquet'")
+    add(lake, tmp_path / "mine.parquet")
+    lake.merge(keep_imported_files=keep)
+    lake.sql("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
+    assert (tmp_path / "mine.parquet").exists() == keep
+    assert own not in lake.stored_files()
+    assert lake.value("SELECT count(*) FROM lake.t") == 200

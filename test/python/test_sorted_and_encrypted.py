@@ -1,0 +1,69 @@
+"""Sorted tables and encrypted lakes."""
+
+from pathlib import Path
+
+import pytest
+from inspection import live, methods
+
+from harness import stray_files, unchanged
+
+
+@pytest.mark.parametrize("keys", ["id % 7 DESC, id", "nullif(label, 'row 3') NULLS FIRST", "backwards(label)"])
+def test_the_output_follows_the_sort_keys_and_keeps_ids_and_deletes(lake, keys):
+    lake.sql("CREATE MACRO lake.backwards(text) AS reverse(text)")
+    lake.fill(files=3, rows=10)
+    lake.sql(f"DELETE FROM lake.t WHERE id % 4 = 1; ALTER TABLE lake.t SET SORTED BY ({keys})")
+    with unchanged(lake):
+        assert methods(lake.merge(verify=True)) == {"engine"}
+    lake.sql("USE lake")
+    stored = f"SELECT id FROM '{lake.files()[0]}'"
+    assert lake.column(stored) == lake.column(f"{stored} ORDER BY {keys}") != list(range(30))
+
+
+def test_a_sort_key_may_have_been_renamed_or_added_since(lake):
+    lake.fill(files=2, rows=5)
+    lake.sql("ALTER TABLE lake.t RENAME id TO key; ALTER TABLE lake.t ADD COLUMN extra INTEGER")
+    lake.sql("ALTER TABLE lake.t SET SORTED BY (extra, key DESC)")
+    with unchanged(lake):
+        lake.merge()
+    assert lake.column("SELECT key FROM lake.t") == list(range(9, -1, -1))
+
+
+def test_a_sort_spills_under_the_memory_limit(lake, tmp_path):
+    lake.sql("CREATE TABLE lake.t (key VARCHAR, padding VARCHAR)")
+    for file in range(4):
+        lake.sql(f"INSERT INTO lake.t SELECT md5((i * 4 + {file})::VARCHAR), repeat('x', 400) FROM range(150_000) r(i)")
+    lake.sql("ALTER TABLE lake.t SET SORTED BY (key)")
+    lake.sql(f"SET temp_directory = '{tmp_path}/spill'; SET memory_limit = '200MB'; SET threads = 2")
+    lake.merge()
+    assert (tmp_path / "spill").exists()
+    assert lake.value("SELECT bool_and(before <= key) FROM (SELECT key, lag(key) OVER () AS before FROM lake.t)")
+
+
+@pytest.mark.parametrize(("rows", "method"), [(10, "recode"), (5000, "stitch"), (10, "engine")])
+def test_outputs_of_an_encrypted_lake_have_fresh_keys_and_no_plaintext(open_lake, rows, method):
+    lake = open_lake(encrypted=True)
+    lake.sql("CALL lake.set_option('parquet_compression', 'uncompressed')")
+    lake.fill(files=2, rows=rows)
+    lake.sql("DELETE FROM lake.t WHERE id = 1")
+    if method == "engine":
+        lake.sql("ALTER TABLE lake.t SET SORTED BY (label DESC); CALL enable_logging('QueryLog')")
+    keys = [file["encryption_key"] for kind in ("data", "delete") for file in live(lake, kind)]
+    with unchanged(lake):
+        assert methods(lake.merge(verify=True)) == {method}
+    keys += [file["encryption_key"] for kind in ("data", "delete") for file in live(lake, kind)]
+    assert len(set(keys) - {None}) == 5
+    assert not any(key in message for key in keys for message in lake.column("SELECT message FROM duckdb_logs"))
+    assert not any(b"row 7" in Path(path).read_bytes() for path in lake.stored_files())
+    assert lake.value("SELECT current_setting('temp_file_encryption')") == (method == "engine")
+    with unchanged(lake):
+        assert len(lake.rewrite(delete_threshold=0, verify=True)) == 1
+
+
+def test_more_encrypted_files_than_one_statement_reads_are_sorted_as_one(open_lake):
+    lake = open_lake(encrypted=True)
+    lake.fill(files=70, rows=2)
+    lake.sql("DELETE FROM lake.t WHERE id IN (1, 139); ALTER TABLE lake.t SET SORTED BY (id DESC)")
+    lake.merge(verify=True)
+    assert lake.sql("SELECT id, rowid FROM lake.t") == [(i, i) for i in range(138, -1, -1) if i != 1]
+    assert stray_files(lake) == set()
