@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::{Compactor, Finished};
 use crate::model::size::MIB;
-use crate::model::{Error, Outcome, Result, Task, is_remote};
-use crate::rewrite::Context;
+use crate::model::{Error, Outcome, Result, Rewritten, Task, is_remote};
+use crate::rewrite::{Context, parallel};
 
 /// Each commit aborts the DELETEs that are open on the table, so groups wait this long for company.
 const BATCH_TIME: Duration = Duration::from_secs(5);
@@ -18,6 +18,8 @@ const BATCH_FILES: usize = 20_000;
 const LARGE: u64 = 32 * MIB;
 /// Threads that wait for the disk. It syncs many files at once about as fast as one.
 const SYNCERS: usize = 16;
+/// Fewer outputs are not worth a sync of the whole file system, which also waits for what others have written.
+const MANY: usize = 256;
 
 impl Compactor {
     /// Executes one task, as one of `beside` that run at once. Its files are not yet synced.
@@ -40,18 +42,20 @@ impl Compactor {
     pub(super) fn run_until(&self, tasks: Vec<Task>, deadline: Option<Instant>) -> Result<Vec<(Outcome, Vec<String>)>> {
         let Some(first) = tasks.first() else { return Ok(Vec::new()) };
         let (context, verify, folder) = (&self.context, self.options.verify, &first.definition.table.folder);
-        let (remote, large) =
-            (is_remote(folder), tasks.iter().map(Task::input_bytes).sum::<u64>() > tasks.len() as u64 * LARGE);
-        let beside =
-            tasks.len().min(if large { context.limits.threads.div_ceil(4) } else { context.limits.readers(folder) });
-        let syncers = if remote { 1 } else { tasks.len().min(SYNCERS) };
+        let average = tasks.iter().map(Task::input_bytes).sum::<u64>() / tasks.len() as u64;
+        let width = if average > LARGE { context.limits.threads.div_ceil(4) } else { context.limits.readers(folder) };
+        let beside = tasks.len().min(width);
+        // Large outputs are synced while the next are written. Many small ones are synced together.
+        let sync_each = !is_remote(folder) && (tasks.len() < MANY || average > MIB);
+        let syncers = if sync_each { tasks.len().min(SYNCERS) } else { 0 };
         let in_time = |_: &Task| deadline.is_none_or(|deadline| Instant::now() < deadline);
         let queue = Mutex::new(tasks.into_iter().take_while(in_time).enumerate());
         let ((wrote, written), (synced, ready)) = (mpsc::channel(), mpsc::channel());
         let written = Mutex::new(written);
         let mut outcomes = std::thread::scope(|scope| {
             // The receivers outlive the senders, so no send fails.
-            for wrote in std::iter::repeat_n(wrote, beside) {
+            for wrote in std::iter::repeat_n(wrote, beside).map(|wrote| if sync_each { wrote } else { synced.clone() })
+            {
                 let tasks = std::iter::from_fn(|| context.cancel.check().ok().and_then(|()| queue.lock().next()));
                 let finished = tasks.map(move |(number, task)| (number, Self::rewrite(context, task, beside, verify)));
                 scope.spawn(move || finished.for_each(|finished| _ = wrote.send(finished)));
@@ -65,6 +69,7 @@ impl Compactor {
             while let Some(mut batch) = next_batch(&ready) {
                 batch.sort_by_key(|finished| finished.0);
                 let (numbers, batch): (Vec<_>, _) = batch.into_iter().unzip();
+                let batch = if sync_each { batch } else { secured(context, batch) };
                 outcomes.extend(numbers.into_iter().zip(self.commit(batch)));
             }
             outcomes
@@ -73,6 +78,16 @@ impl Compactor {
         outcomes.sort_by_key(|outcome| outcome.0);
         Ok(outcomes.into_iter().map(|outcome| outcome.1).collect())
     }
+}
+
+fn secured(context: &Context, batch: Vec<Finished>) -> Vec<Finished> {
+    if !context.cancel.is_raised()
+        && context.secure_together(batch.iter().flat_map(|finished| &finished.result).flat_map(Rewritten::files))
+    {
+        return batch;
+    }
+    let each = |finished: Finished| Ok(finished.secured(context));
+    std::thread::scope(|scope| parallel::map(scope, SYNCERS, batch.into_iter(), each).flatten().collect())
 }
 
 fn next_batch(ready: &mpsc::Receiver<(usize, Finished)>) -> Option<Vec<(usize, Finished)>> {

@@ -132,6 +132,11 @@ impl Context {
         self.storage.secure(file)
     }
 
+    /// As `secure` for each file, but far cheaper for many small ones. It says whether that could be done.
+    pub fn secure_together<'f>(&self, files: impl Iterator<Item = &'f StoredFile>) -> bool {
+        Storage::secure_together(files).is_some()
+    }
+
     /// Removes new files that will not be committed. Remote ones wait for `take_litter`.
     pub fn discard<'p>(&self, paths: impl Iterator<Item = &'p str>) {
         let remote: Vec<_> = paths.filter(|path| !Storage::remove_local(path)).map(String::from).collect();

@@ -87,6 +87,25 @@ impl Storage {
         Ok(())
     }
 
+    /// Syncs the whole file system that holds these files, if it is one on which that is as safe as syncing each.
+    #[cfg(target_os = "linux")]
+    pub fn secure_together<'f>(mut files: impl Iterator<Item = &'f StoredFile>) -> Option<()> {
+        use std::os::unix::fs::MetadataExt;
+        const EXT4_XFS_BTRFS: [u32; 3] = [0xef53, 0x5846_5342, 0x9123_683e];
+        let first = std::fs::File::open(local(&files.next()?.path)?).ok()?;
+        let device = first.metadata().ok()?.dev();
+        let beside = |file: &StoredFile| {
+            local(&file.path).and_then(|path| path.metadata().ok()).is_some_and(|found| found.dev() == device)
+        };
+        let known = EXT4_XFS_BTRFS.contains(&(rustix::fs::fstatfs(&first).ok()?.f_type as u32));
+        (known && files.all(beside)).then(|| rustix::fs::syncfs(&first).ok())?
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn secure_together<'f>(_: impl Iterator<Item = &'f StoredFile>) -> Option<()> {
+        None
+    }
+
     /// Removes a local file, and says whether it was one. What cannot be removed is left to DuckLake's clean-up of orphans.
     pub fn remove_local(path: &str) -> bool {
         local(path).map(std::fs::remove_file).is_some()
