@@ -1,0 +1,144 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import duckdb
+import pytest
+from streams import flush, statuses, stream
+
+from harness.checks import unchanged
+
+
+def store(lake, *table, **named):
+    return lake.call("set_compaction_policy", *table, **named)
+
+
+def stored(lake):
+    rows = lake.call("compaction_policies")
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def own_tables(lake):
+    """Asked of a new DuckDB, since one may have cached the list of a PostgreSQL schema's tables."""
+    lake.reopen()
+    found = []
+    for name in ("lake_compactor_format", "lake_compactor_policy"):
+        try:
+            lake.sql(f"FROM {lake.metadata}.{name}")
+            found.append(name)
+        except duckdb.CatalogException:
+            pass
+    return found
+
+
+def test_every_setting_is_kept_as_it_was_given(any_lake):
+    flush(any_lake)
+    settings = {
+        "policy": "adaptive",
+        "merge_factor": 4.5,
+        "major": False,
+        "delete_threshold": 0.1,
+        "min_file_size": 1,
+        "max_file_size": 2000,
+        "target_file_size": 3000,
+        "min_input_files": 3,
+        "min_growth": 2.0,
+        "enabled": False,
+        "small_file_threshold": 7,
+        "no_cleanup": True,
+        "pool": 'it\'s \\ a "pool" of $1 {lake} é',
+    }
+    store(any_lake, "T", cleaner_retention="36 hours", **settings)
+    any_lake.sql("CALL set_compaction_policy('lake', tiers => [{'max_file_size': 10, 'target_file_size': '1KB'}])")
+    any_lake.reopen()
+    assert stored(any_lake) == [
+        {"policy": "tiered", "tiers": [{"max_file_size": 10, "target_file_size": 1000}]},
+        {"schema_name": "main", "table_name": "t", "cleaner_retention": timedelta(hours=36), **settings},
+    ]
+
+
+def test_a_call_overrides_the_table_and_the_table_the_lake(any_lake):
+    for table in "ab":
+        stream(any_lake, 3, table)
+    store(any_lake, policy="bin_pack")
+    store(any_lake, "a", min_input_files=4)
+    assert [row["table_name"] for row in any_lake.call("compact_lake")] == ["b"]
+    assert statuses(any_lake.call("compact_lake", "a", min_input_files=3)) == ["merged"]
+
+
+def test_settings_add_up_until_they_are_reset(any_lake):
+    store(any_lake, policy="bin_pack", major=False)
+    store(any_lake, major=True, pool="heavy")
+    assert stored(any_lake) == [{"policy": "bin_pack", "major": True, "pool": "heavy"}]
+    store(any_lake, reset=True, enabled=False)
+    assert stored(any_lake) == [{"enabled": False}]
+    store(any_lake, reset=True)
+    assert stored(any_lake) == []
+
+
+def test_a_policy_follows_a_rename_and_ends_with_its_table(lake):
+    flush(lake)
+    store(lake, "t", major=False)
+    lake.sql("ALTER TABLE lake.t RENAME TO u")
+    assert [row["table_name"] for row in stored(lake)] == ["u"]
+    lake.sql("DROP TABLE lake.u")
+    flush(lake, "u")
+    assert stored(lake) == []
+
+
+def test_stock_ducklake_does_not_notice_a_stored_policy(open_lake, any_lake):
+    flush(any_lake, files=2)
+    snapshots = any_lake.snapshots()
+    with unchanged(any_lake):
+        store(any_lake, policy="tiered")
+    assert own_tables(any_lake) == ["lake_compactor_format", "lake_compactor_policy"]
+    any_lake.close()
+    stock = open_lake(any_lake.catalog, any_lake.store, compactor=False)
+    assert stock.snapshots() == snapshots
+    assert stock.column("SELECT table_name FROM duckdb_tables() WHERE database_name = 'lake'") == ["t"]
+    stock.sql("INSERT INTO lake.t VALUES (-1, 0, ''); CHECKPOINT lake")
+    assert stock.value("SELECT count(*) FROM lake.t") == 2001
+
+
+def test_reading_and_refused_settings_create_nothing(any_lake):
+    flush(any_lake, files=2)
+    for function in ("compaction_policies", "compaction_status", "compact_lake"):
+        any_lake.call(function)
+    with pytest.raises(duckdb.Error, match="min_file_size"):
+        store(any_lake, min_file_size="1GB")
+    assert own_tables(any_lake) == []
+
+
+def test_a_read_only_lake_can_be_read_and_not_set(open_lake, any_lake):
+    flush(any_lake, files=2)
+    store(any_lake, policy="bin_pack")
+    any_lake.close()
+    lake = open_lake(any_lake.catalog, any_lake.store, read_only=True)
+    assert stored(lake) == [{"policy": "bin_pack"}]
+    assert lake.value("SELECT due FROM compaction_status('lake')") == "minor"
+    assert statuses(lake.call("compact_lake", dry_run=True)) == ["planned"]
+    with pytest.raises(duckdb.Error, match="read-only"):
+        store(lake, major=False)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("lake_compactor_format SET version = 2", "has format 2, .* upgrade lake_compactor"),
+        ("lake_compactor_policy SET settings = 'none'", "table_id -1 of lake_compactor_policy .* cannot be read"),
+    ],
+)
+def test_a_newer_format_or_a_damaged_row_is_refused(any_lake, damage, message):
+    store(any_lake, major=False)
+    any_lake.reopen()
+    any_lake.sql(f"UPDATE {any_lake.metadata}.{damage}")
+    for call in (stored, lambda lake: store(lake, major=True), lambda lake: lake.call("compact_lake")):
+        with pytest.raises(duckdb.Error, match=message):
+            call(any_lake)
+
+
+def test_first_calls_at_once_lose_no_setting(any_lake):
+    settings = {"major": False, "enabled": False, "pool": "heavy", "min_input_files": 3}
+    cursors = {name: any_lake.cursor() for name in settings}
+    with ThreadPoolExecutor(len(settings)) as pool:
+        list(pool.map(lambda name: store(cursors[name], **{name: settings[name]}), settings))
+    assert stored(any_lake) == [settings]
