@@ -50,9 +50,7 @@ impl Compactor {
     /// An interrupt is the only error. A group that the budget has no room for is a skipped outcome.
     pub fn sweep(mut self, sweep: &Sweep) -> Result<Vec<Outcome>> {
         let deadline = sweep.budget.max_duration.and_then(|span| Instant::now().checked_add(span));
-        if let Some(rate) = sweep.budget.max_bytes_per_second {
-            self.throttle(rate);
-        }
+        let mut rate = sweep.budget.max_bytes_per_second;
         // Tables that need not compete are planned only when their turn comes, so that no plan goes stale.
         let together = if sweep.budget.bytes().is_some() || deadline.is_some() { usize::MAX } else { 1 };
         let mut outcomes = Vec::new();
@@ -72,6 +70,10 @@ impl Compactor {
             if sweep.dry_run {
                 outcomes.extend(tasks.iter().map(forecast::outcome));
             } else {
+                // Only now, so that the trials of planning are not slowed.
+                if let Some(rate) = rate.take() {
+                    self.throttle(rate);
+                }
                 self.run_in_waves(tasks, deadline, &mut outcomes)?;
             }
         }

@@ -2,9 +2,10 @@
 //! memory.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::model::size::MIB;
-use crate::model::{DataFile, Error, Kind, Method, Outcome, Result, Status, Task};
+use crate::model::{DataFile, Error, Kind, Method, Outcome, Result, Rewritten, Status, Task};
 use crate::rewrite::{Context, STITCHED_ROWS};
 
 const SAMPLE_FILES: usize = 256;
@@ -54,7 +55,12 @@ fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
         value: 0.0,
         reason,
     };
-    let output = match context.trial(&sample) {
+    let rewritten = if sample.definition.sort.is_empty() {
+        context.trial(&sample)
+    } else {
+        sorted_trial(context, sample).map(Some)
+    };
+    let output = match rewritten {
         Err(Error::Interrupted) => return Err(Error::Interrupted),
         rewritten => rewritten.ok().flatten().and_then(|mut rewritten| rewritten.outputs.pop()),
     };
@@ -62,6 +68,15 @@ fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
         let all = output.stored.size + output.deletes.map_or(0, |deletes| deletes.stored.size);
         Trial { shrinkage: (all - output.stored.footer_size) as f64 / weight, footer: output.stored.footer_size }
     }))
+}
+
+/// Sorting can change the size severalfold either way, and DuckDB sorts only into a file, so this trial is written
+/// to the temporary folder.
+fn sorted_trial(context: &Context, mut sample: Task) -> Result<Rewritten> {
+    let table = &mut Arc::make_mut(&mut sample.definition).table;
+    table.folder = format!("{}/", std::env::temp_dir().display());
+    table.options.insert("hive_file_pattern".into(), "false".into());
+    context.rewrite(&sample, 1, false).inspect(|rewritten| context.discard(rewritten.paths()))
 }
 
 pub fn shrinkage(context: &Context, task: &Task) -> Result<Option<f64>> {

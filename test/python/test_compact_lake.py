@@ -91,7 +91,6 @@ SHAPES = {
     "carried deletes": (6, 5000, "DELETE FROM lake.t WHERE id % 10 = 0"),
     "dropped deletes": (6, 5000, "DELETE FROM lake.t WHERE id % 2 = 0"),
     "updated rows": (6, 5000, "UPDATE lake.t SET part = 1 WHERE id % 3 = 0"),
-    "sorted": (6, 5000, "ALTER TABLE lake.t SET SORTED BY (payload)"),
 }
 
 
@@ -106,6 +105,20 @@ def test_a_dry_run_forecasts_the_bytes_written_within_15_percent(lake, shape):
     assert (lake.snapshots(), lake.stored_files()) == before
     assert forecast > 0
     assert forecast == pytest.approx(written(compact(lake)), rel=0.15)
+
+
+@pytest.mark.parametrize("key", ["shade", "id"])
+def test_a_forecast_knows_what_sorting_does_and_leaves_no_sample(lake, key, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    lake.sql("CREATE TABLE lake.t (id INTEGER, shade INTEGER, part INTEGER)")
+    lake.sql("ALTER TABLE lake.t SET PARTITIONED BY (part)")
+    for day in range(4):
+        lake.sql(f"INSERT INTO lake.t SELECT {day}, hash(i) % 50, 1 FROM range(20000) r(i)")
+    lake.sql(f"ALTER TABLE lake.t SET SORTED BY ({key})")
+    with unchanged(lake):
+        forecast = written(compact(lake, policy="bin_pack", dry_run=True))
+    assert list(tmp_path.iterdir()) == []
+    assert forecast == pytest.approx(written(compact(lake, policy="bin_pack")), rel=0.15)
 
 
 def test_a_real_lake_gives_the_simulators_figures(lake):
