@@ -1,7 +1,8 @@
 //! Commits a batch of rewritten groups of one table, as one snapshot.
 
 use super::files::{id_list, inlined_deletes_table};
-use super::removal::relative_to;
+use super::snapshots::Snapshot;
+use super::tables::path_under;
 use super::{Catalog, Dialect};
 use crate::host::Value;
 use crate::model::{
@@ -25,57 +26,85 @@ pub enum Verdict {
     Conflict(String),
 }
 
+/// Changes of one table and one kind.
+pub struct Batch<'a> {
+    pub changes: &'a [Change<'a>],
+    pub keep_imported: bool,
+    /// Sees the changes that are about to be committed, as late as can be. Its error ends the commit.
+    pub last_look: &'a dyn Fn(&[Change]) -> Result<()>,
+}
+
+pub struct Commit {
+    /// One for each change.
+    pub verdicts: Result<Vec<Verdict>>,
+    /// The snapshot of the last COMMIT that was sent. Without one, an error means that nothing was committed.
+    pub sent: Option<SnapshotId>,
+}
+
 impl Catalog {
-    /// Commits those of the changes whose inputs are as they were planned. All are of one table and one kind.
-    /// After an error the batch may or may not be committed: `is_committed` tells.
-    pub fn commit(&self, changes: &[Change], keep_imported: bool, cancel: &Cancel) -> Result<Vec<Verdict>> {
-        let Some(first) = changes.first() else { return Ok(Vec::new()) };
-        let (table, kind) = (&first.task.definition.table, first.task.kind);
-        self.patiently(cancel, |attempt| {
+    /// Commits those of the changes whose inputs are as they were planned.
+    pub fn commit(&self, batch: &Batch, cancel: &Cancel) -> Commit {
+        let mut sent = None;
+        let verdicts = self.patiently(cancel, |attempt| {
+            let Some(first) = batch.changes.first() else { return Ok(Vec::new()) };
             let base = self.latest_snapshot()?;
-            // PostgreSQL and SQLite make other writers wait for our snapshot row, so it goes in before the long
-            // part. In DuckDB the first to commit wins, so there the row goes in last, with the id that is then next.
-            let late = self.lake.dialect == Dialect::DuckDb;
-            let first_id = base.next_file_id + if late && attempt > 0 { HEADROOM } else { 0 };
-            let next_id =
-                first_id + 1 + changes.iter().map(|change| change.rewritten.files().count() as i64).sum::<i64>();
-            let mut snapshot = base.successor(next_id);
-            let objections = self.check(table, changes)?;
+            let objections = self.check(&first.task.definition.table, batch.changes)?;
             let sound: Vec<_> =
-                changes.iter().zip(&objections).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect();
-            if !sound.is_empty() {
-                if !late {
-                    self.insert_snapshot(snapshot)?;
-                }
-                let files = self.insert_files(table, &sound, first_id, snapshot.id)?;
-                self.remove_inputs(table, kind, &sound, keep_imported)?;
-                if late {
-                    let observer = self.sibling()?;
-                    let latest = observer.latest_snapshot()?;
-                    if latest.id != base.id
-                        && (latest.next_file_id > first_id || !observer.only_added_rows(table.id, base, latest)?)
-                    {
-                        return Err(Error::Database("a concurrent commit came first".into()));
-                    }
-                    snapshot = latest.successor(next_id);
-                    self.insert_snapshot(snapshot)?;
-                }
-                self.stamp(table, kind, &sound, files, snapshot.id)?;
+                batch.changes.iter().zip(&objections).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect();
+            if sound.is_empty() {
+                return Ok(objections.into_iter().flatten().collect());
             }
-            Ok(objections.into_iter().map(|objection| objection.unwrap_or(Verdict::Committed(snapshot.id))).collect())
-        })
+            let snapshot = *sent.insert(self.record(&Batch { changes: &sound, ..*batch }, base, attempt)?);
+            Ok(objections.into_iter().map(|objection| objection.unwrap_or(Verdict::Committed(snapshot))).collect())
+        });
+        Commit { verdicts, sent }
     }
 
-    /// Whether any catalog row names one of these new files, or did so before a later merge scheduled it.
-    pub fn is_committed(&self, table: &Table, rewritten: &Rewritten, cancel: &Cancel) -> Result<bool> {
-        let Some(file) = rewritten.files().next() else { return Ok(false) };
-        let ([in_table, _], [in_lake, _]) =
-            (relative_to(&table.folder, &file.path), relative_to(&self.lake.data_path, &file.path));
-        let sql = "SELECT 1 FROM {lake}.ducklake_data_file WHERE table_id = $1 AND path = $2
-                   UNION ALL SELECT 1 FROM {lake}.ducklake_delete_file WHERE table_id = $1 AND path = $2
-                   UNION ALL SELECT 1 FROM {lake}.ducklake_files_scheduled_for_deletion WHERE path = $3";
-        let parameters = [table.id.0.into(), in_table, in_lake];
-        self.patiently(cancel, |_| Ok(!self.query(sql, &parameters, |_| Ok(()))?.is_empty()))
+    /// Writes the rows of a snapshot after `base`, for changes that have been checked.
+    fn record(&self, batch: &Batch, base: Snapshot, attempt: u32) -> Result<SnapshotId> {
+        let Batch { changes, keep_imported, last_look } = *batch;
+        let (table, kind) = (&changes[0].task.definition.table, changes[0].task.kind);
+        let overtaken = || Err(Error::Database("a concurrent commit came first".into()));
+        // PostgreSQL and SQLite make other writers wait for our snapshot row, so it goes in before the long
+        // part. In DuckDB the first to commit wins, so there the row goes in last, with the id that is then next.
+        let late = self.lake.dialect == Dialect::DuckDb;
+        let first_id = base.next_file_id + if late && attempt > 0 { HEADROOM } else { 0 };
+        let next_id = first_id + 1 + changes.iter().map(|change| change.rewritten.files().count() as i64).sum::<i64>();
+        let mut snapshot = base.successor(next_id);
+        if !late {
+            self.insert_snapshot(snapshot)?;
+        }
+        // Our id is also free if others have taken it since we read `base`, and have already expired it.
+        if self.lake.dialect == Dialect::Postgres && self.sibling()?.latest_snapshot()?.id != base.id {
+            return overtaken();
+        }
+        let files = self.insert_files(table, changes, first_id, snapshot.id)?;
+        self.remove_inputs(table, kind, changes, keep_imported)?;
+        last_look(changes)?;
+        if late {
+            let observer = self.sibling()?;
+            let latest = observer.latest_snapshot()?;
+            if latest.id != base.id
+                && (latest.next_file_id > first_id || !observer.only_added_rows(table.id, base, latest)?)
+            {
+                return overtaken();
+            }
+            snapshot = latest.successor(next_id);
+            self.insert_snapshot(snapshot)?;
+        }
+        self.stamp(table, kind, changes, files, snapshot.id).map(|()| snapshot.id)
+    }
+
+    /// The paths of a table's files, and of all that are scheduled for deletion, as a later merge leaves them.
+    pub fn known_paths(&self, table: &Table, cancel: &Cancel) -> Result<foldhash::HashSet<String>> {
+        let own = "SELECT path, path_is_relative FROM {lake}.ducklake_data_file WHERE table_id = $1
+                   UNION ALL SELECT path, path_is_relative FROM {lake}.ducklake_delete_file WHERE table_id = $1";
+        let scheduled = "SELECT path, path_is_relative FROM {lake}.ducklake_files_scheduled_for_deletion";
+        self.patiently(cancel, |_| {
+            let own = self.query(own, &[table.id.0.into()], |mut row| path_under(&table.folder, &mut row))?;
+            let scheduled = self.query(scheduled, &[], |mut row| path_under(&self.lake.data_path, &mut row))?;
+            Ok(own.into_iter().chain(scheduled).collect())
+        })
     }
 
     /// Compares each input with its present state. The change log will not do, since expiry removes it.

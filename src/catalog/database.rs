@@ -1,7 +1,8 @@
 //! Statements and transactions on the three catalog databases. What differs between them is here.
 //!
 //! A statement is a template in the SQL that DuckDB and PostgreSQL share. `{lake}` stands for the catalog's schema,
-//! and `$1` to `$9` for the parameters; a list of integers follows `IN`. PostgreSQL runs it on the server.
+//! and `$1` to `$9` for the parameters; a list of integers follows `IN`. PostgreSQL runs it on the server,
+//! and refuses a result with two columns of one name.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -14,6 +15,8 @@ use crate::model::{Cancel, Error, Result, sql};
 const LOCK_WAIT: Duration = Duration::from_millis(500);
 /// How long a transaction is tried again while the catalog is busy.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+/// PostgreSQL ends a transaction of ours that has been silent for this long, since it may hold up every writer.
+const SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -33,17 +36,24 @@ pub struct Catalog {
 
 impl Catalog {
     pub(super) fn connect(connection: Connection, lake: Lake) -> Result<Self> {
-        let mut database = lake.metadata_catalog.clone();
-        // A failed commit leaves an SQLite attachment holding its lock, so we use one that we can detach.
-        if lake.dialect == Dialect::Sqlite {
-            let path = &lake.metadata_path;
-            let path =
-                ["sqlite:", "sqlite_scanner:"].iter().find_map(|prefix| path.strip_prefix(prefix)).unwrap_or(path);
-            database = format!("__lake_compactor_{}", uuid::Uuid::now_v7().simple());
-            let options = format!("TYPE sqlite, BUSY_TIMEOUT {}, HIDDEN true", LOCK_WAIT.as_millis());
-            connection.execute(&format!("ATTACH {} AS {database} ({options})", sql::text(path)), &[])?;
+        let database = match lake.dialect {
+            Dialect::Sqlite => format!("__lake_compactor_{}", uuid::Uuid::now_v7().simple()),
+            _ => lake.metadata_catalog.clone(),
+        };
+        let catalog = Self { lake, connection, database, in_transaction: Cell::new(false) };
+        catalog.renew_attachment().map(|()| catalog)
+    }
+
+    /// A failed commit leaves an SQLite attachment holding its lock, so we use one that we can replace.
+    fn renew_attachment(&self) -> Result<()> {
+        if self.lake.dialect != Dialect::Sqlite {
+            return Ok(());
         }
-        Ok(Self { lake, connection, database, in_transaction: Cell::new(false) })
+        let (path, database) = (&self.lake.metadata_path, &self.database);
+        let path = ["sqlite:", "sqlite_scanner:"].iter().find_map(|prefix| path.strip_prefix(prefix)).unwrap_or(path);
+        let options = format!("TYPE sqlite, BUSY_TIMEOUT {}, HIDDEN true", LOCK_WAIT.as_millis());
+        self.connection.execute(&format!("DETACH DATABASE IF EXISTS {database}"), &[])?;
+        self.connection.execute(&format!("ATTACH {} AS {database} ({options})", sql::text(path)), &[])
     }
 
     /// The same catalog on another connection.
@@ -125,15 +135,17 @@ impl Catalog {
         self.in_transaction.set(true);
         let result = Error::catch(|| {
             if self.lake.dialect == Dialect::Postgres {
-                self.execute("SET LOCAL lock_timeout = $1", &[(LOCK_WAIT.as_millis() as u64).into()])?;
+                let sql = "SET LOCAL lock_timeout = $1; SET LOCAL idle_in_transaction_session_timeout = $2";
+                self.execute(sql, &[LOCK_WAIT, SILENCE].map(|span| (span.as_millis() as u64).into()))?;
             }
             let value = work()?;
             self.connection.execute("COMMIT", &[]).map(|()| value)
         });
         self.in_transaction.set(false);
         if result.is_err() {
-            // It fails where the transaction has already ended, and the first error says more.
+            // ROLLBACK fails where the transaction has already ended, and the first error says more than either.
             let _ = self.connection.execute("ROLLBACK", &[]);
+            let _ = self.renew_attachment();
         }
         result
     }

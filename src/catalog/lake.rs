@@ -2,7 +2,7 @@
 
 use super::{Catalog, Dialect};
 use crate::host::Connection;
-use crate::model::{Error, Result};
+use crate::model::{Cancel, Error, Result};
 
 /// The catalog versions that have been tested.
 const VERSIONS: [&str; 1] = ["1.0"];
@@ -65,7 +65,7 @@ fn attached(connection: &Connection, name: &str) -> Result<Option<Attached>> {
 }
 
 impl Catalog {
-    pub fn open(connection: Connection, given: &LakeName, access: Access) -> Result<Self> {
+    pub fn open(connection: Connection, given: &LakeName, access: Access, cancel: &Cancel) -> Result<Self> {
         let name = &given.name;
         let database = match (attached(&connection, name)?, &given.metadata_catalog) {
             (Some(lake), _) if lake.kind == "ducklake" => lake,
@@ -86,7 +86,7 @@ impl Catalog {
         }
         let lake = locate(&connection, given, database)?;
         let mut catalog = Self::connect(connection, lake)?;
-        let stored_path = catalog.check_version()?;
+        let stored_path = catalog.patiently(cancel, |_| catalog.check_version())?;
         if catalog.lake.data_path.is_empty() {
             catalog.lake.data_path = stored_path;
         }
@@ -105,8 +105,8 @@ impl Catalog {
                  name it with metadata_catalog => and metadata_schema =>"
             )));
         }
-        let sql =
-            "SELECT max(CASE WHEN key = 'version' THEN value END), max(CASE WHEN key = 'data_path' THEN value END)
+        let sql = "SELECT max(CASE WHEN key = 'version' THEN value END) AS version,
+                          max(CASE WHEN key = 'data_path' THEN value END) AS data_path
                    FROM {lake}.ducklake_metadata WHERE scope IS NULL";
         let (version, path): (Option<String>, Option<String>) =
             self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?)))?.pop().unwrap_or_default();

@@ -12,7 +12,7 @@ mod removal;
 mod snapshots;
 mod tables;
 
-pub use commit::{Change, Verdict};
+pub use commit::{Batch, Change, Commit, Verdict};
 pub use database::{Catalog, Dialect};
 pub use lake::{Access, Lake, LakeName};
 pub use listing::{Listing, PartitionFiles};

@@ -1,8 +1,8 @@
 //! The snapshot row, whose primary key is the compare-and-swap of every commit.
 
-use super::Catalog;
+use super::{Catalog, Dialect};
 use crate::host::{Type, Value};
-use crate::model::{Error, Result, SnapshotId, TableId, Timestamp};
+use crate::model::{Cancel, Error, Result, SnapshotId, TableId, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Snapshot {
@@ -62,6 +62,17 @@ impl Catalog {
         let Snapshot { id, time, schema_version, next_catalog_id, next_file_id } = snapshot;
         let row = vec![id.0.into(), time.into(), schema_version.into(), next_catalog_id.into(), next_file_id.into()];
         self.insert("ducklake_snapshot", &columns, [row].into_iter())
+    }
+
+    /// Waits until a transaction that has lost its connection, and holds this snapshot's row, has ended either way.
+    pub fn await_snapshot(&self, snapshot: SnapshotId, cancel: &Cancel) -> Result<()> {
+        if self.lake.dialect != Dialect::Postgres {
+            return Ok(());
+        }
+        let sql = "SAVEPOINT probe;
+                   INSERT INTO {lake}.ducklake_snapshot (snapshot_id) VALUES ($1) ON CONFLICT DO NOTHING;
+                   ROLLBACK TO probe";
+        self.patiently(cancel, |_| self.execute(sql, &[snapshot.0.into()]))
     }
 
     pub(super) fn describe_snapshot(&self, snapshot: SnapshotId, changes: &str, message: &str) -> Result<()> {

@@ -55,13 +55,14 @@ impl Catalog {
 
     fn schemas_and_tables(&self) -> Result<(Vec<String>, Vec<Table>)> {
         let mut options = BTreeMap::<(String, i64), Vec<(String, String)>>::new();
-        let sql = "SELECT coalesce(scope, ''), coalesce(scope_id, 0), key, value FROM {lake}.ducklake_metadata";
+        let sql =
+            "SELECT coalesce(scope, '') AS scope, coalesce(scope_id, 0), key, value FROM {lake}.ducklake_metadata";
         self.for_each(sql, &[], |mut row| {
             options.entry((row.next()?, row.next()?)).or_default().push((row.next()?, row.next()?));
             Ok(())
         })?;
-        let sql = "SELECT s.schema_id, s.schema_name, s.path, s.path_is_relative, t.table_id, t.table_name, t.path,
-                          t.path_is_relative
+        let sql = "SELECT s.schema_id, s.schema_name, s.path, s.path_is_relative, t.table_id, t.table_name,
+                          t.path AS table_path, t.path_is_relative AS table_path_is_relative
                    FROM {lake}.ducklake_schema s
                    LEFT JOIN {lake}.ducklake_table t ON t.schema_id = s.schema_id AND t.end_snapshot IS NULL
                    WHERE s.end_snapshot IS NULL";
@@ -104,7 +105,8 @@ impl Catalog {
 
     /// Keys in another SQL dialect are left out, as DuckLake leaves them out.
     pub(super) fn sort_keys(&self, table: TableId) -> Result<Vec<SortKey>> {
-        let sql = "SELECT e.expression, upper(e.sort_direction) LIKE 'DESC%', upper(e.null_order) LIKE '%FIRST'
+        let sql =
+            "SELECT e.expression, upper(e.sort_direction) LIKE 'DESC%' AS descending, upper(e.null_order) LIKE '%FIRST'
                    FROM {lake}.ducklake_sort_info i JOIN {lake}.ducklake_sort_expression e USING (sort_id, table_id)
                    WHERE table_id = $1 AND i.end_snapshot IS NULL AND e.dialect = 'duckdb' ORDER BY e.sort_key_index";
         self.query(sql, &[table.0.into()], |mut row| {

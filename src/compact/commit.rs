@@ -2,11 +2,11 @@
 //! catalog row names it.
 
 use super::Compactor;
-use crate::catalog::{Change, Verdict};
+use crate::catalog::{Batch, Change, Commit, Verdict};
 use crate::model::{Cancel, Error, Kind, Outcome, Result, Rewritten, SnapshotId, Status, Task, is_remote};
 use crate::rewrite::{Context, parallel};
 
-/// How often a merge catches up with new deletes before it gives way.
+/// How often a commit is repeated, mostly to catch up with new deletes, before it gives way.
 const CATCH_UPS: usize = 50;
 
 /// A task that has been executed.
@@ -28,6 +28,13 @@ impl Finished {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    ThisCall,
+    /// Someone else may have committed the same results.
+    Elsewhere,
+}
+
 /// A task on its way to an outcome.
 struct Pending {
     number: usize,
@@ -35,26 +42,45 @@ struct Pending {
     rewritten: Rewritten,
 }
 
+impl Pending {
+    fn change(&self) -> Change<'_> {
+        Change { task: &self.task, rewritten: &self.rewritten }
+    }
+}
+
 type Settled = (usize, (Outcome, Vec<String>));
+
+/// What has become of a batch's tasks so far.
+#[derive(Default)]
+struct Ledger {
+    settled: Vec<Settled>,
+    /// Their files are still there.
+    abandoned: Vec<(Pending, Status, String)>,
+    /// The snapshot of a COMMIT that was sent and then failed, and so may have taken effect.
+    in_doubt: Option<SnapshotId>,
+}
+
+impl Ledger {
+    fn abandon(&mut self, pending: Pending, status: Status, reason: impl ToString) {
+        self.abandoned.push((pending, status, reason.to_string()));
+    }
+}
 
 impl Compactor {
     /// Commits tasks of one table, in as few snapshots as it can. For each it gives the outcome, and the paths of the
     /// files that were committed.
     pub fn commit(&self, batch: Vec<Finished>) -> Vec<(Outcome, Vec<String>)> {
-        let (mut settled, mut pending) = (Vec::new(), Vec::new());
+        self.settle(batch, Origin::Elsewhere)
+    }
+
+    pub(super) fn settle(&self, batch: Vec<Finished>, origin: Origin) -> Vec<(Outcome, Vec<String>)> {
+        let (mut ledger, mut pending) = (Ledger::default(), Vec::new());
         for (number, Finished { task, result }) in batch.into_iter().enumerate() {
             match result {
-                Err(error) => settled.push((number, (outcome(&task, Status::Failed, error), Vec::new()))),
-                Ok(rewritten)
-                    if task.kind == Kind::Minor
-                        && rewritten.outputs.len() >= task.inputs.len()
-                        && rewritten.rows() == task.input_rows() =>
-                {
-                    settled.push(self.abandon(
-                        Pending { number, task, rewritten },
-                        Status::Skipped,
-                        "merged, the files would be no fewer",
-                    ));
+                Err(error) => ledger.settled.push((number, (outcome(&task, Status::Failed, error), Vec::new()))),
+                Ok(rewritten) if gains_nothing(&task, &rewritten) => {
+                    let reason = "merged, the files would be no fewer";
+                    ledger.abandon(Pending { number, task, rewritten }, Status::Skipped, reason);
                 }
                 Ok(rewritten) => pending.push(Pending { number, task, rewritten }),
             }
@@ -62,101 +88,103 @@ impl Compactor {
         let (minor, major): (Vec<_>, Vec<_>) =
             pending.into_iter().partition(|pending| pending.task.kind == Kind::Minor);
         for mut pending in [minor, major] {
-            for attempt in 0..=CATCH_UPS {
-                pending = self.present(pending, &mut settled);
-                pending = self.attempt(pending, attempt < CATCH_UPS, &mut settled);
+            let mut attempts = 0;
+            while !pending.is_empty() {
+                pending = self.attempt(pending, attempts < CATCH_UPS, &mut ledger);
+                attempts += 1;
             }
+            self.close(&mut ledger, origin);
         }
         self.remove_litter();
-        settled.sort_by_key(|settled| settled.0);
-        settled.into_iter().map(|settled| settled.1).collect()
+        ledger.settled.sort_by_key(|settled| settled.0);
+        ledger.settled.into_iter().map(|settled| settled.1).collect()
     }
 
-    /// Those whose files are all still there. A clean-up of orphans may have taken some.
-    fn present(&self, pending: Vec<Pending>, settled: &mut Vec<Settled>) -> Vec<Pending> {
-        let (context, folder) =
-            (&self.context, pending.first().map_or("", |first| &first.task.definition.table.folder));
-        let look = |pending: &Pending| {
-            Ok(context
-                .cancel
-                .check()
-                .and_then(|()| pending.rewritten.files().try_for_each(|file| context.expect(file))))
-        };
-        let width = if is_remote(folder) { context.limits.readers(folder) } else { 1 };
-        let found = parallel::collect(width, &pending, look).unwrap_or_else(|error| vec![Err(error); pending.len()]);
-        let mut present = Vec::new();
-        for (pending, found) in pending.into_iter().zip(found) {
-            match found {
-                Ok(()) => present.push(pending),
-                Err(error) => settled.push(self.abandon(
-                    pending,
-                    Status::Failed,
-                    format!("an output is gone or damaged: {error}"),
-                )),
-            }
-        }
-        present
-    }
-
-    /// Gives back those that have caught up with new deletes, for another attempt.
-    fn attempt(&self, pending: Vec<Pending>, may_catch_up: bool, settled: &mut Vec<Settled>) -> Vec<Pending> {
-        let changes: Vec<_> =
-            pending.iter().map(|pending| Change { task: &pending.task, rewritten: &pending.rewritten }).collect();
-        let verdicts = match self.catalog.commit(&changes, self.options.keep_imported_files, self.cancel()) {
+    /// Gives back those that are worth another attempt.
+    fn attempt(&self, pending: Vec<Pending>, may_repeat: bool, ledger: &mut Ledger) -> Vec<Pending> {
+        let changes: Vec<_> = pending.iter().map(Pending::change).collect();
+        let last_look = |changes: &[Change]| self.look_for_outputs(changes)?.into_iter().collect();
+        let batch = Batch { changes: &changes, keep_imported: self.options.keep_imported_files, last_look: &last_look };
+        let Commit { verdicts, sent } = self.catalog.commit(&batch, self.cancel());
+        let verdicts = match verdicts {
             Ok(verdicts) => verdicts,
+            Err(error @ Error::File { .. }) if may_repeat => return self.still_whole(pending, &error, ledger),
             Err(error) => {
-                settled.extend(pending.into_iter().map(|pending| self.after_lost_answer(pending, &error)));
+                ledger.in_doubt = sent;
+                pending.into_iter().for_each(|pending| ledger.abandon(pending, Status::Failed, &error));
                 return Vec::new();
             }
         };
         let mut again = Vec::new();
         for (mut pending, verdict) in pending.into_iter().zip(verdicts) {
             let Pending { task, rewritten, .. } = &mut pending;
-            let can_carry =
-                may_catch_up && task.kind == Kind::Minor && !task.definition.table.writes_deletion_vectors();
-            settled.push(match verdict {
-                Verdict::Committed(snapshot) => committed(pending, Some(snapshot)),
-                Verdict::Conflict(cause) => self.abandon(pending, Status::Conflict, cause),
-                Verdict::DeletesChanged(_) if !can_carry => {
-                    self.abandon(pending, Status::Conflict, "rows were deleted from its files meanwhile")
-                }
+            let can_carry = may_repeat && task.kind == Kind::Minor && !task.definition.table.writes_deletion_vectors();
+            let deleted = "rows were deleted from its files meanwhile";
+            match verdict {
+                Verdict::Committed(snapshot) => ledger.settled.push(committed(pending, snapshot)),
+                Verdict::Conflict(cause) => ledger.abandon(pending, Status::Conflict, cause),
+                Verdict::DeletesChanged(_) if !can_carry => ledger.abandon(pending, Status::Conflict, deleted),
                 Verdict::DeletesChanged(present) => {
                     match Error::catch(|| self.context.catch_up(task, rewritten, present)) {
-                        Ok(()) => {
-                            again.push(pending);
-                            continue;
-                        }
-                        Err(error) => self.abandon(
-                            pending,
-                            Status::Conflict,
-                            format!("rows were deleted from its files meanwhile: {error}"),
-                        ),
+                        Ok(()) => again.push(pending),
+                        Err(error) => ledger.abandon(pending, Status::Conflict, format!("{deleted}: {error}")),
                     }
                 }
-            });
+            }
         }
         again
     }
 
-    fn is_committed(&self, pending: &Pending) -> Result<bool> {
+    /// For each change, whether its files are all still there. A clean-up of orphans may have taken some.
+    fn look_for_outputs(&self, changes: &[Change]) -> Result<Vec<Result<()>>> {
+        let (context, folder) =
+            (&self.context, changes.first().map_or("", |first| &first.task.definition.table.folder));
+        let (storage, width) =
+            (context.uncached_storage()?, if is_remote(folder) { context.limits.readers(folder) } else { 1 });
+        parallel::collect(width, changes, |change| {
+            context.cancel.check().map(|()| change.rewritten.files().try_for_each(|file| storage.expect(file)))
+        })
+    }
+
+    /// After the last look has failed with `error`, abandons the tasks that have lost a file.
+    fn still_whole(&self, pending: Vec<Pending>, error: &Error, ledger: &mut Ledger) -> Vec<Pending> {
+        let found = self.look_for_outputs(&pending.iter().map(Pending::change).collect::<Vec<_>>());
+        let found = found.unwrap_or_else(|_| vec![Err(error.clone()); pending.len()]);
+        let mut whole = Vec::new();
+        for (pending, found) in pending.into_iter().zip(found) {
+            match found {
+                Ok(()) => whole.push(pending),
+                Err(error) => ledger.abandon(pending, Status::Failed, format!("an output is gone or damaged: {error}")),
+            }
+        }
+        whole
+    }
+
+    /// Removes the files of the abandoned tasks, unless the catalog names them or may do so.
+    fn close(&self, ledger: &mut Ledger, origin: Origin) {
+        let (abandoned, in_doubt) = (std::mem::take(&mut ledger.abandoned), ledger.in_doubt.take());
+        let Some((first, ..)) = abandoned.first() else { return };
         // An interrupt must not stop us from finding out what to remove.
-        self.catalog.is_committed(&pending.task.definition.table, &pending.rewritten, &Cancel::default())
-    }
-
-    fn after_lost_answer(&self, pending: Pending, error: &Error) -> Settled {
-        if self.is_committed(&pending) == Ok(true) {
-            committed(pending, None)
-        } else {
-            self.abandon(pending, Status::Failed, error)
+        let regardless = Cancel::default();
+        let known = match (in_doubt, origin) {
+            (None, Origin::ThisCall) => Ok(Default::default()),
+            _ => in_doubt
+                .map_or(Ok(()), |snapshot| self.catalog.await_snapshot(snapshot, &regardless))
+                .and_then(|()| self.catalog.known_paths(&first.task.definition.table, &regardless)),
+        };
+        for (pending, status, mut reason) in abandoned {
+            let named = known.as_ref().map(|known| pending.rewritten.paths().any(|path| known.contains(path)));
+            match (named, in_doubt) {
+                (Ok(true), Some(snapshot)) => {
+                    ledger.settled.push(committed(pending, snapshot));
+                    continue;
+                }
+                (Ok(false), _) => self.context.discard(pending.rewritten.paths()),
+                (Err(_), Some(_)) => reason += "; the commit may have taken effect, so its files were kept",
+                (_, None) => {}
+            }
+            ledger.settled.push((pending.number, (outcome(&pending.task, status, reason), Vec::new())));
         }
-    }
-
-    /// The files stay if the catalog names them, as when one result is committed twice, or if it cannot be asked.
-    fn abandon(&self, pending: Pending, status: Status, reason: impl ToString) -> Settled {
-        if self.is_committed(&pending) == Ok(false) {
-            self.context.discard(pending.rewritten.paths());
-        }
-        (pending.number, (outcome(&pending.task, status, reason), Vec::new()))
     }
 
     pub(super) fn remove_litter(&self) {
@@ -168,11 +196,15 @@ impl Compactor {
     }
 }
 
+fn gains_nothing(task: &Task, rewritten: &Rewritten) -> bool {
+    task.kind == Kind::Minor && rewritten.outputs.len() >= task.inputs.len() && rewritten.rows() == task.input_rows()
+}
+
 fn outcome(task: &Task, status: Status, reason: impl ToString) -> Outcome {
     Outcome::new(&task.definition.table, &task.partition, status, reason)
 }
 
-fn committed(Pending { number, task, rewritten }: Pending, snapshot: Option<SnapshotId>) -> Settled {
+fn committed(Pending { number, task, rewritten }: Pending, snapshot: SnapshotId) -> Settled {
     let outcome = Outcome {
         files_processed: task.inputs.len() as u64,
         files_created: rewritten.outputs.len() as u64,
@@ -180,7 +212,7 @@ fn committed(Pending { number, task, rewritten }: Pending, snapshot: Option<Snap
         bytes_read: task.input_bytes(),
         bytes_written: rewritten.files().map(|file| file.size).sum(),
         method: Some(rewritten.method),
-        snapshot,
+        snapshot: Some(snapshot),
         duration: Some(rewritten.duration),
         ..outcome(&task, if task.kind == Kind::Minor { Status::Merged } else { Status::Rewritten }, &task.reason)
     };

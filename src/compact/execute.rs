@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::commit::Origin;
 use super::{Compactor, Finished};
 use crate::model::size::MIB;
 use crate::model::{Error, Outcome, Result, Rewritten, Task, is_remote};
@@ -70,7 +71,7 @@ impl Compactor {
                 batch.sort_by_key(|finished| finished.0);
                 let (numbers, batch): (Vec<_>, _) = batch.into_iter().unzip();
                 let batch = if sync_each { batch } else { secured(context, batch) };
-                outcomes.extend(numbers.into_iter().zip(self.commit(batch)));
+                outcomes.extend(numbers.into_iter().zip(self.settle(batch, Origin::ThisCall)));
             }
             outcomes
         });

@@ -152,5 +152,5 @@ pub fn lake(call: &Call) -> Result<LakeName> {
 }
 
 pub fn catalog(call: &Call, access: Access) -> Result<Catalog> {
-    Catalog::open(call.connect()?, &lake(call)?, access)
+    Catalog::open(call.connect()?, &lake(call)?, access, &call.cancel)
 }

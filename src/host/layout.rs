@@ -46,13 +46,13 @@ impl Instance {
     }
 }
 
-/// Lets a table function take further positional arguments.
+/// Lets a table function take further positional arguments. On 2.0 its named parameters must be declared first.
 ///
 /// # Safety
 /// `function` is alive.
 pub(super) unsafe fn allow_optional_argument(function: ffi::duckdb_table_function, version: [u32; 3]) {
-    // In 1.5, and only there, scalar and table functions begin with the same base class.
-    if version[..2] == [1, 5] {
+    // In these versions, scalar and table functions keep their parameters in the same place.
+    if matches!(version, [1, 5, _] | [2, 0, _]) {
         let any = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY);
         // SAFETY: the caller's promise, and the version.
         unsafe { ffi::duckdb_scalar_function_set_varargs(function.cast(), any.0) };

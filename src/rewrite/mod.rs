@@ -122,9 +122,9 @@ impl Context {
         Ok(None)
     }
 
-    /// Makes sure that a new file is still there, and is whole.
-    pub fn expect(&self, file: &StoredFile) -> Result<()> {
-        self.storage.expect(file)
+    /// Storage that has seen no file yet. DuckDB remembers what it has learned of a remote one.
+    pub fn uncached_storage(&self) -> Result<Storage> {
+        self.storage.uncached()
     }
 
     /// Makes sure that a new file will outlast a crash.

@@ -23,6 +23,13 @@ impl Storage {
         Ok(Self { connection, downloaders: Mutex::default() })
     }
 
+    pub fn uncached(&self) -> Result<Self> {
+        let storage = Self::new(&self.connection)?;
+        // It is off unless the user has turned it on, and a locked configuration refuses the statement.
+        let _ = storage.connection.execute("SET SESSION enable_http_metadata_cache = false", &[]);
+        Ok(storage)
+    }
+
     pub fn connect(&self) -> Result<Connection> {
         self.connection.sibling()
     }

@@ -30,6 +30,8 @@ const char *broken_step(void) { return doomed < seen ? steps[doomed] : ""; }
 static int is_broken(const char *operation, int fd) {
     char link[32], path[LONGEST] = "", step[sizeof *steps];
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    // Dying in a read leaves the same files as dying in the next write.
+    if (kills && !strcmp(operation, "read")) return 0;
     if (!*folder || readlink(link, path, sizeof path - 1) < 0 || strncmp(path, folder, strlen(folder))) return 0;
     snprintf(step, sizeof step, "%s %s", operation, path);
     pthread_mutex_lock(&lock);

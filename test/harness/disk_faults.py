@@ -2,12 +2,12 @@
 
 import ctypes
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
 
-from harness.lake import Lake
+from harness.lake import Catalog, Lake, Store
+from harness.trials import ATTACH
 
 
 def preload(folder: Path) -> dict[str, str]:
@@ -18,16 +18,23 @@ def preload(folder: Path) -> dict[str, str]:
     return {"LD_PRELOAD": str(library)}
 
 
-def run_broken(lake: Lake, work: Callable[[Lake], object], step: int, kill: bool = False) -> tuple[str, str]:
-    """Does the work with one step broken. Returns that step, if the work got to it, and the error, if any."""
-    shim = ctypes.CDLL(None)
-    shim.broken_step.restype = ctypes.c_char_p
-    shim.break_step(bytes(Path(lake.store.path).parent), step, kill)
-    error = ""
-    try:
-        work(lake)
-    except duckdb.Error as raised:
-        error = str(raised)
-    broken: str = shim.broken_step().decode()
-    shim.break_step(b"", 0, False)
-    return broken, error
+class Disk:
+    """Lives in the child."""
+
+    def __init__(self, kills: bool) -> None:
+        self.kills = kills
+        self.shim = ctypes.CDLL(None)
+        self.shim.broken_step.restype = ctypes.c_char_p
+
+    def merge(self, catalog: Catalog, store: Store, step: int) -> tuple[str, str]:
+        """Merges with one step broken. Returns that step, if the call got to it, and the error, if any."""
+        with Lake(catalog, store, **ATTACH) as lake:
+            self.shim.break_step(bytes(Path(store.path).parent), step, self.kills)
+            error = ""
+            try:
+                lake.merge()
+            except duckdb.Error as raised:
+                error = str(raised)
+            broken: str = self.shim.broken_step().decode()
+            self.shim.break_step(b"", 0, False)
+        return broken, error

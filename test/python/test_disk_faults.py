@@ -1,0 +1,58 @@
+"""Each read, write and sync of a compaction, on the data files and on the catalog, fails or is its last."""
+
+import signal
+from itertools import count
+
+import pytest
+
+from harness import stray_files
+from harness.child import Child, Died
+from harness.disk_faults import Disk, preload
+from harness.trials import ATTACH, LocalCopies, Trials
+
+CAUSES = ("No space left on device", "Input/output error", "disk is full", "disk I/O error", "fsync failed")
+
+
+@pytest.fixture(scope="module")
+def env(tmp_path_factory):
+    return preload(tmp_path_factory.mktemp("shim"))
+
+
+@pytest.fixture(params=["duckdb", "sqlite"])
+def trials(request, open_lake):
+    return Trials.of(open_lake(request.param, **ATTACH))
+
+
+def test_a_failing_disk_loses_nothing(trials, env):
+    copies, judge, on_data_files = LocalCopies(trials.judge), trials.judge, set()
+    with Child(Disk, kills=False, env=env) as child:
+        for step in count():
+            with copies.copy() as place:
+                broken, error = child.run(Disk.merge, *place, step)
+                judge.attach(*place)
+                assert any(cause in error for cause in CAUSES) if error else len(judge.files()) == 1, (broken, error)
+                if not broken:
+                    break
+                if broken.endswith(".parquet"):
+                    on_data_files.add(broken.split()[0])
+                    assert error, broken
+                    assert not stray_files(judge), broken
+                trials.assert_recovers(broken)
+                judge.detach()
+    assert on_data_files == {"read", "write", "sync"}
+
+
+def test_sigkill_loses_nothing(trials, env):
+    copies = LocalCopies(trials.judge)
+    for step in count():
+        with copies.copy() as place, Child(Disk, kills=True, env=env) as child:
+            try:
+                assert child.run(Disk.merge, *place, step) == ("", "")
+                break
+            except Died as death:
+                (status,) = death.args
+            assert status == -signal.SIGKILL
+            trials.judge.attach(*place)
+            trials.assert_recovers(f"killed at step {step}")
+            trials.judge.detach()
+    assert step > 5

@@ -1,0 +1,72 @@
+"""One binary in every supported DuckDB."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from harness import EXTENSION, Lake, connect, literal, unchanged
+from harness.child import Child
+from harness.database import TOOLS, extension_file
+from harness.trials import fill_with_deletes
+
+
+def in_duckdb(version, *arguments, **named):
+    return Child(*arguments, env={"PYTHONPATH": str(TOOLS / f"duckdb-{version}")}, **named)
+
+
+def execute(con, statements):
+    return con.execute(statements).fetchall()
+
+
+@pytest.mark.parametrize("version", ["1.5.2", "1.5.6", "2.0.1"])
+def test_a_catalog_attached_as_a_plain_database_is_compacted(open_lake, version):
+    lake = open_lake(data_inlining_row_limit=10)
+    fill_with_deletes(lake)
+    lake.fill("other", files=2)
+    where = f"metadata_catalog => 'plain', data_path => {literal(lake.store.path)}"
+    with unchanged(lake), in_duckdb(version, connect, "lake_compactor") as child:
+        lake.close()
+        assert child.run(execute, f"ATTACH {literal(lake.catalog.address)} AS plain; SELECT version()") == [
+            (f"v{version}",)
+        ]
+        with pytest.raises(duckdb.Error, match="dry_rum"):
+            child.run(execute, f"CALL merge_adjacent_files('lake', dry_rum => true, {where})")
+        for call, expected in [
+            (f"merge_adjacent_files('lake', 't', verify => true, {where})", ("t", "merged")),
+            (f"compact_files('lake', {where})", ("other", "merged")),
+            (f"rewrite_data_files('lake', table_name => 't', delete_threshold => 0.1, {where})", ("t", "rewritten")),
+        ]:
+            assert child.run(execute, f"SELECT table_name, status FROM {call}") == [expected]
+        child.run(execute, "DETACH plain")
+        lake.reopen()
+
+
+def test_an_older_duckdb_is_refused():
+    with in_duckdb("1.5.1", connect) as child, pytest.raises(duckdb.Error, match=r"1\.5\.2 or later.*1\.5\.1"):
+        child.run(execute, f"LOAD {literal(EXTENSION)}")
+
+
+def test_the_shell_runs_a_merge(lake):
+    lake.fill(files=3)
+    script = f"""LOAD {literal(extension_file("ducklake"))}; LOAD {literal(EXTENSION)};
+                 ATTACH {literal("ducklake:" + lake.catalog.address)} AS lake;
+                 SELECT files_processed, status FROM merge_adjacent_files('lake', 't', target_file_size => '50MB')"""
+    shell = [Path(sys.executable).with_name("duckdb"), "-unsigned", "-no-init", "-csv", "-noheader", "-c", script]
+    with unchanged(lake):
+        lake.close()
+        assert subprocess.run(shell, capture_output=True, text=True, check=True).stdout == "3,merged\n"
+        lake.reopen()
+
+
+def merge_a_new_lake(lake):
+    fill_with_deletes(lake)
+    with unchanged(lake):
+        return lake.value("SELECT version()"), [group["status"] for group in lake.merge("t")]
+
+
+def test_the_oldest_duckdb_runs_a_merge_beside_its_own_ducklake(tmp_path):
+    with in_duckdb("1.5.2", Lake.local, tmp_path, data_inlining_row_limit=10) as child:
+        assert child.run(merge_a_new_lake) == ("v1.5.2", ["merged"])
