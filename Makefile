@@ -22,7 +22,7 @@ run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=python:test $(
 .PHONY: release debug configure dist test demo bench lint clean
 
 release debug:
-	$(PYTHON) scripts/build_extension.py --profile $@ $(call extension,$@)
+	$(PYTHON) scripts/build_extension.py --profile $@ $(addprefix --platform=,$(DUCKDB_PLATFORM)) $(call extension,$@)
 
 configure: $(PACKAGES) $(SERVERS)
 
@@ -51,6 +51,8 @@ lint: $(PACKAGES)
 clean:
 	cargo clean
 	rm -rf build dist
+
+include community/targets.mk
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -49,6 +49,8 @@ impl Compactor {
         // Large outputs are synced while the next are written. Many small ones are synced together.
         let sync_each = !is_remote(folder) && (tasks.len() < MANY || average > MIB);
         let syncers = if sync_each { tasks.len().min(SYNCERS) } else { 0 };
+        let rows = tasks.iter().map(Task::rows_to_write).sum();
+        self.options.progress.begin(&first.definition.table, rows);
         let in_time = |_: &Task| deadline.is_none_or(|deadline| Instant::now() < deadline);
         let queue = Mutex::new(tasks.into_iter().take_while(in_time).enumerate());
         let ((wrote, written), (synced, ready)) = (mpsc::channel(), mpsc::channel());
@@ -75,6 +77,7 @@ impl Compactor {
             }
             outcomes
         });
+        self.options.progress.end(rows);
         self.cancel().check()?;
         outcomes.sort_by_key(|outcome| outcome.0);
         Ok(outcomes.into_iter().map(|outcome| outcome.1).collect())

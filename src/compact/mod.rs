@@ -15,20 +15,23 @@ pub use plan::{Planning, TablePlan};
 
 use crate::catalog::{Catalog, Scope};
 use crate::model::size::MIB;
-use crate::model::{Cancel, DataFile, Error, FileId, Outcome, Partition, PolicySettings, Result, Status, Table};
+use crate::model::{
+    Cancel, DataFile, Error, FileId, Outcome, Partition, PolicySettings, Progress, Result, Status, Table,
+};
 use crate::policy::{Chosen, Policy};
 use crate::rewrite::{Context, Limits};
 
 /// DuckLake's default.
 const DEFAULT_TARGET: u64 = 512 * MIB;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub limits: Limits,
     pub verify: bool,
     pub keep_imported_files: bool,
     /// The caller's DuckLake settings, as the table options that they override.
     pub overrides: Vec<(String, String)>,
+    pub progress: Progress,
 }
 
 /// One lake, for the length of one call.
@@ -60,7 +63,13 @@ pub fn policy_of(table: &Table, settings: &PolicySettings) -> Result<Chosen> {
 
 impl Compactor {
     pub fn new(catalog: Catalog, options: Options, cancel: Cancel) -> Result<Self> {
-        Ok(Self { context: Context::new(catalog.connection(), options.limits, cancel)?, catalog, options })
+        let (mut context, progress) =
+            (Context::new(catalog.connection(), options.limits, cancel)?, options.progress.clone());
+        context.on_write = Box::new(move |rows, bytes| {
+            progress.wrote(rows, bytes);
+            Ok(())
+        });
+        Ok(Self { catalog, context, options })
     }
 
     pub fn cancel(&self) -> &Cancel {

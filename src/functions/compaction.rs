@@ -70,6 +70,7 @@ pub fn options(call: &Call) -> Result<Options> {
         verify: arguments::flag(call, "verify")?,
         keep_imported_files: arguments::flag(call, "keep_imported_files")?,
         overrides,
+        progress: call.progress(),
     })
 }
 

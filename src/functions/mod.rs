@@ -4,6 +4,7 @@ mod arguments;
 mod compact_lake;
 mod compaction;
 mod compaction_policies;
+mod compaction_progress;
 mod compaction_status;
 mod merge_adjacent_files;
 mod rewrite_data_files;
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Function> {
         rewrite_data_files::function(),
         compact_lake::function(),
         compaction_status::function(),
+        compaction_progress::function(),
         set_compaction_policy::function(),
         compaction_policies::function(),
     ]

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use libduckdb_sys as ffi;
 
+use super::ctrl_c::{CtrlC, is_main_thread};
 use super::layout::{Instance, InterruptFlag, allow_optional_argument};
 use super::output::fill;
+use super::running::{Listed, Running};
 use super::value::{Type, Value, simple_type};
 use super::{Connection, Owned, c_message, c_string};
-use crate::model::{Cancel, Error, Result};
+use crate::model::{Cancel, Error, Progress, Result};
 
 pub type Columns = &'static [(&'static str, Type)];
 type Rows = Vec<Vec<Value>>;
@@ -44,20 +47,35 @@ struct Registered {
 struct Bound {
     arguments: BTreeMap<&'static str, Value>,
     caller: Owned<ffi::duckdb_client_context>,
+    /// Binding happens on the caller's thread, and scanning on any.
+    from_main_thread: bool,
 }
 
 /// One execution of a function.
 pub struct Call<'a> {
     host: Host,
     bound: &'a Bound,
-    /// Raised when the caller interrupts the query.
+    listed: Listed,
+    /// Raised when the caller interrupts the query, or presses Ctrl-C.
     pub cancel: Cancel,
 }
 
 // SAFETY: a call is only read, and DuckDB keeps what it points at alive until the function returns.
 unsafe impl Sync for Call<'_> {}
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    fn new(host: Host, function: &Function, bound: &'a Bound) -> Self {
+        let listed = Listed::new(Running {
+            database: host.instance.id(),
+            // SAFETY: the caller's context is alive.
+            connection: unsafe { ffi::duckdb_client_context_get_connection_id(bound.caller.0) },
+            function: function.name,
+            started: Instant::now(),
+            progress: Progress::default(),
+        });
+        Self { host, bound, listed, cancel: Cancel::default() }
+    }
+
     /// `None` where the argument was left out, and `Value::Null` where it was given as NULL.
     pub fn argument(&self, name: &str) -> Option<&Value> {
         self.bound.arguments.get(name)
@@ -76,6 +94,15 @@ impl Call<'_> {
                 ffi::duckdb_client_context_get_config_option(self.bound.caller.0, c_string(name)?.as_ptr(), null_mut());
             Ok(if value.is_null() { Value::Null } else { Value::take(value) })
         }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.listed.0.progress.clone()
+    }
+
+    /// The other calls that are running on this database.
+    pub fn others(&self) -> Vec<Arc<Running>> {
+        self.listed.others()
     }
 
     fn is_interrupted(&self) -> bool {
@@ -144,7 +171,11 @@ unsafe extern "C" fn on_bind(info: ffi::duckdb_bind_info) {
 }
 
 unsafe fn bind(info: ffi::duckdb_bind_info, function: &Function) -> Result<Bound> {
-    let mut bound = Bound { arguments: BTreeMap::new(), caller: Owned(null_mut(), ffi::duckdb_destroy_client_context) };
+    let mut bound = Bound {
+        arguments: BTreeMap::new(),
+        caller: Owned(null_mut(), ffi::duckdb_destroy_client_context),
+        from_main_thread: is_main_thread(),
+    };
     let mut positional = function.required.iter().chain(&function.optional);
     // SAFETY: `info` is alive, and each value that it gives is ours to free.
     unsafe {
@@ -187,9 +218,7 @@ unsafe extern "C" fn on_scan(info: ffi::duckdb_function_info, chunk: ffi::duckdb
         let scanned = Error::catch(|| {
             let rows = match pending {
                 Some(rows) => rows,
-                None => {
-                    pending.insert(run(function, &Call { host: *host, bound, cancel: Cancel::default() })?.into_iter())
-                }
+                None => pending.insert(run(function, &Call::new(*host, function, bound))?.into_iter()),
             };
             fill(chunk, function.columns, rows)
         });
@@ -200,8 +229,9 @@ unsafe extern "C" fn on_scan(info: ffi::duckdb_function_info, chunk: ffi::duckdb
 }
 
 fn run(function: &Function, call: &Call) -> Result<Rows> {
+    let ctrl_c = call.bound.from_main_thread.then(CtrlC::watch).flatten();
     let look = || {
-        if call.is_interrupted() {
+        if call.is_interrupted() || ctrl_c.as_ref().is_some_and(CtrlC::was_pressed) {
             call.cancel.raise();
         }
     };

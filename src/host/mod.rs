@@ -3,12 +3,14 @@
 #![allow(unsafe_code)]
 
 mod connection;
+mod ctrl_c;
 mod entry;
 mod file;
 mod function;
 mod layout;
 mod output;
 mod rows;
+mod running;
 mod value;
 
 pub use connection::Connection;
@@ -17,6 +19,7 @@ pub use entry::{ExtensionAccess, ExtensionInfo, load};
 pub use file::{FileReader, FileWriter};
 pub use function::{Call, Columns, Function};
 pub use rows::{FromCell, Row};
+pub use running::Running;
 pub use value::{Type, Value};
 
 use std::ffi::{CStr, CString, c_char};

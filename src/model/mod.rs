@@ -8,6 +8,7 @@ mod file;
 mod ids;
 mod partition_filter;
 mod policy_settings;
+mod progress;
 mod schema;
 pub mod size;
 pub mod span;
@@ -24,6 +25,7 @@ pub use file::{DataFile, Delete, DeleteFile, Deletes, Key, MappedName, StoredFil
 pub use ids::{FieldId, FileId, SnapshotId, TableId};
 pub use partition_filter::PartitionFilter;
 pub use policy_settings::{PolicyName, PolicySettings, Tier};
+pub use progress::Progress;
 pub use schema::{Column, ColumnVersion, SchemaHistory};
 pub use table::{Definition, Partition, SortKey, Table};
 pub use task::{Method, NewDeleteFile, Outcome, Output, Rewritten, Statistics, Status, Task};

@@ -39,6 +39,12 @@ impl Task {
     pub fn input_rows(&self) -> u64 {
         self.inputs.iter().map(|input| input.rows).sum()
     }
+
+    /// At most: a merge also drops the deleted rows that no snapshot sees.
+    pub fn rows_to_write(&self) -> u64 {
+        let deleted = self.inputs.iter().filter(|_| self.kind == Kind::Major).map(|input| input.deletes.count());
+        self.input_rows().saturating_sub(deleted.sum())
+    }
 }
 
 /// The ways to rewrite, cheapest first.

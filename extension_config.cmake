@@ -1,0 +1,3 @@
+# Adds the extension to a build of DuckDB: cmake -DDUCKDB_EXTENSION_CONFIGS=/path/to/extension_config.cmake ...
+# It uses the C API, which DuckDB offers only to extensions that are loaded, not linked in.
+duckdb_extension_load(lake_compactor DONT_LINK SOURCE_DIR "${CMAKE_CURRENT_LIST_DIR}")
