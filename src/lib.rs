@@ -7,5 +7,6 @@ pub mod host;
 pub mod model;
 pub mod policy;
 pub mod rewrite;
+pub mod service;
 
 host::entry_point!(lake_compactor_init_c_api, functions::all);

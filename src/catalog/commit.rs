@@ -71,6 +71,7 @@ impl Catalog {
         let first_id = base.next_file_id + if late && attempt > 0 { HEADROOM } else { 0 };
         let next_id = first_id + 1 + changes.iter().map(|change| change.rewritten.files().count() as i64).sum::<i64>();
         let mut snapshot = base.successor(next_id);
+        self.note_replaced(table, changes, keep_imported)?;
         if !late {
             self.insert_snapshot(snapshot)?;
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Lake;
 use crate::host::{Connection, Row, Type, Value};
-use crate::model::{Cancel, Error, Result, sql};
+use crate::model::{Cancel, Claim, Error, Result, sql};
 
 /// The longest wait for one lock. The statement then fails, and its transaction is tried again.
 const LOCK_WAIT: Duration = Duration::from_millis(500);
@@ -28,6 +28,8 @@ pub enum Dialect {
 /// A lake's catalog, on a connection of its own. One thread uses it at a time.
 pub struct Catalog {
     pub lake: Lake,
+    /// The request that its commits are for. They fail once the claim is lost.
+    pub claim: Option<Claim>,
     connection: Connection,
     /// The name under which statements reach the catalog database.
     database: String,
@@ -40,7 +42,7 @@ impl Catalog {
             Dialect::Sqlite => format!("__lake_compactor_{}", uuid::Uuid::now_v7().simple()),
             _ => lake.metadata_catalog.clone(),
         };
-        let catalog = Self { lake, connection, database, in_transaction: Cell::new(false) };
+        let catalog = Self { lake, claim: None, connection, database, in_transaction: Cell::new(false) };
         catalog.renew_attachment().map(|()| catalog)
     }
 

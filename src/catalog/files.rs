@@ -18,7 +18,7 @@ pub(super) fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
 }
 
 /// Reads `path, path_is_relative, file_size_bytes, footer_size, encryption_key`.
-fn stored_file(table: &Table, row: &mut Row) -> Result<StoredFile> {
+pub(super) fn stored_file(table: &Table, row: &mut Row) -> Result<StoredFile> {
     let (path, size) = (path_under(&table.folder, row)?, row.next()?);
     let footer_size = row.next::<Option<u64>>()?.unwrap_or(0);
     let key = row.next::<Option<&str>>()?.filter(|key| !key.is_empty()).map(|key| BASE64_STANDARD.decode(key));

@@ -55,18 +55,7 @@ impl Compactor {
         let together = if sweep.budget.bytes().is_some() || deadline.is_some() { usize::MAX } else { 1 };
         let mut outcomes = Vec::new();
         for tables in sweep.tables.chunks(together) {
-            let mut tasks = Vec::new();
-            for (table, policy) in tables {
-                match self.plan_for(sweep, table, policy.as_ref(), &mut outcomes) {
-                    Ok(planned) => tasks.extend(planned),
-                    Err(Error::Interrupted) => return Err(Error::Interrupted),
-                    Err(error) => outcomes.push(Outcome::new(table, &Partition::default(), Status::Failed, error)),
-                }
-            }
-            tasks.sort_by(|a, b| b.value.total_cmp(&a.value));
-            if let Some(bytes) = sweep.budget.bytes() {
-                keep_affordable(&mut tasks, bytes, &mut outcomes);
-            }
+            let tasks = self.choose(sweep, tables, &mut outcomes)?;
             if sweep.dry_run {
                 outcomes.extend(tasks.iter().map(forecast::outcome));
             } else {
@@ -79,6 +68,28 @@ impl Compactor {
         }
         outcomes.sort_by_key(|outcome| outcome.status == Status::Skipped);
         Ok(outcomes)
+    }
+
+    /// The tasks of these tables that the budget has room for, the most valuable first.
+    pub fn choose(
+        &self,
+        sweep: &Sweep,
+        tables: &[(Table, Box<dyn Policy>)],
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<Vec<Task>> {
+        let mut tasks = Vec::new();
+        for (table, policy) in tables {
+            match self.plan_for(sweep, table, policy.as_ref(), outcomes) {
+                Ok(planned) => tasks.extend(planned),
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(error) => outcomes.push(Outcome::new(table, &Partition::default(), Status::Failed, error)),
+            }
+        }
+        tasks.sort_by(|a, b| b.value.total_cmp(&a.value));
+        if let Some(bytes) = sweep.budget.bytes() {
+            keep_affordable(&mut tasks, bytes, outcomes);
+        }
+        Ok(tasks)
     }
 
     fn plan_for(

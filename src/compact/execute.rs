@@ -29,8 +29,8 @@ impl Compactor {
     }
 
     /// Executes one task and syncs its files, for a commit elsewhere.
-    pub fn execute(&self, task: Task) -> Finished {
-        Self::rewrite(&self.context, task, 1, self.options.verify).secured(&self.context)
+    pub fn execute(context: &Context, task: Task, verify: bool) -> Finished {
+        Self::rewrite(context, task, 1, verify).secured(context)
     }
 
     /// Executes and commits tasks of one table, starting them in order. It gives each one's outcome, with the paths

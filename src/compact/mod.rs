@@ -6,17 +6,20 @@ mod commit;
 mod execute;
 mod forecast;
 mod health;
+mod parcel;
 mod plan;
 
 pub use budget::{Budget, Sweep};
 pub use commit::Finished;
 pub use health::{Health, SIZE_CLASSES};
+pub use parcel::{Parcel, ResultParcel, TaskParcel};
 pub use plan::{Planning, TablePlan};
 
 use crate::catalog::{Catalog, Scope};
 use crate::model::size::MIB;
 use crate::model::{
-    Cancel, DataFile, Error, FileId, Outcome, Partition, PolicySettings, Progress, Result, Status, Table,
+    Cancel, DataFile, Error, FileId, Outcome, Partition, PartitionFilter, PolicySettings, Progress, Result, Status,
+    Table,
 };
 use crate::policy::{Chosen, Policy};
 use crate::rewrite::{Context, Limits};
@@ -44,6 +47,7 @@ pub struct Compactor {
 /// What to do with one table.
 pub struct Job<'a> {
     pub policy: &'a dyn Policy,
+    pub partition: Option<&'a PartitionFilter>,
     pub dry_run: bool,
     /// The most outputs.
     pub most_files: Option<u64>,
@@ -105,8 +109,10 @@ impl Compactor {
         let (mut newest, mut ours, mut tried) =
             (FileId(i64::MAX), foldhash::HashSet::default(), foldhash::HashSet::<FileId>::default());
         loop {
-            let admit = |_: &Partition, file: &DataFile| {
-                !tried.contains(&file.id) && (file.id <= newest || ours.contains(&file.stored.path))
+            let admit = |partition: &Partition, file: &DataFile| {
+                job.partition.is_none_or(|filter| filter.matches(partition))
+                    && !tried.contains(&file.id)
+                    && (file.id <= newest || ours.contains(&file.stored.path))
             };
             let created: u64 = outcomes.iter().map(|outcome| outcome.files_created).sum();
             let planning = Planning {

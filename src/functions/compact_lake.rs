@@ -17,14 +17,20 @@ pub fn function() -> Function {
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
+    let (dry_run, raises) = (arguments::flag(call, "dry_run")?, compaction::raises(call)?);
+    let outcomes = with_sweep(call, if dry_run { Access::Read } else { Access::Write }, Compactor::sweep)?;
+    compaction::rows(call, outcomes, raises)
+}
+
+/// Gives `act` the tables, the policies and the bounds that the call's arguments describe.
+pub fn with_sweep<T>(call: &Call, access: Access, act: impl FnOnce(Compactor, &Sweep) -> Result<T>) -> Result<T> {
     let given = settings::policy(call)?;
     given.validate()?;
     let (budget, cutoff) = (budget(call)?, arguments::moment(call, "older_than")?);
     let filter: Option<PartitionFilter> = arguments::optional(call, "partition")?;
-    let (dry_run, raises) = (arguments::flag(call, "dry_run")?, compaction::raises(call)?);
+    let dry_run = arguments::flag(call, "dry_run")?;
     let (most_files, options) = (arguments::count(call, "max_compacted_files")?, compaction::options(call)?);
-    let catalog = arguments::catalog(call, if dry_run { Access::Read } else { Access::Write })?;
-    let compactor = Compactor::new(catalog, options, call.cancel.clone())?;
+    let compactor = Compactor::new(arguments::catalog(call, access)?, options, call.cancel.clone())?;
 
     let stored = compactor.catalog.stored_policies(&call.cancel)?;
     let mut tables = Vec::new();
@@ -48,13 +54,13 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
             filter.matches(partition)
         })
     };
-    let outcomes = compactor.sweep(&Sweep { tables: &tables, admit: &admit, budget, dry_run, most_files })?;
+    let result = act(compactor, &Sweep { tables: &tables, admit: &admit, budget, dry_run, most_files })?;
     if let (Some(filter), Some(false)) = (&filter, keys_found.get()) {
         let problem =
             format!("no table here is partitioned by the keys of '{filter}'; compaction_status lists the partitions");
         return Err(Error::argument("partition", problem));
     }
-    compaction::rows(outcomes, raises)
+    Ok(result)
 }
 
 fn budget(call: &Call) -> Result<Budget> {

@@ -7,6 +7,7 @@ use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Error, Outcome, PolicySettings, Result, Status, Table};
 use crate::policy::{BinPack, Chosen, Policy};
 use crate::rewrite::Limits;
+use crate::service::events;
 
 /// How files are rewritten and committed.
 pub const EXECUTION: [&str; 4] = ["verify", "keep_imported_files", "threads", "memory_limit"];
@@ -105,12 +106,13 @@ pub fn run<P: Policy>(
         .collect::<Result<Vec<_>>>()?;
     let mut outcomes = Vec::new();
     for (table, policy) in tables.iter().zip(&policies) {
-        outcomes.extend(compactor.compact(table, &Job { policy, dry_run, most_files, settle })?);
+        outcomes.extend(compactor.compact(table, &Job { policy, partition: None, dry_run, most_files, settle })?);
     }
-    rows(outcomes, raises)
+    rows(call, outcomes, raises)
 }
 
-pub fn rows(outcomes: Vec<Outcome>, raises: bool) -> Result<Vec<Vec<Value>>> {
+pub fn rows(call: &Call, outcomes: Vec<Outcome>, raises: bool) -> Result<Vec<Vec<Value>>> {
+    events::outcomes(&call.connect()?, &arguments::lake(call)?.name, &outcomes);
     let count = |wanted: &[Status]| outcomes.iter().filter(|outcome| wanted.contains(&outcome.status)).count();
     if let Some(Outcome { schema, table, reason, .. }) =
         outcomes.iter().find(|outcome| raises && outcome.status == Status::Failed)

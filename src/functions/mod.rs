@@ -1,15 +1,26 @@
 //! The SQL functions, one to a file: arguments in, rows out.
 
+mod abort_compaction;
 mod arguments;
+mod commit_compaction;
 mod compact_lake;
 mod compaction;
 mod compaction_policies;
 mod compaction_progress;
 mod compaction_status;
+mod execute_compaction;
 mod merge_adjacent_files;
+mod plan_compaction;
+mod request_compaction;
+mod requests;
 mod rewrite_data_files;
+mod run_compactor;
 mod set_compaction_policy;
 mod settings;
+mod show_compactions;
+mod start_compactor;
+mod stop_compactor;
+mod unattended;
 
 use crate::host::Function;
 
@@ -24,5 +35,14 @@ pub fn all() -> Vec<Function> {
         compaction_progress::function(),
         set_compaction_policy::function(),
         compaction_policies::function(),
+        request_compaction::function(),
+        abort_compaction::function(),
+        show_compactions::function(),
+        run_compactor::function(),
+        start_compactor::function(),
+        stop_compactor::function(),
+        plan_compaction::function(),
+        execute_compaction::function(),
+        commit_compaction::function(),
     ]
 }

@@ -4,6 +4,7 @@ use std::ptr::null_mut;
 
 use libduckdb_sys as ffi;
 
+use super::census::Counted;
 use super::layout::Instance;
 use super::rows::{self, Row};
 use super::value::{Type, Value, raw};
@@ -12,6 +13,8 @@ use crate::model::{Cancel, Error, Result};
 
 /// It keeps the database open, so nothing may hold one for longer than its work lasts.
 pub struct Connection {
+    /// It comes first, so that it is dropped first.
+    _counted: Counted,
     pub(super) handle: Owned<ffi::duckdb_connection>,
     instance: Instance,
 }
@@ -27,7 +30,7 @@ impl Connection {
     pub(super) unsafe fn open(instance: Instance) -> Result<Self> {
         // SAFETY: the caller's promise.
         let handle = Owned(unsafe { instance.connect() }?, ffi::duckdb_disconnect);
-        Ok(Self { handle, instance })
+        Ok(Self { _counted: Counted::new(instance.id()), handle, instance })
     }
 
     /// Another connection to the same database.
@@ -142,7 +145,7 @@ impl Connection {
 
     /// Runs `work`, and interrupts this connection's statements once the signal is raised.
     pub fn interruptible<T>(&self, cancel: &Cancel, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let result = super::function::watched(work, || {
+        let result = super::call::watched(work, || {
             if cancel.is_raised() {
                 self.interrupt();
             }

@@ -3,21 +3,20 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::Duration;
 
 use libduckdb_sys as ffi;
 
-use super::ctrl_c::{CtrlC, is_main_thread};
+use super::call::{Bound, Call};
+use super::ctrl_c::is_main_thread;
 use super::layout::{Instance, InterruptFlag, allow_optional_argument};
 use super::output::fill;
-use super::running::{Listed, Running};
 use super::value::{Type, Value, simple_type};
 use super::{Connection, Owned, c_message, c_string};
-use crate::model::{Cancel, Error, Progress, Result};
+use crate::model::{Error, Result};
 
 pub type Columns = &'static [(&'static str, Type)];
-type Rows = Vec<Vec<Value>>;
+pub(super) type Rows = Vec<Vec<Value>>;
 
 /// Every argument takes any type, so that the function itself can say what is wrong with one.
 pub struct Function {
@@ -42,86 +41,6 @@ pub(super) struct Host {
 struct Registered {
     host: Host,
     function: Function,
-}
-
-struct Bound {
-    arguments: BTreeMap<&'static str, Value>,
-    caller: Owned<ffi::duckdb_client_context>,
-    /// Binding happens on the caller's thread, and scanning on any.
-    from_main_thread: bool,
-}
-
-/// One execution of a function.
-pub struct Call<'a> {
-    host: Host,
-    bound: &'a Bound,
-    listed: Listed,
-    /// Raised when the caller interrupts the query, or presses Ctrl-C.
-    pub cancel: Cancel,
-}
-
-// SAFETY: a call is only read, and DuckDB keeps what it points at alive until the function returns.
-unsafe impl Sync for Call<'_> {}
-
-impl<'a> Call<'a> {
-    fn new(host: Host, function: &Function, bound: &'a Bound) -> Self {
-        let listed = Listed::new(Running {
-            database: host.instance.id(),
-            // SAFETY: the caller's context is alive.
-            connection: unsafe { ffi::duckdb_client_context_get_connection_id(bound.caller.0) },
-            function: function.name,
-            started: Instant::now(),
-            progress: Progress::default(),
-        });
-        Self { host, bound, listed, cancel: Cancel::default() }
-    }
-
-    /// `None` where the argument was left out, and `Value::Null` where it was given as NULL.
-    pub fn argument(&self, name: &str) -> Option<&Value> {
-        self.bound.arguments.get(name)
-    }
-
-    pub fn connect(&self) -> Result<Connection> {
-        // SAFETY: the caller's connection keeps the instance alive.
-        unsafe { Connection::open(self.host.instance) }
-    }
-
-    /// A setting as the caller's session has it. An unknown one is NULL.
-    pub fn setting(&self, name: &str) -> Result<Value> {
-        // SAFETY: the caller's context is alive, and the value is ours to free.
-        unsafe {
-            let value =
-                ffi::duckdb_client_context_get_config_option(self.bound.caller.0, c_string(name)?.as_ptr(), null_mut());
-            Ok(if value.is_null() { Value::Null } else { Value::take(value) })
-        }
-    }
-
-    pub fn progress(&self) -> Progress {
-        self.listed.0.progress.clone()
-    }
-
-    /// The other calls that are running on this database.
-    pub fn others(&self) -> Vec<Arc<Running>> {
-        self.listed.others()
-    }
-
-    fn is_interrupted(&self) -> bool {
-        // SAFETY: the caller's context is alive.
-        self.host.interrupt.is_some_and(|flag| unsafe { flag.is_raised(self.bound.caller.0) })
-    }
-}
-
-/// Runs `work` while another thread calls `look` many times a second.
-pub(super) fn watched<T>(work: impl FnOnce() -> T, look: impl Fn() + Send) -> T {
-    std::thread::scope(|scope| {
-        let (_working, done) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            while done.recv_timeout(Cancel::POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
-                look();
-            }
-        });
-        work()
-    })
 }
 
 pub(super) fn register(connection: &Connection, host: Host, function: Function) -> Result<()> {
@@ -174,6 +93,7 @@ unsafe fn bind(info: ffi::duckdb_bind_info, function: &Function) -> Result<Bound
     let mut bound = Bound {
         arguments: BTreeMap::new(),
         caller: Owned(null_mut(), ffi::duckdb_destroy_client_context),
+        thread: std::thread::current().id(),
         from_main_thread: is_main_thread(),
     };
     let mut positional = function.required.iter().chain(&function.optional);
@@ -199,12 +119,20 @@ unsafe fn bind(info: ffi::duckdb_bind_info, function: &Function) -> Result<Bound
 }
 
 /// The rows still to be returned, once the function has run.
-type Pending = Option<std::vec::IntoIter<Vec<Value>>>;
+type Pending = Option<Result<std::vec::IntoIter<Vec<Value>>>>;
 
+/// While a thread of DuckDB's runs a function, the caller's spins and burns a core. So the function runs here if this
+/// is the caller's thread. If not, a short wait has the caller spinning in time to take the scan.
 unsafe extern "C" fn on_init(info: ffi::duckdb_init_info) {
-    // SAFETY: DuckDB passes a live init info.
+    // SAFETY: DuckDB passes a live init info, with the pointers that `register` and `on_bind` set.
     unsafe {
-        ffi::duckdb_init_set_init_data(info, leak::<Pending>(None), Some(free::<Pending>));
+        let registered = &*ffi::duckdb_init_get_extra_info(info).cast();
+        let bound: &Bound = &*ffi::duckdb_init_get_bind_data(info).cast();
+        let pending = (std::thread::current().id() == bound.thread).then(|| run(registered, bound));
+        if pending.is_none() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        ffi::duckdb_init_set_init_data(info, leak::<Pending>(pending), Some(free::<Pending>));
         ffi::duckdb_init_set_max_threads(info, 1);
     }
 }
@@ -212,32 +140,19 @@ unsafe extern "C" fn on_init(info: ffi::duckdb_init_info) {
 unsafe extern "C" fn on_scan(info: ffi::duckdb_function_info, chunk: ffi::duckdb_data_chunk) {
     // SAFETY: the three pointers are those that `register`, `on_bind` and `on_init` set, and one thread scans.
     unsafe {
-        let Registered { host, function } = &*ffi::duckdb_function_get_extra_info(info).cast();
+        let registered: &Registered = &*ffi::duckdb_function_get_extra_info(info).cast();
         let bound = &*ffi::duckdb_function_get_bind_data(info).cast();
         let pending: &mut Pending = &mut *ffi::duckdb_function_get_init_data(info).cast();
-        let scanned = Error::catch(|| {
-            let rows = match pending {
-                Some(rows) => rows,
-                None => pending.insert(run(function, &Call::new(*host, function, bound))?.into_iter()),
-            };
-            fill(chunk, function.columns, rows)
-        });
+        let scanned = match pending.get_or_insert_with(|| run(registered, bound)) {
+            Ok(rows) => Error::catch(|| fill(chunk, registered.function.columns, rows)),
+            Err(error) => Err(error.clone()),
+        };
         if let Err(error) = scanned {
             ffi::duckdb_function_set_error(info, c_message(&error).as_ptr());
         }
     }
 }
 
-fn run(function: &Function, call: &Call) -> Result<Rows> {
-    let ctrl_c = call.bound.from_main_thread.then(CtrlC::watch).flatten();
-    let look = || {
-        if call.is_interrupted() || ctrl_c.as_ref().is_some_and(CtrlC::was_pressed) {
-            call.cancel.raise();
-        }
-    };
-    match watched(|| (function.run)(call), look) {
-        // Given a row, DuckDB raises its own interrupt error before anyone sees the row.
-        Err(Error::Interrupted) if call.is_interrupted() => Ok(vec![vec![Value::Null; function.columns.len()]]),
-        result => result,
-    }
+fn run(Registered { host, function }: &Registered, bound: &Bound) -> Result<std::vec::IntoIter<Vec<Value>>> {
+    Error::catch(|| Call::new(*host, function, bound).run(function)).map(Vec::into_iter)
 }

@@ -2,22 +2,29 @@
 
 #![allow(unsafe_code)]
 
+mod call;
+mod census;
 mod connection;
 mod ctrl_c;
 mod entry;
+mod exit;
 mod file;
 mod function;
 mod layout;
+mod log;
 mod output;
 mod rows;
 mod running;
 mod value;
 
+pub use call::Call;
 pub use connection::Connection;
 pub(crate) use entry::entry_point;
 pub use entry::{ExtensionAccess, ExtensionInfo, load};
+pub use exit::at_exit;
 pub use file::{FileReader, FileWriter};
-pub use function::{Call, Columns, Function};
+pub use function::{Columns, Function};
+pub use log::Level;
 pub use rows::{FromCell, Row};
 pub use running::Running;
 pub use value::{Type, Value};

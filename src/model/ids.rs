@@ -18,6 +18,7 @@ macro_rules! id {
 
 id!(SnapshotId);
 id!(TableId);
+id!(RequestId);
 id!(
     /// A data file or a delete file: the two share one sequence.
     FileId

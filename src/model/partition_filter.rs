@@ -1,9 +1,11 @@
 //! The partitions that a call is narrowed to.
 
+use serde::{Deserialize, Serialize};
+
 use super::Partition;
 
 /// Keys with the values that they must have. Keys that it does not name may have any.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartitionFilter(Vec<(String, String)>);
 
 impl PartitionFilter {
@@ -25,6 +27,13 @@ impl PartitionFilter {
         let holds = |(key, wanted): &(String, String)| value_of(partition, key) == Some(wanted);
         // A value that holds both a slash and an equals sign is found by the whole label.
         self.0.iter().all(holds) || partition.label().is_some_and(|label| label == self.to_string())
+    }
+
+    /// Whether the two ask for different values of one key, so that no partition matches both.
+    pub fn excludes(&self, other: &Self) -> bool {
+        self.0
+            .iter()
+            .any(|one| other.0.iter().any(|two| one.0.to_lowercase() == two.0.to_lowercase() && one.1 != two.1))
     }
 
     /// Whether the partition has these keys, whatever their values.

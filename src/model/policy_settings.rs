@@ -56,7 +56,7 @@ pub struct PolicySettings {
     pub min_growth: Option<f64>,
     /// Whether unattended compaction takes the table.
     pub enabled: Option<bool>,
-    /// The small files that a partition must have before unattended compaction merges any.
+    /// The count of small files at which unattended compaction merges a partition, and before which it does not.
     pub small_file_threshold: Option<u64>,
     /// How long a replaced file stays in storage, for readers that still use it.
     pub cleaner_retention: Option<Duration>,

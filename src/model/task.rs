@@ -36,6 +36,13 @@ impl Task {
         self.inputs.iter().map(|input| input.stored.size).sum()
     }
 
+    /// The inputs and their delete files.
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
+        self.inputs
+            .iter_mut()
+            .flat_map(|input| input.deletes.files.iter_mut().map(|file| &mut file.stored).chain([&mut input.stored]))
+    }
+
     pub fn input_rows(&self) -> u64 {
         self.inputs.iter().map(|input| input.rows).sum()
     }
@@ -79,6 +86,14 @@ impl Rewritten {
         let deletes = self.outputs.iter().flat_map(|output| &output.deletes);
         let deletes = deletes.chain(self.folded.iter().map(|folded| &folded.1)).map(|file| &file.stored);
         self.outputs.iter().map(|output| &output.stored).chain(deletes)
+    }
+
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
+        let outputs = self
+            .outputs
+            .iter_mut()
+            .flat_map(|output| output.deletes.iter_mut().map(|file| &mut file.stored).chain([&mut output.stored]));
+        outputs.chain(self.folded.iter_mut().map(|folded| &mut folded.1.stored))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {

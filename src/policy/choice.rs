@@ -10,6 +10,7 @@ pub struct Chosen {
     pub policy: Box<dyn Policy>,
     /// The sizes that count as small, and the size that they end at.
     pub sizes: BinPack,
+    pub delete_threshold: f64,
 }
 
 impl Chosen {
@@ -33,11 +34,11 @@ impl Chosen {
             let (least, most) = (show(sizes.min_file_size), show(sizes.max_file_size));
             return Err(Error::argument("min_file_size", format!("{least} is above max_file_size ({most})")));
         }
+        let delete_threshold = settings.delete_threshold.or(delete_threshold).unwrap_or(Major::DEFAULT_THRESHOLD);
         if settings.major.unwrap_or(true) {
-            let delete_threshold = settings.delete_threshold.or(delete_threshold).unwrap_or(Major::DEFAULT_THRESHOLD);
             policy = Box::new(WithMajor { minor: policy, major: Major { delete_threshold, sizes: sizes.clone() } });
         }
-        Ok(Self { name, policy, sizes })
+        Ok(Self { name, policy, sizes, delete_threshold })
     }
 }
 

@@ -8,6 +8,7 @@ mod lookahead;
 mod major;
 mod narrow;
 mod packing;
+mod thorough;
 mod tiered;
 mod with_major;
 pub mod worth;
@@ -18,6 +19,7 @@ pub use choice::Chosen;
 pub use ingestion::Ingestion;
 pub use major::Major;
 pub use narrow::{AtMost, OlderThan};
+pub use thorough::Thorough;
 pub use tiered::Tiered;
 pub use with_major::WithMajor;
 

@@ -30,6 +30,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+pub use format::Cipher;
 pub use limits::Limits;
 pub use row_group::STITCHED_ROWS;
 

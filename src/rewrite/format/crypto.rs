@@ -53,6 +53,11 @@ impl Cipher {
         Ok(())
     }
 
+    /// Undoes one `seal`.
+    pub fn unseal(&self, sealed: &[u8]) -> Result<Vec<u8>> {
+        self.open(&mut Cursor::new(sealed, "sealed part"))
+    }
+
     pub(super) fn open(&self, cursor: &mut Cursor) -> Result<Vec<u8>> {
         let wrong = || Error::format("it does not decrypt with its key in the catalog");
         let (nonce, sealed) = cursor.counted()?.split_first_chunk::<NONCE>().ok_or_else(wrong)?;

@@ -1,0 +1,151 @@
+"""Compacts a lake on a Dask cluster: it plans here, executes on the workers, and commits here in batches."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import duckdb
+from distributed import Client, Future, as_completed
+
+from lake_compactor import extension
+from lake_compactor.sql import identifier
+
+Connect = Callable[[], duckdb.DuckDBPyConnection]
+Record = dict[str, Any]
+
+#: A commit holds the catalog for a time that grows with its files.
+BATCH_FILES = 20_000
+#: The arguments that go to other steps than the plan.
+LOCATION = ("metadata_catalog", "metadata_schema", "data_path")
+EXECUTION = ("verify", "threads", "memory_limit")
+COMMIT = ("keep_imported_files",)
+
+#: On a worker: one database for each call of `compact`.
+_databases: dict[str, duckdb.DuckDBPyConnection] = {}
+_lock = threading.Lock()
+
+
+class CompactionFailed(RuntimeError):
+    """Some groups failed, and the others are committed. `rows` has them all."""
+
+    def __init__(self, message: str, rows: list[Record]) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+
+def compact(
+    con: duckdb.DuckDBPyConnection,
+    lake: str,
+    table: str | None = None,
+    *,
+    client: Client,
+    connect: Connect = extension.connect,
+    retries: int = 2,
+    batch_seconds: float = 5,
+    on_error: str = "raise",
+    **options: Any,
+) -> list[Record]:
+    """Does what `compact_lake` would, and returns its rows.
+
+    `con` has the lake attached. `connect` runs once on each worker, and gives a connection with the extension loaded
+    and the secrets of the lake's storage. It needs to attach the lake, under the same name, only if that is encrypted
+    or sorted by macros. `options` are the named arguments of the three SQL functions.
+    """
+    if on_error not in ("raise", "report"):
+        raise ValueError(f"on_error must be 'raise' or 'report', not {on_error!r}")
+    location = _only(options, LOCATION)
+    planning = {name: value for name, value in options.items() if name not in EXECUTION + COMMIT}
+    # Dask runs a task on each of a worker's threads.
+    execution = {"threads": 1} | _only(options, EXECUTION)
+
+    def commit(results: list[str]) -> list[Record]:
+        return _call(con, "commit_compaction", [lake, results], location | _only(options, COMMIT) | {"on_error": "report"})
+
+    plan = _call(con, "plan_compaction", [lake], planning | ({} if table is None else {"table_name": table}))
+    # A commit of nothing refuses a read-only lake before any work is done, and names the columns.
+    commit([])
+    blank = dict.fromkeys(column[0] for column in con.description)
+
+    def uncommitted(group: Record, **changed: str) -> Record:
+        return blank | _only(group, ("schema_name", "table_name", "partition", "status", "reason")) | changed
+
+    rows = [uncommitted(group) for group in plan if group["task"] is None]
+    groups, run = [group for group in plan if group["task"]], uuid.uuid4().hex
+    futures = client.map(
+        _execute,
+        [group["task"] for group in groups],
+        key=[f"compact-{run}-{number}" for number in range(len(groups))],
+        retries=retries,
+        run=run,
+        connect=connect,
+        lake={"lake": lake} | location,
+        options=execution,
+    )
+    pending = dict(zip(futures, groups, strict=True))
+
+    def results() -> Iterator[tuple[str, int]]:
+        for future in as_completed(futures):  # type: ignore[no-untyped-call]
+            group = pending.pop(future)
+            try:
+                yield future.result(), group["files_processed"]
+            except Exception as error:
+                rows.append(uncommitted(group, status="failed", reason=str(error)))
+            # Dask would run it again if the worker that holds its result died.
+            future.release()
+
+    try:
+        for batch in _batches(results(), batch_seconds):
+            rows += commit(batch)
+    finally:
+        _finish(client, list(pending), run)
+    if on_error == "raise" and (failed := [row for row in rows if row["status"] == "failed"]):
+        first = "compacting {schema_name}.{table_name} failed: {reason}".format_map(failed[0])
+        raise CompactionFailed(f"{first} ({len(failed)} of {len(rows)} groups failed)", rows)
+    return rows
+
+
+def _batches(results: Iterable[tuple[str, int]], seconds: float) -> Iterator[list[str]]:
+    """Each commit aborts the DELETEs that are open on its table, so results wait for company."""
+    batch, files, since = [], 0, time.monotonic()
+    for result, inputs in results:
+        batch.append(result)
+        files += inputs
+        if files >= BATCH_FILES or time.monotonic() - since >= seconds:
+            yield batch
+            batch, files, since = [], 0, time.monotonic()
+    if batch:
+        yield batch
+
+
+def _finish(client: Client, unfinished: list[Future[str]], run: str) -> None:
+    if client.status == "running":
+        client.cancel(unfinished)  # type: ignore[no-untyped-call]
+        client.run(_forget, run, on_error="ignore")
+
+
+def _execute(task: str, run: str, connect: Connect, lake: Record, options: Record) -> str:
+    with _lock:
+        if run not in _databases:
+            _databases[run] = connect()
+        cursor = _databases[run].cursor()
+    with cursor:
+        attached = cursor.execute("FROM duckdb_databases() WHERE lower(database_name) = lower(?)", [lake["lake"]])
+        (row,) = _call(cursor, "execute_compaction", [task], options | (lake if attached.fetchall() else {}))
+    return str(row["result"])
+
+
+def _forget(run: str) -> None:
+    """The database closes with its last cursor. Closing it here could block the worker's event loop."""
+    _databases.pop(run, None)
+
+
+def _only(named: Mapping[str, Any], names: Iterable[str]) -> Record:
+    return {name: named[name] for name in names if name in named}
+
+
+def _call(con: duckdb.DuckDBPyConnection, function: str, positional: list[Any], named: Record) -> list[Record]:
+    arguments = ["?"] * len(positional) + [f"{identifier(name)} => ?" for name in named]
+    rows = con.execute(f"FROM {function}({', '.join(arguments)})", [*positional, *named.values()]).fetchall()
+    return [dict(zip((column[0] for column in con.description), row, strict=True)) for row in rows]

@@ -1,0 +1,19 @@
+//! `stop_compactor(lake)`: stops the background compactor, and waits for it.
+
+use super::{arguments, unattended};
+use crate::catalog::Attachment;
+use crate::host::{Call, Function, Value};
+use crate::model::Result;
+use crate::service::background;
+
+pub fn function() -> Function {
+    let named = arguments::LAKE.into();
+    Function { name: "stop_compactor", required: &["lake"], optional: None, named, columns: unattended::STATUS, run }
+}
+
+/// It does not ask the catalog database, which may be out of reach.
+fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
+    let stopped = background::stop(&Attachment::of(&call.connect()?, &arguments::lake(call)?)?, &call.cancel)?;
+    let status = if stopped.is_some() { "stopped" } else { "not running" };
+    Ok(vec![vec![stopped.into(), status.into()]])
+}

@@ -1,0 +1,67 @@
+use lake_compactor::model::{Kind, Queue, RequestId, Work};
+use lake_compactor::service::history::{admits, has_news};
+use lake_compactor::service::queue;
+
+use crate::requests::*;
+
+/// Lets minutes pass until the work is admitted.
+fn pause(queue: &mut Queue, work: &Work) -> u32 {
+    let mut minutes = 0;
+    while !admits(queue, work) {
+        assert!(minutes < 10_000);
+        wait(queue, MINUTE);
+        minutes += 1;
+    }
+    minutes
+}
+
+#[test]
+fn the_pause_doubles_from_the_second_failure_up_to_a_day() {
+    let mut queue = Queue::default();
+    let pauses = [(); 13].map(|()| {
+        run(&mut queue, work(1), failure());
+        pause(&mut queue, &work(1))
+    });
+    assert_eq!(pauses, [0, 5, 10, 20, 40, 80, 160, 320, 640, 1280, 1440, 1440, 1440]);
+}
+
+#[test]
+fn a_success_by_hand_ends_the_pause() {
+    let mut queue = Queue::default();
+    (0..5).for_each(|_| run(&mut queue, work(1), failure()));
+    assert!(!admits(&queue, &work(1)));
+    run(&mut queue, Work { due: None, ..work(1) }, Ok(()));
+    run(&mut queue, work(1), failure());
+    assert!(admits(&queue, &work(1)));
+}
+
+#[test]
+fn a_failing_partition_neither_holds_up_the_others_nor_hides_behind_them() {
+    let mut queue = Queue::default();
+    for _ in 0..2 {
+        run(&mut queue, within("p=1"), failure());
+        run(&mut queue, within("p=2"), Ok(()));
+    }
+    assert!(!admits(&queue, &within("p=1")) && admits(&queue, &within("p=2")) && admits(&queue, &work(2)));
+}
+
+#[test]
+fn what_a_user_has_aborted_is_not_queued_again_at_once() {
+    for (work, minutes) in [(work(1), 5), (Work { due: None, ..work(1) }, 0)] {
+        let mut queue = Queue::default();
+        let id = queue::add(&mut queue, work.clone()).id;
+        queue::abort(&mut queue, id).unwrap();
+        assert_eq!(pause(&mut queue, &work), minutes);
+    }
+}
+
+#[test]
+fn open_work_is_not_queued_twice() {
+    let mut queue = Queue::default();
+    let claim = start(&mut queue, work(1));
+    assert!(!admits(&queue, &work(1)) && !admits(&queue, &within("p=1")));
+    assert!(admits(&queue, &Work { kind: Kind::Major, ..work(1) }));
+    queue::finish(&mut queue, &claim, &Ok(()));
+    assert!(admits(&queue, &work(1)));
+    assert!(has_news(&queue, RequestId(0), &work(1)) && !has_news(&queue, claim.request, &work(1)));
+}

@@ -1,0 +1,9 @@
+//! The decisions of the unattended service, on a clock that the tests set.
+
+#![cfg(test)]
+
+mod backoff;
+mod due;
+mod queue;
+mod requests;
+mod retention;
