@@ -1,5 +1,6 @@
 """Which contenders meet on which lake."""
 
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ from pyarrow import fs
 from bench import lakes
 from bench.contenders import Contender, SqlCall, delta_rs, delta_table, synced_copy
 from bench.race import Settings, in_new_process, race, report
+from bench.steps import report_serial_share
 from harness.proxy import HttpProxy
 from harness.servers import S3
 
@@ -59,6 +61,14 @@ def at_scale(settings: Settings) -> None:
     print(f"\nTen times the files take {large.cpu_seconds / small['our merge'].cpu_seconds:.1f} times the CPU.")
 
 
+def in_steps(settings: Settings) -> None:
+    report_serial_share(settings, [lakes.TINY, lakes.SMALL, lakes.MEDIUM, lakes.PARTITIONS])
+
+
+def simulated(_: Settings) -> None:
+    subprocess.run(["cargo", "run", "--quiet", "--locked", "--release", "--example", "simulate"], check=True)
+
+
 WORKLOADS = {
     "tiny": merging("2,000 files of 100 rows", lakes.TINY),
     "small": merging("300 files of 1 MB", lakes.SMALL),
@@ -71,4 +81,6 @@ WORKLOADS = {
     "deleted": Workload("300 files of 1 MB with 1% of the rows deleted", with_deletes),
     "s3": Workload("2,000 files of 100 rows on S3, with 20 ms added to each request", on_slow_s3),
     "scale": Workload("10,000 and 100,000 files of 100 rows", at_scale),
+    "steps": Workload("the share of a compaction that one machine must do", in_steps),
+    "policies": Workload("six traces in the simulator", simulated),
 }

@@ -61,7 +61,9 @@ def compact(
     execution = {"threads": 1} | _only(options, EXECUTION)
 
     def commit(results: list[str]) -> list[Record]:
-        return _call(con, "commit_compaction", [lake, results], location | _only(options, COMMIT) | {"on_error": "report"})
+        return _call(
+            con, "commit_compaction", [lake, results], location | _only(options, COMMIT) | {"on_error": "report"}
+        )
 
     plan = _call(con, "plan_compaction", [lake], planning | ({} if table is None else {"table_name": table}))
     # A commit of nothing refuses a read-only lake before any work is done, and names the columns.

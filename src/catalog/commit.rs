@@ -70,7 +70,7 @@ impl Catalog {
         let late = self.lake.dialect == Dialect::DuckDb;
         let first_id = base.next_file_id + if late && attempt > 0 { HEADROOM } else { 0 };
         let next_id = first_id + 1 + changes.iter().map(|change| change.rewritten.files().count() as i64).sum::<i64>();
-        let mut snapshot = base.successor(next_id);
+        let mut snapshot = base.successor(next_id, Timestamp::now());
         self.note_replaced(table, changes, keep_imported)?;
         if !late {
             self.insert_snapshot(snapshot)?;
@@ -80,7 +80,7 @@ impl Catalog {
             return overtaken();
         }
         let files = self.insert_files(table, changes, first_id, snapshot.id)?;
-        self.remove_inputs(table, kind, changes, keep_imported)?;
+        self.remove_inputs(table, kind, batch, snapshot.time)?;
         last_look(changes)?;
         if late {
             let observer = self.sibling()?;
@@ -90,7 +90,7 @@ impl Catalog {
             {
                 return overtaken();
             }
-            snapshot = latest.successor(next_id);
+            snapshot = latest.successor(next_id, snapshot.time);
             self.insert_snapshot(snapshot)?;
         }
         self.stamp(table, kind, changes, files, snapshot.id).map(|()| snapshot.id)
@@ -141,7 +141,8 @@ impl Catalog {
     }
 
     /// A merge's inputs leave the catalog. A major compaction's stay for history, less the deletes that it folded.
-    fn remove_inputs(&self, table: &Table, kind: Kind, changes: &[Change], keep_imported: bool) -> Result<()> {
+    fn remove_inputs(&self, table: &Table, kind: Kind, batch: &Batch, time: Timestamp) -> Result<()> {
+        let Batch { changes, keep_imported, .. } = *batch;
         let inputs = || changes.iter().flat_map(|change| &change.task.inputs);
         let inlined = || inputs().filter(|input| !input.deletes.inlined.is_empty());
         let (mut replaced, mut scheduled) = (Vec::new(), Vec::new());
@@ -169,7 +170,7 @@ impl Catalog {
             self.execute(&sql, &[id_list(inlined().map(|input| input.id))])?;
         }
         scheduled.extend(replaced.iter().map(|file| (file.id, file.stored.path.as_str())));
-        self.schedule(scheduled.into_iter(), Timestamp::now())
+        self.schedule(scheduled.into_iter(), time)
     }
 
     /// Writes all that needs the snapshot's id.

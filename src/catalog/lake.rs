@@ -84,9 +84,18 @@ impl Catalog {
         if database.read_only && access == Access::Write {
             return Err(Error::Lake(format!("lake '{name}' is attached read-only; attach it without READ_ONLY")));
         }
+        // A secret hides its METADATA_SCHEMA, and the default schema may hold another lake.
+        let named = given.metadata_catalog.is_some() || given.metadata_schema.is_some();
+        let in_doubt = database.kind == "ducklake" && (named || database.metadata_schema.is_none());
         let lake = locate(&connection, given, database)?;
         let mut catalog = Self::connect(connection, lake)?;
-        let stored_path = catalog.patiently(cancel, |_| catalog.check_version())?;
+        let stored_path = match catalog.patiently(cancel, |_| catalog.check_version()) {
+            Err(Error::Database(cause)) if cause.contains("find attached database") => Err(catalog.misplaced()),
+            checked => checked,
+        }?;
+        if in_doubt && catalog.lake.dialect != Dialect::Sqlite && stored_path != catalog.lake.data_path {
+            catalog.check_identity(&stored_path)?;
+        }
         if catalog.lake.data_path.is_empty() {
             catalog.lake.data_path = stored_path;
         }
@@ -96,14 +105,26 @@ impl Catalog {
         Ok(catalog)
     }
 
+    fn misplaced(&self) -> Error {
+        let Lake { name, metadata_catalog, metadata_schema, .. } = &self.lake;
+        Error::Lake(format!(
+            "the catalog of lake '{name}' is not in \"{metadata_catalog}\".\"{metadata_schema}\"; \
+             name it with metadata_catalog => and metadata_schema =>"
+        ))
+    }
+
+    /// Tells an overridden data path from another lake's, by the one that DuckLake finds in the lake's own catalog.
+    fn check_identity(&self, stored_path: &str) -> Result<()> {
+        let sql = "SELECT value FROM system.main.ducklake_options($1) WHERE option_name = 'data_path'";
+        let own = self.connection().query(sql, &[self.lake.name.as_str().into()], |mut row| row.next::<String>())?;
+        if own == [stored_path] { Ok(()) } else { Err(self.misplaced()) }
+    }
+
     /// Gives the data path that the catalog holds.
     fn check_version(&self) -> Result<String> {
-        let Lake { name, metadata_catalog, metadata_schema, .. } = &self.lake;
+        let name = &self.lake.name;
         if !self.has_table("ducklake_metadata")? {
-            return Err(Error::Lake(format!(
-                "the catalog of lake '{name}' is not in \"{metadata_catalog}\".\"{metadata_schema}\"; \
-                 name it with metadata_catalog => and metadata_schema =>"
-            )));
+            return Err(self.misplaced());
         }
         let sql = "SELECT max(CASE WHEN key = 'version' THEN value END) AS version,
                           max(CASE WHEN key = 'data_path' THEN value END) AS data_path

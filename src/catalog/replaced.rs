@@ -12,8 +12,20 @@ use crate::model::{Cancel, FileId, Kind, RequestId, Result, Table, TableId, Time
 
 pub(super) const REPLACED: OwnTable = OwnTable {
     name: "lake_compactor_replaced",
-    steps: &["CREATE TABLE {lake}.lake_compactor_replaced
-              (file_id BIGINT NOT NULL, table_id BIGINT NOT NULL, request_id BIGINT)"],
+    steps: &[
+        "CREATE TABLE {lake}.lake_compactor_replaced
+         (file_id BIGINT NOT NULL, table_id BIGINT NOT NULL, request_id BIGINT)",
+        // What earlier compactions replaced is known by their snapshots, as long as those are retained.
+        "INSERT INTO {lake}.lake_compactor_replaced (file_id, table_id)
+         WITH ours AS (
+             SELECT snapshot_id, snapshot_time::TIMESTAMPTZ AS made, split_part(changes_made, ':', 3) AS table_id
+             FROM {lake}.ducklake_snapshot JOIN {lake}.ducklake_snapshot_changes USING (snapshot_id)
+             WHERE author = 'lake_compactor' AND changes_made LIKE '%,inline_flush:%')
+         SELECT data_file_id, table_id::BIGINT
+         FROM {lake}.ducklake_files_scheduled_for_deletion JOIN ours ON schedule_start::TIMESTAMPTZ = made
+         UNION SELECT data_file_id, f.table_id FROM {lake}.ducklake_data_file f JOIN ours ON end_snapshot = snapshot_id
+         UNION SELECT delete_file_id, f.table_id FROM {lake}.ducklake_delete_file f JOIN ours ON end_snapshot = snapshot_id",
+    ],
 };
 
 /// A file is scheduled once no snapshot needs it: by a merge at its commit, and after a major compaction by expiry.

@@ -7,7 +7,7 @@ use crate::model::{Cancel, Error, Result, SnapshotId, TableId, Timestamp};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Snapshot {
     pub id: SnapshotId,
-    time: Timestamp,
+    pub time: Timestamp,
     schema_version: i64,
     next_catalog_id: i64,
     pub next_file_id: i64,
@@ -15,8 +15,8 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// It is dated after this one even where the writers' clocks differ, since time travel goes by the dates.
-    pub fn successor(self, next_file_id: i64) -> Self {
-        let time = Timestamp::now().max(Timestamp(self.time.0.saturating_add(1)));
+    pub fn successor(self, next_file_id: i64, now: Timestamp) -> Self {
+        let time = now.max(Timestamp(self.time.0.saturating_add(1)));
         Self { id: SnapshotId(self.id.0 + 1), time, next_file_id, ..self }
     }
 }

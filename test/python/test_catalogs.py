@@ -2,6 +2,7 @@
 
 import shutil
 
+import duckdb
 import pytest
 
 from harness import Catalog, Lake, Store, identifier, literal, unchanged
@@ -97,3 +98,15 @@ def test_metadata_names_that_a_secret_hides_can_be_given(open_lake, postgres, tm
     lake.metadata = 'hidden."inner"'
     lake.fill(files=2)
     assert_merges(lake, metadata_catalog="hidden", metadata_schema="inner")
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+@pytest.mark.parametrize("hidden", ["METADATA_CATALOG 'hidden'", "METADATA_SCHEMA 'inner'"])
+def test_names_that_a_secret_hides_are_asked_for_and_no_other_lake_is_taken(open_lake, kind, hidden, tmp_path):
+    other = open_lake(kind)
+    other.fill(files=2)
+    other.close()
+    store = Store.local(tmp_path) if "SCHEMA" in hidden else other.store
+    lake = open_with_secret(open_lake, other.catalog, store, f", {hidden}")
+    with pytest.raises(duckdb.Error, match="name it with metadata_catalog => and metadata_schema =>"):
+        lake.call("set_compaction_policy", merge_factor=4)

@@ -21,7 +21,9 @@ def compacted(lake, table="t", **named):
 
 
 def age(lake, span):
-    lake.sql(f"UPDATE {lake.metadata}.ducklake_files_scheduled_for_deletion SET schedule_start = now() - ?::INTERVAL", span)
+    lake.sql(
+        f"UPDATE {lake.metadata}.ducklake_files_scheduled_for_deletion SET schedule_start = now() - ?::INTERVAL", span
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,14 +76,23 @@ def test_a_majors_inputs_stay_until_their_snapshots_expire(any_lake):
     assert lake.value(f"SELECT count(*) FROM {lake.metadata}.lake_compactor_replaced") == 0
 
 
-def test_it_takes_what_a_plain_call_replaced_and_nothing_that_others_scheduled(lake):
-    work(lake)
+@pytest.mark.parametrize("has_run_before", [False, True])
+def test_it_takes_what_plain_calls_replaced_and_nothing_that_others_scheduled(any_lake, has_run_before):
+    lake = any_lake
+    if has_run_before:
+        work(lake)
     lake.fill("dropped")
     others = lake.stored_files()
     lake.sql("DROP TABLE lake.dropped")
     lake.expire()
     lake.fill()
     lake.merge()
+    lake.sql("DELETE FROM lake.t WHERE id < 200")
+    in_history = lake.stored_files() - others
+    lake.rewrite()
+    work(lake, cleaner_retention=NOW)
+    assert len(lake.stored_files() & in_history) == 2
+    lake.expire()
     work(lake, cleaner_retention=NOW)
     assert lake.stored_files() == others | set(lake.files())
 

@@ -44,7 +44,9 @@ def test_workers_with_the_lake_attached_compact_an_encrypted_one(client, open_la
     lake = open_lake("postgres", encrypted=True)
     lake.fill()
     with unchanged(lake):
-        compact(lake.con, "lake", client=client, connect=partial(with_lake, lake.catalog, lake.store), policy="bin_pack")
+        compact(
+            lake.con, "lake", client=client, connect=partial(with_lake, lake.catalog, lake.store), policy="bin_pack"
+        )
     assert len(lake.files()) == 1
 
 

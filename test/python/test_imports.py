@@ -65,6 +65,20 @@ def test_an_imported_file_merges_with_the_lakes_own(lake, tmp_path, writer):
     assert [file["mapping_id"] for file in live(lake, "data")] == [None]
 
 
+def test_a_footer_field_that_another_writer_uses_for_its_own_ends_is_skipped(lake, tmp_path):
+    lake.fill(files=1)
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"id": [1, 2]}), path, write_statistics=False, use_dictionary=False)
+    content = path.read_bytes()
+    # After the chunk's encoding statistics (field 13), the struct in field 16 becomes a struct in field 15.
+    encoding_statistics = b"\x1c\x15\x00\x15\x00\x15\x02\x00"
+    assert content.count(encoding_statistics + b"\x3c") == 1
+    path.write_bytes(content.replace(encoding_statistics + b"\x3c", encoding_statistics + b"\x2c"))
+    add(lake, path)
+    with unchanged(lake):
+        assert [group["status"] for group in lake.merge()] == ["merged"]
+
+
 def test_a_nan_that_another_writer_left_out_of_its_bounds_is_found(lake, tmp_path):
     lake.sql("CREATE TABLE lake.t AS SELECT 1e0 AS ratio")
     pq.write_table(pa.table({"ratio": [2, float("nan")] * 3000}), tmp_path / "a.parquet")

@@ -111,7 +111,9 @@ def test_the_initiator_queues_each_piece_of_work_once(lake, partitions, queued):
 def test_the_initiator_follows_thresholds_and_switches(lake):
     for table in ("lakes", "own", "off", "manual", "deleted"):
         lake.fill(table, files=3)
-    lake.sql("DELETE FROM lake.deleted WHERE id < 10; CALL lake.set_option('auto_compact', false, table_name => 'manual')")
+    lake.sql(
+        "DELETE FROM lake.deleted WHERE id < 10; CALL lake.set_option('auto_compact', false, table_name => 'manual')"
+    )
     lake.call("set_compaction_policy", small_file_threshold=4)
     lake.call("set_compaction_policy", "deleted", delete_threshold=0.05)
     for table in ("own", "off", "manual"):

@@ -18,8 +18,7 @@ RIVALS = {
     "alter": "ALTER TABLE lake.t ADD COLUMN extra INTEGER DEFAULT 7",
     "flush": "CALL ducklake_flush_inlined_data('lake')",
     "expiry": EXPIRE,
-    "inserts and expiry": "INSERT INTO lake.t SELECT i, 'new' FROM range(20) r(i); INSERT INTO lake.t SELECT i, 'new' FROM range(20) r(i); "
-    + EXPIRE,
+    "inserts and expiry": "INSERT INTO lake.t SELECT i, 'new' FROM range(20) r(i); " * 2 + EXPIRE,
     "orphan clean-up": "CALL ducklake_delete_orphaned_files('lake', cleanup_all => true)",
     "built-in merge": "CALL ducklake_merge_adjacent_files('lake')",
 }

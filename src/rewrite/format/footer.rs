@@ -5,11 +5,11 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use parquet::file::metadata::{
     FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetMetaDataWriter,
-    RowGroupMetaData,
+    ParquetStatisticsPolicy, RowGroupMetaData,
 };
 use parquet::schema::types::SchemaDescPtr;
 
-use super::thrift::{Cursor, I32, STRUCT};
+use super::thrift::{Cursor, I32, LIST, STRUCT};
 use super::{Cipher, damaged};
 use crate::model::size::show;
 use crate::model::{Error, Result};
@@ -66,11 +66,17 @@ impl Reader {
         }
         let known = self.0.read().iter().find(|known| footer.starts_with(&known.0)).map(|known| known.1.clone());
         let schema_end = if known.is_some() { None } else { Some(check_schema(footer)?) };
-        let options = known.map(|schema| ParquetMetaDataOptions::new().with_schema(schema));
-        let parsed = Error::catch(|| Ok(ParquetMetaDataReader::decode_metadata_with_options(footer, options.as_ref())));
-        let metadata = parsed
-            .map_err(|_| damaged("its footer"))?
-            .map_err(|error| Error::format(format!("its footer is damaged: {error}")))?;
+        let mut options = ParquetMetaDataOptions::new()
+            .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        known.into_iter().for_each(|schema| options.set_schema(schema));
+        let parse = |footer: &[u8]| {
+            Error::catch(|| Ok(ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))))
+                .map_err(|_| damaged("its footer"))?
+                .map_err(|error| Error::format(format!("its footer is damaged: {error}")))
+        };
+        let metadata = parse(footer)
+            .or_else(|error| hide_private_fields(footer).and_then(|tame| parse(&tame)).map_err(|_| error))?;
         if let Some(end) = schema_end {
             let mut remembered = self.0.write();
             remembered.truncate(Self::REMEMBERED);
@@ -112,6 +118,32 @@ fn check_schema(footer: &[u8]) -> Result<usize> {
         return Ok(footer.len() - cursor.rest.len());
     }
     Err(damaged("its footer"))
+}
+
+/// Some writers used a chunk's field 15 for their own ends, before Parquet made it an integer. Thrift's readers skip a
+/// field of another type, but the parser here does not, so it gets an id that nobody knows.
+fn hide_private_fields(footer: &[u8]) -> Result<Vec<u8>> {
+    fn each(cursor: &mut Cursor, field: i64, visit: &mut dyn FnMut(&mut Cursor) -> Result<()>) -> Result<()> {
+        cursor.fields(|cursor, id, kind| match kind {
+            STRUCT if id == field => visit(cursor).map(|()| true),
+            LIST if id == field => (0..cursor.list()?.0).try_for_each(|_| visit(cursor)).map(|()| true),
+            _ => Ok(false),
+        })
+    }
+    let mut tame = footer.to_vec();
+    let mut in_chunk = |cursor: &mut Cursor| {
+        cursor.fields(|cursor, id, kind| {
+            if id == 15 && kind != I32 {
+                tame[footer.len() - cursor.rest.len() - 1] |= 0xf0;
+            }
+            Ok(false)
+        })
+    };
+    // The row groups, their chunks, and a chunk's metadata.
+    each(&mut Cursor::new(footer, "its footer"), 4, &mut |group| {
+        each(group, 1, &mut |chunk| each(chunk, 3, &mut in_chunk))
+    })?;
+    Ok(tame)
 }
 
 /// The footer with its tail.

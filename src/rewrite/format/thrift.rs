@@ -5,6 +5,7 @@ use crate::model::Result;
 
 pub const TRUE: u8 = 1;
 pub const I32: u8 = 5;
+pub const LIST: u8 = 9;
 pub const STRUCT: u8 = 12;
 
 pub struct Cursor<'a> {
@@ -95,7 +96,7 @@ impl<'a> Cursor<'a> {
             7 => self.take(8).map(drop),
             8 => self.varint().and_then(|length| self.take(length as usize)).map(drop),
             // In a list a boolean takes a byte.
-            9 | 10 => {
+            LIST | 10 => {
                 self.list().and_then(|(count, kind)| (0..count).try_for_each(|_| self.skip(kind.max(3), depth - 1)))
             }
             STRUCT => {

@@ -1,0 +1,111 @@
+"""What a call may take, and which files it refuses."""
+
+import threading
+from pathlib import Path
+
+import duckdb
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from harness import Lake
+from harness.bulk import multiply
+from harness.child import Child
+from harness.usage import peak_memory_mib
+
+
+def held():
+    process = psutil.Process()
+    return process.num_threads(), process.num_fds(), process.memory_info().rss / 2**20
+
+
+def call_many_times(lake, calls):
+    """Calls that merge, find nothing, only plan, and fail. Returns what the process then holds."""
+    for number in range(calls):
+        if number % 50 == 0:
+            lake.fill(files=2, rows=10)
+        assert bool(lake.merge(dry_run=number % 2 == 1, min_growth=1)) == (number % 50 == 0 or number % 2 == 1)
+        if number % 10 == 0:
+            with pytest.raises(duckdb.Error, match="absent"):
+                lake.merge("absent")
+    return held()
+
+
+def test_a_thousand_calls_leak_no_memory_threads_or_file_handles(tmp_path):
+    with Child(Lake.local, tmp_path) as child:
+        threads, handles, memory = child.run(call_many_times, 200)
+        after = child.run(call_many_times, 1000)
+    assert after[:2] == (threads, handles)
+    assert after[2] < memory + 16
+
+
+def growth_of_peak(lake, **arguments):
+    lake.merge(dry_run=True, max_file_size=1)
+    before = peak_memory_mib()
+    return lake.merge(**arguments), peak_memory_mib() - before
+
+
+def test_inputs_far_larger_than_the_memory_limit_stream_through_it(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT i, md5(i::VARCHAR) AS text FROM range(50_000) r(i)")
+    multiply(lake, 200)
+    lake.close()
+    with Child(Lake, lake.catalog, lake.store) as child:
+        (group,), growth = child.run(growth_of_peak, memory_limit="64MiB", threads=16)
+    assert group["bytes_read"] > 5 * 64 * 2**20
+    assert growth < 64
+
+
+def most_new_threads(lake, threads):
+    counts, done = [], threading.Event()
+
+    def watch():
+        while not done.wait(0.001):
+            counts.append(psutil.Process().num_threads())
+
+    before, watcher = psutil.Process().num_threads(), threading.Thread(target=watch)
+    watcher.start()
+    lake.merge(threads=threads, max_compacted_files=1, target_file_size="100MB")
+    done.set()
+    watcher.join()
+    return max(counts) - before
+
+
+def test_threads_caps_the_threads_of_a_call(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT i, md5(i::VARCHAR) AS text FROM range(50_000) r(i)")
+    multiply(lake, 150)
+    # Beside the one that computes: the test's watcher, and ours that wait for an interrupt and for the disk.
+    assert most_new_threads(lake, 1) <= 4 < most_new_threads(lake, 8)
+
+
+def replace_file(lake, write):
+    """Writes over the first of two files, and gives the catalog its new size."""
+    lake.fill(files=2)
+    path = Path(lake.files()[0])
+    write(path)
+    files = f"{lake.metadata}.ducklake_data_file"
+    lake.sql(f"UPDATE {files} SET file_size_bytes = ? WHERE path = ?", path.stat().st_size, path.name)
+    return path
+
+
+def with_huge_footer(path):
+    path.write_bytes(path.read_bytes()[:-8] + (2**31).to_bytes(4, "little") + b"PAR1")
+
+
+def with_deep_nesting(path):
+    kind = pa.int32()
+    for _ in range(130):
+        kind = pa.struct([("inner", kind)])
+    pq.write_table(pa.table({"id": pa.nulls(100, kind)}), path, store_schema=False)
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"), [(with_huge_footer, "and the limit is"), (with_deep_nesting, "the limit of 120 levels")]
+)
+def test_a_file_past_a_limit_is_refused_by_name(lake, write, cause):
+    path = replace_file(lake, write)
+    (group,) = lake.merge(on_error="report")
+    assert group["status"] == "failed"
+    assert path.name in group["reason"]
+    assert cause in group["reason"]
+    assert lake.stored_files() == set(lake.files())

@@ -1,0 +1,45 @@
+"""Readers that share no code with DuckDB: pyarrow on the files, and ducklake-sdk on the lake."""
+
+import ducklake
+import pyarrow.parquet as pq
+import pytest
+
+COLUMNS = """i AS id, 'kind' || i % 5 AS kind, if(i % 7 = 0, NULL, md5(i::VARCHAR)) AS text, i / 4 AS amount,
+             TIMESTAMP '2026-01-01' + to_seconds(i) AS seen"""
+NESTED = ", range(i % 3) AS items, {'x': i % 9, 'name': 'n' || i % 4} AS point"
+
+
+def fill(lake, rows, columns=COLUMNS):
+    lake.sql(f"CREATE TABLE lake.t AS SELECT {columns} FROM range(0) r(i)")
+    for file in range(3):
+        lake.sql(f"INSERT INTO lake.t SELECT {columns} FROM range({file * rows}, {(file + 1) * rows}) r(i)")
+
+
+@pytest.mark.parametrize(("rows", "method"), [(100, "recode"), (10_000, "stitch"), (70_000, "copy")])
+def test_pyarrow_reads_an_output_as_it_read_the_inputs(lake, rows, method):
+    fill(lake, rows, COLUMNS + NESTED)
+    before = pq.read_table(sorted(lake.files()))
+    assert [group["method"] for group in lake.merge()] == [method]
+    (output,) = lake.files()
+    assert pq.read_table(output, columns=before.column_names).equals(before)
+    assert pq.read_table(output, filters=[("id", ">=", 3 * rows - 5)]).num_rows == 5
+
+
+def read(lake, at=None):
+    url = "sqlite:///" + lake.catalog.address.removeprefix("sqlite:")
+    return ducklake.connect(url, at=at).table("t").read_polars().sort("id").rows()
+
+
+@pytest.mark.parametrize("rows", [100, 10_000])
+def test_a_second_client_reads_the_lake_after_a_merge_and_a_rewrite(open_lake, rows):
+    lake = open_lake("sqlite")
+    fill(lake, rows)
+    lake.sql("DELETE FROM lake.t WHERE id % 4 = 1")
+    latest = lake.snapshots()[-1]
+    expected = lake.sql("FROM lake.t ORDER BY id")
+    past = {at: read(lake, at) for at in range(2, latest + 1)}
+    assert past[latest] == expected
+    for compact in (lake.merge, lake.rewrite):
+        assert compact()
+        assert read(lake) == expected
+        assert {at: read(lake, at) for at in past} == past
