@@ -42,6 +42,11 @@ impl Catalog {
             Dialect::Sqlite => format!("__lake_compactor_{}", uuid::Uuid::now_v7().simple()),
             _ => lake.metadata_catalog.clone(),
         };
+        if lake.dialect == Dialect::Sqlite {
+            // A scan would else open a connection beside its transaction's, which holds a read lock. A writer that came
+            // between the two would wait for the one and block the other. A locked configuration refuses the statement.
+            let _ = connection.execute("SET SESSION sqlite_disable_multithreaded_scans = true", &[]);
+        }
         let catalog = Self { lake, claim: None, connection, database, in_transaction: Cell::new(false) };
         catalog.renew_attachment().map(|()| catalog)
     }

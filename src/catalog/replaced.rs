@@ -111,7 +111,8 @@ impl Catalog {
 
     /// One file can be imported several times, and is then still in use after a merge has replaced it once.
     fn imported_paths(&self) -> Result<foldhash::HashSet<String>> {
-        let sql = "SELECT s.path, s.path_is_relative, t.path, t.path_is_relative, f.path, f.path_is_relative
+        let sql = "SELECT s.path AS schema_path, s.path_is_relative AS in_lake,
+                          t.path AS table_path, t.path_is_relative AS in_schema, f.path, f.path_is_relative
                    FROM {lake}.ducklake_data_file f JOIN {lake}.ducklake_table t USING (table_id)
                    JOIN {lake}.ducklake_schema s USING (schema_id) WHERE f.mapping_id IS NOT NULL";
         let paths = self.query(sql, &[], |mut row| {

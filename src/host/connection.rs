@@ -59,12 +59,12 @@ impl Connection {
                     state |= ffi::duckdb_bind_value(statement.0, number, parameter.to_duckdb()?.0);
                 }
                 if state != ffi::DuckDBSuccess {
-                    return Err(Error::Database(text_of(ffi::duckdb_prepare_error(statement.0))));
+                    return Err(Error::database(text_of(ffi::duckdb_prepare_error(statement.0))));
                 }
                 ffi::duckdb_execute_prepared(statement.0, &raw mut result.0)
             };
             if state != ffi::DuckDBSuccess {
-                return Err(Error::Database(text_of(ffi::duckdb_result_error(&raw mut result.0))));
+                return Err(Error::database(text_of(ffi::duckdb_result_error(&raw mut result.0))));
             }
             rows::for_each(&mut result.0, &mut visit)
         }
@@ -107,7 +107,7 @@ impl Connection {
             );
             let check = |state| match state {
                 ffi::DuckDBSuccess => Ok(()),
-                _ => Err(Error::Database(text_of(ffi::duckdb_appender_error(appender.0)))),
+                _ => Err(Error::database(text_of(ffi::duckdb_appender_error(appender.0)))),
             };
             check(created)?;
             for row in rows {

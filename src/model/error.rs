@@ -28,6 +28,11 @@ impl Error {
         Self::Argument { name: name.into(), problem: problem.into() }
     }
 
+    /// What DuckDB says, less any password: its errors about PostgreSQL quote the connection string.
+    pub fn database(message: String) -> Self {
+        Self::Database(super::secrets::hide(&message))
+    }
+
     pub fn format(problem: impl Into<String>) -> Self {
         Self::Format(problem.into())
     }

@@ -11,6 +11,7 @@ mod policy_settings;
 mod progress;
 mod request;
 mod schema;
+mod secrets;
 pub mod size;
 pub mod span;
 pub mod sql;

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import duckdb
 import pytest
@@ -35,11 +36,23 @@ def connections(lake):
     return lake.value("FROM duckdb_connection_count()")
 
 
+def persist(statement, excuse):
+    while True:
+        try:
+            return statement()
+        except duckdb.TransactionException as error:
+            if excuse not in str(error):
+                raise
+
+
 def test_it_keeps_a_table_compact_beside_a_writer(any_lake):
     lake = any_lake
     eager(lake)
+    lake.fill(files=0)
     with running(lake, workers=2):
-        lake.fill(files=60)
+        for start in range(0, 6000, 100):
+            # On SQLite, a statement that is under way when another commits must be repeated.
+            persist(partial(lake.fill, files=1, start=start), "into DuckLake: database is locked")
         wait_until(lambda: len(lake.files()) == 1)
         drain(lake)
     assert lake.sql("SELECT count(*), count(DISTINCT id) FROM lake.t") == [(6000, 6000)]
@@ -135,7 +148,8 @@ def write(lake, table, first, rounds):
     """Appends, and deletes the first row of every third file. A DELETE that meets a compaction is tried again."""
     for number in range(rounds):
         start = first + 100 * number
-        lake.fill(table, files=1, start=start)
+        # DuckLake refuses an INSERT that meets the other writer's DELETE.
+        persist(partial(lake.fill, table, files=1, start=start), "another transaction has deleted from it")
         while number % 3 == 0 and lake.value(f"SELECT count(*) FROM lake.{table} WHERE id = {start}"):
             with suppress(duckdb.TransactionException):
                 lake.sql(f"DELETE FROM lake.{table} WHERE id = {start}")

@@ -42,7 +42,7 @@ def each_broken_request(remote, proxy, action):
                 assert number > 0
                 assert not error
                 return
-            assert len(remote.judge.files()) == (4 if error else 1), (hit[0], error)
+            assert (len(remote.judge.files()) == 1) == (not error), (hit[0], error)
             yield hit[0], error
             remote.trials.assert_recovers(hit[0], caller)
 

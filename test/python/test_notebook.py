@@ -14,4 +14,5 @@ def test_the_example_notebook_runs_with_a_plot_and_a_full_progress_bar(user):
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 1
     (widgets,) = notebook["metadata"]["widgets"].values()
     bars = [widget["state"] for widget in widgets["state"].values() if widget["model_name"] == "FloatProgressModel"]
-    assert (bars[-1]["value"], bars[-1]["max"], bars[-1]["bar_style"]) == (1, 1, "success")
+    # DuckDB's own bars count to 100.
+    assert {(bar["value"], bar["bar_style"]) for bar in bars if bar["max"] == 1} == {(1, "success")}

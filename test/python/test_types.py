@@ -107,6 +107,8 @@ def test_statistics_are_those_that_ducklake_writes_for_the_same_rows(lake):
             low, high = (None, None) if has_nan else (float(low), float(high))
         if kind == "variant":
             extra = json.dumps([field | {"column_size_bytes": 0} for field in json.loads(extra)])
+        if kind == "geometry":
+            extra = json.dumps(json.loads(extra) | {"types": sorted(json.loads(extra)["types"])})
         # DuckLake counts no values in these.
         counts = None if kind in ("interval", "timetz") else (values, nulls)
         return counts, low, high, has_nan, extra and json.loads(extra)
