@@ -58,6 +58,7 @@ unsafe fn try_load(info: ExtensionInfo, access: &ffi::duckdb_extension_access, f
         let name: *const c_char = (*table).duckdb_library_version.ok_or_else(refused)?();
         let version = supported(&text_of(name))?;
         ffi::duckdb_rs_extension_api_init(info, access, "v1.2.0").map_err(|_| refused())?;
+        super::exit::mark_main_thread();
         let database = access.get_database.ok_or_else(refused)?(info).as_ref().ok_or_else(refused)?;
         let instance = Instance::find(info, *database)?;
         let host = Host { instance, version, interrupt: InterruptFlag::find(&Connection::open(instance)?) };

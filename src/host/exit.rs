@@ -1,13 +1,35 @@
 //! A last word before the process tears DuckDB down.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
+
+use super::ctrl_c::is_main_thread;
 
 unsafe extern "C" {
     fn atexit(callback: extern "C" fn()) -> c_int;
 }
 
-/// Calls `callback` at exit, before the destructors of all static data that exists by now.
+static CALLBACK: OnceLock<extern "C" fn()> = OnceLock::new();
+
+/// Calls `callback` at exit, once or twice. Only the first one given counts.
 pub fn at_exit(callback: extern "C" fn()) {
-    // SAFETY: DuckDB never unloads an extension. The call fails only for lack of memory.
-    unsafe { atexit(callback) };
+    if CALLBACK.set(callback).is_ok() {
+        // SAFETY: DuckDB never unloads an extension. The call fails only for lack of memory.
+        unsafe { atexit(callback) };
+    }
+}
+
+/// `atexit` comes too late for static data that DuckDB makes afterwards, which is destroyed first. The exiting thread's
+/// own data goes before all of that, so the main thread is given some, whenever it passes through our code.
+pub(super) fn mark_main_thread() {
+    struct Marker;
+    impl Drop for Marker {
+        fn drop(&mut self) {
+            CALLBACK.get().inspect(|callback| callback());
+        }
+    }
+    thread_local!(static MARKER: Marker = const { Marker });
+    if is_main_thread() {
+        let _ = MARKER.try_with(|_| ());
+    }
 }

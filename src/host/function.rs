@@ -9,6 +9,7 @@ use libduckdb_sys as ffi;
 
 use super::call::{Bound, Call};
 use super::ctrl_c::is_main_thread;
+use super::exit::mark_main_thread;
 use super::layout::{Instance, InterruptFlag, allow_optional_argument};
 use super::output::fill;
 use super::value::{Type, Value, simple_type};
@@ -90,6 +91,7 @@ unsafe extern "C" fn on_bind(info: ffi::duckdb_bind_info) {
 }
 
 unsafe fn bind(info: ffi::duckdb_bind_info, function: &Function) -> Result<Bound> {
+    mark_main_thread();
     let mut bound = Bound {
         arguments: BTreeMap::new(),
         caller: Owned(null_mut(), ffi::duckdb_destroy_client_context),

@@ -40,10 +40,8 @@ pub fn start(service: Service, interrupt: &Cancel) -> Result<()> {
             "a compactor is already running for lake '{lake}'; call stop_compactor first"
         )));
     }
-    PROCESS.get_or_init(|| {
-        at_exit(stop_all);
-        std::process::id()
-    });
+    PROCESS.get_or_init(std::process::id);
+    at_exit(stop_all);
     let signal = cancel.clone();
     let thread = std::thread::Builder::new().name("lake_compactor".into()).spawn(move || run(&service, &signal));
     let thread = thread.map_err(|error| Error::Lake(format!("cannot start a thread for the compactor: {error}")))?;

@@ -101,7 +101,7 @@ def test_statistics_are_those_that_ducklake_writes_for_the_same_rows(lake):
     assert ours.keys() == stock.keys()
     kinds = dict(lake.sql(f"SELECT column_id, column_type FROM {lake.metadata}.ducklake_column"))
 
-    def comparable(kind, values, nulls, low, high, has_nan, extra):
+    def comparable(kind, low, high, has_nan, extra):
         if kind.startswith("float"):
             # DuckLake keeps bounds beside a NaN, and some of its filters then lose the NaN. We keep none.
             low, high = (None, None) if has_nan else (float(low), float(high))
@@ -109,12 +109,14 @@ def test_statistics_are_those_that_ducklake_writes_for_the_same_rows(lake):
             extra = json.dumps([field | {"column_size_bytes": 0} for field in json.loads(extra)])
         if kind == "geometry":
             extra = json.dumps(json.loads(extra) | {"types": sorted(json.loads(extra)["types"])})
-        # DuckLake counts no values in these.
-        counts = None if kind in ("interval", "timetz") else (values, nulls)
-        return counts, low, high, has_nan, extra and json.loads(extra)
+        return low, high, has_nan, extra and json.loads(extra)
 
     for field, row in stock.items():
-        assert comparable(kinds[field], *ours[field]) == comparable(kinds[field], *row), kinds[field]
+        assert comparable(kinds[field], *ours[field][2:]) == comparable(kinds[field], *row[2:]), kinds[field]
+    # DuckLake counts no values in intervals, in times with a zone, and in the struct within the map's lists.
+    uncounted = {field for field, row in stock.items() if row[0] == 0}
+    assert [ours[field][:2] for field in sorted(uncounted)] == [(4, 1), (4, 1), (2, 6)]
+    assert all(ours[field][:2] == stock[field][:2] for field in stock.keys() - uncounted)
 
 
 def test_differently_shredded_variants_are_merged_and_keep_statistics(lake):
