@@ -11,6 +11,7 @@ pub mod footer;
 mod page;
 mod recode;
 mod rle;
+mod short_pages;
 mod stitch;
 mod summary;
 mod thrift;

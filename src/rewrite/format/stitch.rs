@@ -4,6 +4,7 @@
 use super::dictionary::{Dictionary, bloom_filter};
 use super::page::{Page, PageKind, encoding};
 use super::rle::{self, Run};
+use super::short_pages::{ShortPages, is_short};
 use super::values::Values;
 use super::{Chunk, Codec, Codecs, Leaf, damaged};
 use crate::model::{Error, Result};
@@ -28,6 +29,7 @@ pub fn stitch(leaf: Leaf, chunks: Vec<Chunk>, codecs: &mut Codecs) -> Result<Chu
         leaf,
         merged: several.then(|| Dictionary::new(leaf.width, expected * 2)),
         own: Values::new(leaf.width),
+        short: ShortPages::default(),
         buffers: Default::default(),
         joined: Chunk { codec: codecs.output, ..Chunk::default() },
     };
@@ -43,6 +45,8 @@ struct Stitcher {
     merged: Option<Dictionary>,
     /// The last dictionary that was read.
     own: Values,
+    /// They come after the pages of `joined`.
+    short: ShortPages,
     buffers: (Vec<u8>, Vec<u8>),
     joined: Chunk,
 }
@@ -60,20 +64,44 @@ impl Stitcher {
                     self.joined.pages.insert(0, Page { encoding: encoding::PLAIN, ..page });
                     continue;
                 };
-                let indices: Vec<_> = self.own.iter().map(|value| merged.intern(value)).collect();
-                translation =
-                    (!indices.iter().copied().eq(0..indices.len() as u32)).then(|| (indices, merged.index_width()));
-            } else if page.has_indices() {
-                let page = match &translation {
-                    _ if !has_dictionary => return Err(damaged("a chunk's dictionary")),
-                    Some((indices, width)) => self.translate(&page, indices, *width, codecs)?,
-                    None => page,
-                };
-                self.joined.pages.push(Page { encoding: encoding::RLE_DICTIONARY, ..page });
+                translation = Some(self.own.iter().map(|value| merged.intern(value)).collect::<Vec<_>>());
+            } else if !page.has_indices() {
+                self.push(page, codecs)?;
+            } else if !has_dictionary {
+                return Err(damaged("a chunk's dictionary"));
             } else {
-                self.joined.pages.push(page);
+                self.add_indices(page, translation.as_deref(), codecs)?;
             }
         }
+        Ok(())
+    }
+
+    fn add_indices(&mut self, page: Page, translation: Option<&[u32]>, codecs: &mut Codecs) -> Result<()> {
+        let page = match translation {
+            Some(indices) if is_short(self.leaf, &page) => {
+                let parts = page.unpack(self.leaf, codecs.output, codecs, &mut self.buffers.0)?;
+                self.short.push(self.leaf, page.entries, &parts, indices)?;
+                return if self.short.is_full() { self.flush(codecs) } else { Ok(()) };
+            }
+            Some(indices) if !indices.iter().copied().eq(0..indices.len() as u32) => {
+                self.translate(&page, indices, self.index_width(), codecs)?
+            }
+            _ => page,
+        };
+        self.push(Page { encoding: encoding::RLE_DICTIONARY, ..page }, codecs)
+    }
+
+    fn index_width(&self) -> u8 {
+        self.merged.as_ref().map_or(0, Dictionary::index_width)
+    }
+
+    fn push(&mut self, page: Page, codecs: &mut Codecs) -> Result<()> {
+        self.flush(codecs).map(|()| self.joined.pages.push(page))
+    }
+
+    fn flush(&mut self, codecs: &mut Codecs) -> Result<()> {
+        let page = self.short.take(self.leaf, self.index_width(), codecs, &mut self.buffers.1)?;
+        self.joined.pages.extend(page);
         Ok(())
     }
 
@@ -110,6 +138,7 @@ impl Stitcher {
     }
 
     fn finish(mut self, codecs: &mut Codecs) -> Result<Chunk> {
+        self.flush(codecs)?;
         if let Some(merged) = self.merged {
             self.joined.pages.insert(0, merged.page(codecs)?);
             self.own = merged.values;

@@ -133,7 +133,12 @@ fn stitching_keeps_every_entry_and_gives_the_statistics_of_recoding() {
     for seed in 0..300 {
         let random = &mut Rng::with_seed(seed);
         let (leaf, codecs) = (random_leaf(random), &mut random_codecs(random));
-        let parts: Vec<_> = (0..random.usize(1..5)).map(|_| random_rows(random, leaf)).collect();
+        let mut parts: Vec<_> = (0..random.usize(1..5)).map(|_| random_rows(random, leaf)).collect();
+        if seed % 5 == 0 {
+            // A long page is translated alone, and short ones are joined.
+            let long = random.usize(..parts.len());
+            parts[long] = parts[long].iter().cycle().take(20_000).cloned().collect();
+        }
         let chunks: Vec<_> = parts.iter().map(|rows| encoded(leaf, rows, codecs)).collect();
         assert!(chunks.iter().all(|chunk| can_stitch(leaf, chunk, codecs.output)));
         let mut joined = stitch(leaf, chunks, codecs).unwrap();
