@@ -4,7 +4,6 @@ use super::files::{id_list, inlined_deletes_table};
 use super::snapshots::Snapshot;
 use super::tables::path_under;
 use super::{Catalog, Dialect};
-use crate::host::Value;
 use crate::model::{
     Cancel, Deletes, Error, FileId, Kind, Result, Rewritten, SchemaHistory, SnapshotId, Table, Task, Timestamp,
 };
@@ -152,11 +151,13 @@ impl Catalog {
                 let ours = inputs().filter(|input| !keep_imported || input.mapping.is_none());
                 scheduled.extend(ours.map(|input| (input.id, input.stored.path.as_str())));
                 let ids = || inputs().map(|input| input.id);
-                let range = [ids().min(), ids().max()].map(|id| Value::from(id.map(|id| id.0)));
-                let parameters = [&[id_list(ids())], &range[..]].concat();
+                let [first, last] = [ids().min(), ids().max()].map(|id| id.unwrap_or_default().0);
+                let listed = if ids().count() as i64 > last - first { "" } else { "AND data_file_id IN $3" };
+                let parameters = [first.into(), last.into(), id_list(ids())];
                 for name in ["data_file", "file_column_stats", "file_variant_stats", "file_partition_value"] {
-                    let rows = "data_file_id BETWEEN $2 AND $3 AND data_file_id IN $1";
-                    self.execute(&format!("DELETE FROM {{lake}}.ducklake_{name} WHERE {rows}"), &parameters)?;
+                    let sql =
+                        format!("DELETE FROM {{lake}}.ducklake_{name} WHERE data_file_id BETWEEN $1 AND $2 {listed}");
+                    self.execute(&sql, &parameters)?;
                 }
             }
             Kind::Major => replaced.extend(inlined().flat_map(|input| &input.deletes.files)),

@@ -29,8 +29,8 @@ impl Finished {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
-    ThisCall,
+pub(super) enum Executed {
+    Here,
     /// Someone else may have committed the same results.
     Elsewhere,
 }
@@ -70,10 +70,10 @@ impl Compactor {
     /// Commits tasks of one table, in as few snapshots as it can. For each it gives the outcome, and the paths of the
     /// files that were committed.
     pub fn commit(&self, batch: Vec<Finished>) -> Vec<(Outcome, Vec<String>)> {
-        self.settle(batch, Origin::Elsewhere)
+        self.settle(batch, Executed::Elsewhere)
     }
 
-    pub(super) fn settle(&self, batch: Vec<Finished>, origin: Origin) -> Vec<(Outcome, Vec<String>)> {
+    pub(super) fn settle(&self, batch: Vec<Finished>, executed: Executed) -> Vec<(Outcome, Vec<String>)> {
         let (mut ledger, mut pending) = (Ledger::default(), Vec::new());
         for (number, Finished { task, result }) in batch.into_iter().enumerate() {
             match result {
@@ -93,7 +93,7 @@ impl Compactor {
                 pending = self.attempt(pending, attempts < CATCH_UPS, &mut ledger);
                 attempts += 1;
             }
-            self.close(&mut ledger, origin);
+            self.close(&mut ledger, executed);
         }
         self.remove_litter();
         ledger.settled.sort_by_key(|settled| settled.0);
@@ -161,13 +161,13 @@ impl Compactor {
     }
 
     /// Removes the files of the abandoned tasks, unless the catalog names them or may do so.
-    fn close(&self, ledger: &mut Ledger, origin: Origin) {
+    fn close(&self, ledger: &mut Ledger, executed: Executed) {
         let (abandoned, in_doubt) = (std::mem::take(&mut ledger.abandoned), ledger.in_doubt.take());
         let Some((first, ..)) = abandoned.first() else { return };
         // An interrupt must not stop us from finding out what to remove.
         let regardless = Cancel::default();
-        let known = match (in_doubt, origin) {
-            (None, Origin::ThisCall) => Ok(Default::default()),
+        let known = match (in_doubt, executed) {
+            (None, Executed::Here) => Ok(Default::default()),
             _ => in_doubt
                 .map_or(Ok(()), |snapshot| self.catalog.await_snapshot(snapshot, &regardless))
                 .and_then(|()| self.catalog.known_paths(&first.task.definition.table, &regardless)),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::commit::Origin;
+use super::commit::Executed;
 use super::{Compactor, Finished};
 use crate::model::size::MIB;
 use crate::model::{Error, Outcome, Result, Rewritten, Task, is_remote};
@@ -73,7 +73,7 @@ impl Compactor {
                 batch.sort_by_key(|finished| finished.0);
                 let (numbers, batch): (Vec<_>, _) = batch.into_iter().unzip();
                 let batch = if sync_each { batch } else { secured(context, batch) };
-                outcomes.extend(numbers.into_iter().zip(self.settle(batch, Origin::ThisCall)));
+                outcomes.extend(numbers.into_iter().zip(self.settle(batch, Executed::Here)));
             }
             outcomes
         });

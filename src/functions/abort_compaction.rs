@@ -1,21 +1,14 @@
 //! `abort_compaction(lake, id)`: withdraws a request, or stops its worker. Nothing of it commits afterwards.
 
 use super::arguments::{self, Count};
-use super::requests;
+use super::{requests, signature};
 use crate::catalog::Access;
 use crate::host::{Call, Function, Value};
 use crate::model::{RequestId, Result, State};
 use crate::service::{events, queue};
 
 pub fn function() -> Function {
-    Function {
-        name: "abort_compaction",
-        required: &["lake", "id"],
-        optional: None,
-        named: arguments::LAKE.into(),
-        columns: requests::COLUMNS,
-        run,
-    }
+    Function { required: &["lake", "id"], ..signature::on_lake("abort_compaction", &[], requests::COLUMNS, run) }
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

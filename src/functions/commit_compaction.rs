@@ -3,20 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::arguments::{self, FromArgument};
-use super::compaction;
+use super::{compaction, signature};
 use crate::catalog::Access;
 use crate::compact::{Compactor, Parcel, ResultParcel};
 use crate::host::{Call, Function, Value};
 use crate::model::Result;
 
 pub fn function() -> Function {
+    let named = ["keep_imported_files", "on_error"];
     Function {
-        name: "commit_compaction",
         required: &["lake", "results"],
-        optional: None,
-        named: [&arguments::LAKE[..], &["keep_imported_files", "on_error"]].concat(),
-        columns: compaction::COLUMNS,
-        run,
+        ..signature::on_lake("commit_compaction", &named, compaction::COLUMNS, run)
     }
 }
 

@@ -1,9 +1,10 @@
 //! The arguments and the result columns that all compacting functions share.
 
 use super::arguments::{self, FromArgument, Size};
+use super::signature;
 use crate::catalog::Access;
 use crate::compact::{Compactor, Job, Options, target_of};
-use crate::host::{Call, Columns, Function, Type, Value};
+use crate::host::{Call, Columns, Function, Run, Type, Value};
 use crate::model::{Error, Outcome, PolicySettings, Result, Status, Table};
 use crate::policy::{BinPack, Chosen, Policy};
 use crate::rewrite::Limits;
@@ -33,9 +34,8 @@ pub const COLUMNS: Columns = &[
     ("duration", Type::Interval),
 ];
 
-pub fn function(name: &'static str, own: &[&'static str], run: fn(&Call) -> Result<Vec<Vec<Value>>>) -> Function {
-    let named = [&arguments::LAKE[..], &arguments::SCOPE, &SIZES, &CALL, &EXECUTION, own].concat();
-    Function { name, required: &["lake"], optional: Some("table_name"), named, columns: COLUMNS, run }
+pub fn function(name: &'static str, own: &[&'static str], run: Run) -> Function {
+    signature::on_tables(name, &[&SIZES[..], &CALL, &EXECUTION, own].concat(), COLUMNS, run)
 }
 
 pub fn sizes(call: &Call) -> Result<PolicySettings> {

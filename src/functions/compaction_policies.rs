@@ -1,20 +1,12 @@
 //! `compaction_policies(lake)`: the stored settings of the lake and of its tables.
 
-use super::{arguments, settings};
+use super::{arguments, settings, signature};
 use crate::catalog::{Access, Scope};
 use crate::host::{Call, Function, Value};
 use crate::model::{PolicySettings, Result};
 
 pub fn function() -> Function {
-    let named = arguments::LAKE.into();
-    Function {
-        name: "compaction_policies",
-        required: &["lake"],
-        optional: None,
-        named,
-        columns: settings::COLUMNS,
-        run,
-    }
+    signature::on_lake("compaction_policies", &[], settings::COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

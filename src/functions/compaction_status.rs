@@ -1,6 +1,6 @@
 //! `compaction_status(lake [, table])`: the health of each partition, and what is due there.
 
-use super::{arguments, compaction};
+use super::{arguments, compaction, signature};
 use crate::catalog::Access;
 use crate::compact::{Compactor, Health, SIZE_CLASSES, policy_of};
 use crate::host::{Call, Columns, Function, Type, Value};
@@ -28,15 +28,7 @@ const COLUMNS: Columns = &[
 ];
 
 pub fn function() -> Function {
-    let named = [&arguments::LAKE[..], &arguments::SCOPE].concat();
-    Function {
-        name: "compaction_status",
-        required: &["lake"],
-        optional: Some("table_name"),
-        named,
-        columns: COLUMNS,
-        run,
-    }
+    signature::on_tables("compaction_status", &[], COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

@@ -18,6 +18,7 @@ mod run_compactor;
 mod set_compaction_policy;
 mod settings;
 mod show_compactions;
+mod signature;
 mod start_compactor;
 mod stop_compactor;
 mod unattended;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use super::{arguments, compact_lake, compaction, settings};
+use super::{compact_lake, compaction, settings, signature};
 use crate::catalog::Access;
 use crate::compact::{Parcel, TaskParcel};
 use crate::host::{Call, Columns, Function, Type, Value};
@@ -24,15 +24,12 @@ const COLUMNS: Columns = &[
 ];
 
 pub fn function() -> Function {
-    let named = [&arguments::LAKE[..], &arguments::SCOPE, &compaction::SIZES, &settings::POLICY, &BOUNDS].concat();
-    Function {
-        name: "plan_compaction",
-        required: &["lake"],
-        optional: Some("table_name"),
-        named,
-        columns: COLUMNS,
+    signature::on_tables(
+        "plan_compaction",
+        &[&compaction::SIZES[..], &settings::POLICY, &BOUNDS].concat(),
+        COLUMNS,
         run,
-    }
+    )
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

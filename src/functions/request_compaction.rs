@@ -1,20 +1,13 @@
 //! `request_compaction(lake, table, …)`: queues a compaction by hand, and gives its id.
 
-use super::{arguments, unattended};
+use super::{arguments, signature, unattended};
 use crate::catalog::Access;
 use crate::host::{Call, Function, Type, Value};
 use crate::model::{Error, Kind, PartitionFilter, Result, State, Work};
 use crate::service::{events, queue};
 
 pub fn function() -> Function {
-    Function {
-        name: "request_compaction",
-        required: &["lake"],
-        optional: Some("table_name"),
-        named: [&arguments::LAKE[..], &arguments::SCOPE, &["type", "partition", "pool"]].concat(),
-        columns: &[("id", Type::Int)],
-        run,
-    }
+    signature::on_tables("request_compaction", &["type", "partition", "pool"], &[("id", Type::Int)], run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

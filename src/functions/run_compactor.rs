@@ -1,13 +1,12 @@
 //! `run_compactor(lake, …)`: one pass of initiator, workers and cleaner, or as many as fit in `run_for`.
 
-use super::{arguments, requests, unattended};
+use super::{arguments, requests, signature, unattended};
 use crate::catalog::Access;
 use crate::host::{Call, Function, Value};
 use crate::model::{Result, State};
 
 pub fn function() -> Function {
-    let named = unattended::named(&["run_for"]);
-    Function { name: "run_compactor", required: &["lake"], optional: None, named, columns: requests::COLUMNS, run }
+    signature::on_lake("run_compactor", &unattended::named(&["run_for"]), requests::COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

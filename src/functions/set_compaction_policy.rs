@@ -1,6 +1,6 @@
 //! `set_compaction_policy(lake [, table], …)`: stores settings for a table, or for the whole lake.
 
-use super::{arguments, compaction, settings};
+use super::{arguments, compaction, settings, signature};
 use crate::catalog::{Access, StoredPolicies};
 use crate::compact::policy_of;
 use crate::host::{Call, Function, Value};
@@ -9,22 +9,8 @@ use crate::model::{Error, PolicySettings, Result};
 const UNATTENDED: [&str; 5] = ["enabled", "small_file_threshold", "cleaner_retention", "no_cleanup", "pool"];
 
 pub fn function() -> Function {
-    Function {
-        name: "set_compaction_policy",
-        required: &["lake"],
-        optional: Some("table_name"),
-        named: [
-            &arguments::LAKE[..],
-            &arguments::SCOPE,
-            &settings::POLICY,
-            &compaction::SIZES,
-            &UNATTENDED,
-            &["reset"],
-        ]
-        .concat(),
-        columns: settings::COLUMNS,
-        run,
-    }
+    let named = [&settings::POLICY[..], &compaction::SIZES, &UNATTENDED, &["reset"]].concat();
+    signature::on_tables("set_compaction_policy", &named, settings::COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

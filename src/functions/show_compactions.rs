@@ -1,13 +1,12 @@
 //! `show_compactions(lake)`: the queue and its history.
 
-use super::{arguments, requests};
+use super::{arguments, requests, signature};
 use crate::catalog::Access;
 use crate::host::{Call, Function, Value};
 use crate::model::{Result, State};
 
 pub fn function() -> Function {
-    let named = arguments::LAKE.into();
-    Function { name: "show_compactions", required: &["lake"], optional: None, named, columns: requests::COLUMNS, run }
+    signature::on_lake("show_compactions", &[], requests::COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

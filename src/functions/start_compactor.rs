@@ -1,13 +1,12 @@
 //! `start_compactor(lake, …)`: runs initiator, workers and cleaner in the background.
 
-use super::unattended;
+use super::{signature, unattended};
 use crate::host::{Call, Function, Value};
 use crate::model::Result;
 use crate::service::background;
 
 pub fn function() -> Function {
-    let named = unattended::named(&[]);
-    Function { name: "start_compactor", required: &["lake"], optional: None, named, columns: unattended::STATUS, run }
+    signature::on_lake("start_compactor", &unattended::named(&[]), unattended::STATUS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

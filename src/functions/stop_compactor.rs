@@ -1,14 +1,13 @@
 //! `stop_compactor(lake)`: stops the background compactor, and waits for it.
 
-use super::{arguments, unattended};
+use super::{arguments, signature, unattended};
 use crate::catalog::Attachment;
 use crate::host::{Call, Function, Value};
 use crate::model::Result;
 use crate::service::background;
 
 pub fn function() -> Function {
-    let named = arguments::LAKE.into();
-    Function { name: "stop_compactor", required: &["lake"], optional: None, named, columns: unattended::STATUS, run }
+    signature::on_lake("stop_compactor", &[], unattended::STATUS, run)
 }
 
 /// It does not ask the catalog database, which may be out of reach.

@@ -19,7 +19,7 @@ const WORKER_TIMEOUTS: [Duration; 2] = [Duration::from_secs(10), Duration::from_
 pub const STATUS: Columns = &[("worker", Type::Text), ("status", Type::Text)];
 
 pub fn named(own: &[&'static str]) -> Vec<&'static str> {
-    [&arguments::LAKE[..], &SETTINGS, &compaction::EXECUTION, own].concat()
+    [&SETTINGS[..], &compaction::EXECUTION, own].concat()
 }
 
 pub fn service(call: &Call) -> Result<Service> {

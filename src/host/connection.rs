@@ -33,6 +33,23 @@ impl Connection {
         Ok(Self { _counted: Counted::new(instance.id()), handle, instance })
     }
 
+    /// The only connection to an empty database in memory, which closes with it.
+    pub fn to_new_database(settings: &[(&str, String)]) -> Result<Self> {
+        let refused = || Error::Database("DuckDB refused to open another database".into());
+        let succeeded = |state| (state == ffi::DuckDBSuccess).then_some(()).ok_or_else(refused);
+        let (mut config, mut database) =
+            (Owned(null_mut(), ffi::duckdb_destroy_config), Owned(null_mut(), ffi::duckdb_close));
+        // SAFETY: each handle is checked before use, and the database is alive until the connection holds it.
+        unsafe {
+            succeeded(ffi::duckdb_create_config(&raw mut config.0))?;
+            for (name, value) in settings {
+                succeeded(ffi::duckdb_set_config(config.0, c_string(name)?.as_ptr(), c_string(value)?.as_ptr()))?;
+            }
+            succeeded(ffi::duckdb_open_ext(std::ptr::null(), &raw mut database.0, config.0, null_mut()))?;
+            Self::open(Instance::of(database.0))
+        }
+    }
+
     /// Another connection to the same database.
     pub fn sibling(&self) -> Result<Self> {
         // SAFETY: this connection keeps the instance alive.

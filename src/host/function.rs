@@ -18,6 +18,7 @@ use crate::model::{Error, Result};
 
 pub type Columns = &'static [(&'static str, Type)];
 pub(super) type Rows = Vec<Vec<Value>>;
+pub type Run = fn(&Call) -> Result<Rows>;
 
 /// Every argument takes any type, so that the function itself can say what is wrong with one.
 pub struct Function {
@@ -28,7 +29,7 @@ pub struct Function {
     pub named: Vec<&'static str>,
     pub columns: Columns,
     /// Called once for each execution, and never by EXPLAIN, DESCRIBE or PREPARE.
-    pub run: fn(&Call) -> Result<Rows>,
+    pub run: Run,
 }
 
 /// What was learned about DuckDB at load.

@@ -18,13 +18,19 @@ impl Instance {
     /// # Safety
     /// Both handles are those that DuckDB passed to the entry point, which is still running.
     pub unsafe fn find(info: ffi::duckdb_extension_info, database: ffi::duckdb_database) -> Result<Self> {
-        // SAFETY: the handle points at a shared pointer to an object that begins with the instance's pointer,
-        // and the extension info begins with a reference to the instance.
-        let (instance, expected) = unsafe { (**database.cast::<*mut *mut c_void>(), *info.cast::<*mut c_void>()) };
-        if instance != expected {
+        // SAFETY: the caller's promise, and the extension info begins with a reference to the instance.
+        let (instance, expected) = unsafe { (Self::of(database), *info.cast::<*mut c_void>()) };
+        if instance.0 != expected {
             return Err(Error::Database("this build of DuckDB is laid out unlike those that are tested".into()));
         }
-        Ok(Self(instance))
+        Ok(instance)
+    }
+
+    /// # Safety
+    /// The handle is alive.
+    pub unsafe fn of(database: ffi::duckdb_database) -> Self {
+        // SAFETY: the handle points at a shared pointer to an object that begins with the instance's pointer.
+        Self(unsafe { **database.cast::<*mut *mut c_void>() })
     }
 
     pub fn id(self) -> usize {

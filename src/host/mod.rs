@@ -23,7 +23,7 @@ pub(crate) use entry::entry_point;
 pub use entry::{ExtensionAccess, ExtensionInfo, load};
 pub use exit::at_exit;
 pub use file::{FileReader, FileWriter};
-pub use function::{Columns, Function};
+pub use function::{Columns, Function, Run};
 pub use log::Level;
 pub use rows::{FromCell, Row};
 pub use running::Running;

@@ -33,4 +33,6 @@ impl FieldId {
     pub const SNAPSHOT_ID: Self = Self(2_147_483_539);
     pub const DELETED_FILE_PATH: Self = Self(2_147_483_646);
     pub const DELETED_POSITION: Self = Self(2_147_483_645);
+    /// Ours, and only in staged files.
+    pub const SORT_KEY: Self = Self(2_147_483_400);
 }

@@ -3,12 +3,12 @@
 
 use super::binding::bind;
 use super::drafts::Drafts;
-use super::layout::{Layout, Options};
+use super::layout::{Layout, Options, internal_column};
 use super::native::output_columns;
 use super::projection::{Purpose, doubles};
 use super::reader::Reader;
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Shaped};
-use super::{Context, deletes};
+use super::{Context, deletes, sorting};
 use crate::host::Connection;
 use crate::model::{
     Column, ColumnType, DataFile, Delete, Deletes, Error, FieldId, Key, Result, StoredFile, Task, is_remote, sql,
@@ -22,6 +22,15 @@ pub struct Engine<'a> {
     pub task: &'a Task,
     /// Of the staged files.
     pub drafts: &'a Drafts<'a>,
+}
+
+/// What one statement does about the order of the rows.
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Unsorted,
+    Sort,
+    AddKey,
+    SortByKey,
 }
 
 /// Whether the output takes the way in which a field is stored from its first input.
@@ -62,58 +71,75 @@ impl Engine<'_> {
     }
 
     fn stage_together(&self, inputs: &[Shaped]) -> Result<Vec<DataFile>> {
-        let stretches = scan::stretches(inputs);
-        let staged =
-            stretches.iter().map(|stretch| self.stage(stretch, stretches.len() == 1)).collect::<Result<Vec<_>>>()?;
-        if staged.len() <= 1 {
-            Ok(staged)
-        } else {
-            self.stage_together(&scan::shapes(self.context, self.task, &staged)?)
+        match scan::stretches(inputs)[..] {
+            [] => Ok(Vec::new()),
+            [_] if self.task.definition.sort.is_empty() => {
+                Ok(vec![self.stage(self.scan()?, inputs, Pass::Unsorted)?])
+            }
+            [_] => Ok(vec![self.sort(inputs)?]),
+            ref stretches => {
+                let staged = stretches.iter().map(|stretch| self.stage(self.scan()?, stretch, Pass::Unsorted));
+                self.stage_together(&scan::shapes(self.context, self.task, &staged.collect::<Result<Vec<_>>>()?)?)
+            }
         }
     }
 
-    fn stage(&self, inputs: &[Shaped], last: bool) -> Result<DataFile> {
-        let (task, table) = (self.task, &self.task.definition.table);
-        let mut scan = Scan::new(self.context)?;
-        let sort = if last { &task.definition.sort[..] } else { &[] };
-        let mut order: Vec<_> = sort
-            .iter()
-            .map(|key| {
-                format!(
-                    "({}\n) {} NULLS {}",
-                    key.expression,
-                    if key.descending { "DESC" } else { "ASC" },
-                    if key.nulls_first { "FIRST" } else { "LAST" }
-                )
-            })
-            .collect();
-        if !sort.is_empty() {
-            self.prepare_to_sort(&scan.connection)?;
-            order.push(ORIGIN.into());
+    fn scan(&self) -> Result<Scan> {
+        self.context.storage.connect().map(Scan::new)
+    }
+
+    fn sort(&self, inputs: &[Shaped]) -> Result<DataFile> {
+        let (definition, scan) = (&self.task.definition, self.scan()?);
+        sorting::prepare(&scan.connection, definition)?;
+        let databases = sorting::databases(self.context, definition, inputs)?;
+        if databases.is_empty() {
+            return self.stage(scan, inputs, Pass::Sort);
         }
+        let _alone = self.context.large_sort.lock();
+        let keyed = [self.stage(scan, inputs, Pass::AddKey)?];
+        let keyed = scan::shapes(self.context, self.task, &keyed)?;
+        for settings in databases {
+            match self.stage(Scan::new(Connection::to_new_database(&settings)?), &keyed, Pass::SortByKey) {
+                Err(error) if error.to_string().contains("Out of Memory") => {}
+                sorted => return sorted,
+            }
+        }
+        self.stage(self.scan()?, &keyed, Pass::SortByKey)
+    }
+
+    fn stage(&self, mut scan: Scan, inputs: &[Shaped], pass: Pass) -> Result<DataFile> {
+        let (task, table, sort) = (self.task, &self.task.definition.table, &self.task.definition.sort);
+        let sort_key = internal_column(FieldId::SORT_KEY, "", ColumnType::Blob);
+        let key_name = scan::name_of(&sort_key);
+        let read: Vec<_> = task.columns.iter().cloned().chain((pass == Pass::SortByKey).then_some(sort_key)).collect();
         let doubles = doubles(&inputs.iter().map(|input| &*input.shape).collect::<Vec<_>>(), &task.columns);
-        let named = if sort.is_empty() { &[] } else { &task.definition.columns[..] };
-        let source = scan.query(inputs, &task.columns, Purpose::Write(&doubles), named)?;
-        let has_deletes = inputs.iter().any(|input| !input.file.deletes.is_empty());
+        let named = if matches!(pass, Pass::Sort | Pass::AddKey) { &task.definition.columns[..] } else { &[] };
+        let mut source = format!("({})", scan.query(inputs, &read, Purpose::Write(&doubles), named)?);
         let mut internal = vec![(ROW_ID, FieldId::ROW_ID), (SNAPSHOT, FieldId::SNAPSHOT_ID)];
+        match pass {
+            Pass::Unsorted => {}
+            Pass::Sort => source += &format!(" ORDER BY {}", sorting::order(sort)),
+            Pass::AddKey => {
+                source = format!("(SELECT *, {} AS {key_name} FROM {source})", sorting::key(sort));
+                internal.push((&key_name, FieldId::SORT_KEY));
+            }
+            Pass::SortByKey => source += &format!(" ORDER BY {key_name}"),
+        }
+        let has_deletes = inputs.iter().any(|input| !input.file.deletes.is_empty());
         internal.extend(has_deletes.then_some((ORIGIN, FieldId::DELETED_POSITION)));
         let selected: Vec<_> =
             task.columns.iter().map(scan::name_of).chain(internal.iter().map(|column| column.0.into())).collect();
-        let order = if order.is_empty() { String::new() } else { format!("ORDER BY {}", order.join(", ")) };
 
         let key = table.is_encrypted().then(Key::generate).transpose()?;
         let ids: Vec<_> = internal.iter().map(|(name, id)| format!("{name}: {id}")).collect();
-        let mut options = copy_options(Options::of(table)?) + &format!(", FIELD_IDS {{{}}}", ids.join(", "));
+        let mut options = copy_options(Options::of(table)?);
+        options += &format!(", PRESERVE_ORDER {}, FIELD_IDS {{{}}}", pass != Pass::AddKey, ids.join(", "));
         if let Some(key) = &key {
             options += &format!(", ENCRYPTION_CONFIG {}", scan.encryption(key)?);
         }
         let path = self.drafts.name(&self.folder(), "-staged");
         self.context.storage.create(&path)?.finish()?;
-        let copy = format!(
-            "COPY (SELECT {} FROM ({source}) {order}) TO {} ({options})",
-            selected.join(", "),
-            sql::text(&path)
-        );
+        let copy = format!("COPY (SELECT {} FROM {source}) TO {} ({options})", selected.join(", "), sql::text(&path));
         let written = self
             .context
             .cores
@@ -141,27 +167,6 @@ impl Engine<'_> {
         if is_remote(folder) { format!("{}/", std::env::temp_dir().display()) } else { folder.clone() }
     }
 
-    fn prepare_to_sort(&self, connection: &Connection) -> Result<()> {
-        let definition = &self.task.definition;
-        // So that sort keys find the lake's macros. A lake that is attached as a plain database has none.
-        let _ = connection.execute(
-            &format!("USE {}.{}", sql::identifier(&definition.lake), sql::identifier(&definition.table.schema)),
-            &[],
-        );
-        let encrypts = || {
-            Ok(connection.query("SELECT current_setting('temp_file_encryption')", &[], |mut row| row.next::<bool>())?
-                == [true])
-        };
-        if definition.table.is_encrypted() && !encrypts()? {
-            connection.execute("SET GLOBAL temp_file_encryption = true", &[]).map_err(|error| {
-                Error::Lake(format!(
-                    "sorting an encrypted table needs temp_file_encryption, which cannot be turned on now: {error}"
-                ))
-            })?;
-        }
-        Ok(())
-    }
-
     fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Deletes> {
         let (mut by_origin, mut start) = (foldhash::HashMap::default(), 0);
         for &Shaped { file, .. } in inputs {
@@ -186,7 +191,7 @@ fn copy_options(options: Options) -> String {
         .map(|level| format!(", COMPRESSION_LEVEL {level}"))
         .unwrap_or_default();
     format!(
-        "FORMAT parquet, USE_TMP_FILE false, PRESERVE_ORDER true, GEOPARQUET_VERSION 'NONE', COMPRESSION '{}'{level}, \
+        "FORMAT parquet, USE_TMP_FILE false, GEOPARQUET_VERSION 'NONE', COMPRESSION '{}'{level}, \
          PARQUET_VERSION 'V{}', ROW_GROUP_SIZE {row_group_rows}",
         codec.name(),
         version.unwrap_or(1)

@@ -19,6 +19,7 @@ mod row_group;
 mod row_ids;
 mod scan;
 mod shape;
+mod sorting;
 mod statistics;
 mod storage;
 mod types;
@@ -55,13 +56,25 @@ pub struct Context {
     footers: format::footer::Reader,
     advice: Mutex<foldhash::HashMap<TableId, Arc<Advice>>>,
     litter: Mutex<Vec<String>>,
+    /// Held by the sort that has the whole memory limit.
+    large_sort: Mutex<()>,
 }
 
 impl Context {
     pub fn new(connection: &Connection, limits: Limits, cancel: Cancel) -> Result<Self> {
         let (storage, cores) = (Storage::new(connection)?, parallel::Cores::new(limits.threads));
-        let (footers, advice, litter) = Default::default();
-        Ok(Self { limits, cancel, on_write: Box::new(|_, _| Ok(())), storage, cores, footers, advice, litter })
+        let (footers, advice, litter, large_sort) = Default::default();
+        Ok(Self {
+            limits,
+            cancel,
+            on_write: Box::new(|_, _| Ok(())),
+            storage,
+            cores,
+            footers,
+            advice,
+            litter,
+            large_sort,
+        })
     }
 
     /// Writes a task's outputs, as one of `beside` tasks that run at once. After an error nothing is left of them.

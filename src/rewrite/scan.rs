@@ -72,11 +72,10 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn new(context: &Context) -> Result<Self> {
-        let connection = context.storage.connect()?;
+    pub fn new(connection: Connection) -> Self {
         // A locked configuration refuses it, and nothing depends on it.
         let _ = connection.execute("SET SESSION enable_progress_bar = false", &[]);
-        Ok(Self { connection, variables: 0 })
+        Self { connection, variables: 0 }
     }
 
     /// SQL for a value.

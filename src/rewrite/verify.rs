@@ -57,7 +57,7 @@ fn digest(context: &Context, task: &Task, files: &[DataFile]) -> Result<Digest> 
             );
             start += file.rows;
         }
-        let mut scan = Scan::new(context)?;
+        let mut scan = Scan::new(context.storage.connect()?);
         let source = scan.query(stretch, &task.columns, Purpose::Read, &[])?;
         let origins = scan.variable(format!("{:?}", deleted.keys().collect::<Vec<_>>()).into())?;
         // One row for each deleted row, and one for all the others.

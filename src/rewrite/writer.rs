@@ -5,8 +5,9 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::format::{Bounds, Chunk, Cipher, Summary, footer};
 use super::layout::Layout;
+use super::types::stored_type;
 use crate::host::FileWriter;
-use crate::model::{Error, Key, Result, StoredFile};
+use crate::model::{ColumnType, Error, Key, Result, StoredFile};
 
 /// Smaller pieces are gathered before they are written.
 const GATHERED: usize = 64 << 10;
@@ -122,9 +123,11 @@ impl<'a> Writer<'a> {
             .set_file_offset(first as i64)
             .set_total_byte_size(described.iter().map(|column| column.1 as i64).sum())
             .set_ordinal(self.row_groups.len() as i32);
-        for ((mut column, _), chunk) in described.into_iter().zip(chunks) {
-            // DuckDB reads a bloom filter as plaintext, and so writes none in an encrypted file.
-            if let (Some(bloom), None) = (&chunk.bloom, &self.cipher) {
+        for (((mut column, _), chunk), leaf) in described.into_iter().zip(chunks).zip(layout.schema.columns()) {
+            // DuckDB reads a bloom filter as plaintext, and so writes none in an encrypted file. It probes for a blob
+            // with its escaped text, and would lose the rows.
+            let usable = self.cipher.is_none() && stored_type(leaf) != Some(ColumnType::Blob);
+            if let Some(bloom) = chunk.bloom.as_ref().filter(|_| usable) {
                 column = column
                     .set_bloom_filter_offset(Some(self.offset() as i64))
                     .set_bloom_filter_length(Some(bloom.len() as i32));

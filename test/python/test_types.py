@@ -79,6 +79,7 @@ def test_tiny_files_of_every_type_read_and_filter_the_same(lake):
         ("copy", 2048, "CALL lake.set_option('parquet_row_group_size', 2048)"),
         ("recode", 5000, "CALL lake.set_option('parquet_version', 2)"),
         ("engine", 50, "SELECT 1"),
+        ("engine", 50, "SET VARIABLE memory = '1KB'"),
     ],
 )
 def test_every_type_passes_each_way(lake, method, rows, setup):
@@ -88,9 +89,24 @@ def test_every_type_passes_each_way(lake, method, rows, setup):
     if method == "engine":
         lake.sql("ALTER TABLE lake.t SET SORTED BY (c3 DESC)")
     before = digest(lake)
-    assert methods(lake.merge(verify=True)) == {method}
+    memory_limit = lake.value("SELECT coalesce(getvariable('memory'), '1GB')")
+    assert methods(lake.merge(verify=True, memory_limit=memory_limit)) == {method}
     assert digest(lake)[:-1] == before
     assert pq.read_table(lake.files()[0], columns=["c3", "c25", "c33"]).num_rows == 2 * rows
+
+
+def test_filters_find_every_value_once_a_merge_has_given_it_a_dictionary_and_a_bloom_filter(lake):
+    lake.sql(f"CREATE TABLE lake.t AS {select(0)}" + f"; INSERT INTO lake.t {select(4)}" * 8)
+    simple = [(number, *item) for number, item in enumerate(VALUES.items()) if "[]" not in item[0]]
+    filters = [f"c{number} = '{value}'::{kind}" for number, kind, values in simple for value in values]
+
+    def counts():
+        return {where: lake.value(f"SELECT count(*) FROM lake.t WHERE {where}") for where in filters}
+
+    before = counts()
+    lake.merge()
+    assert counts() == before
+    assert before["c26 = '\\x00\\xFF'::BLOB"] == 8
 
 
 def test_statistics_are_those_that_ducklake_writes_for_the_same_rows(lake):

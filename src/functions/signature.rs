@@ -1,0 +1,14 @@
+//! The two shapes that functions on a lake have.
+
+use super::arguments::{LAKE, SCOPE};
+use crate::host::{Columns, Function, Run};
+
+/// `name(lake, …)`.
+pub fn on_lake(name: &'static str, named: &[&'static str], columns: Columns, run: Run) -> Function {
+    Function { name, required: &["lake"], optional: None, named: [&LAKE[..], named].concat(), columns, run }
+}
+
+/// `name(lake [, table], …)`.
+pub fn on_tables(name: &'static str, named: &[&'static str], columns: Columns, run: Run) -> Function {
+    Function { optional: Some("table_name"), ..on_lake(name, &[&SCOPE[..], named].concat(), columns, run) }
+}
