@@ -66,6 +66,6 @@ def compact_lake(
 def _compact(
     function: str, con: duckdb.DuckDBPyConnection, lake: str, arguments: dict[str, object], progress: bool | None
 ) -> list[Group]:
-    call, parameters = function_call(function, lake, arguments)
+    call, parameters = function_call(function, [lake], arguments)
     rows = run_watched(con, f"SELECT {', '.join(Group._fields)} FROM {call}", parameters, progress)
     return [Group(*row) for row in rows]

@@ -10,7 +10,7 @@ import duckdb
 from distributed import Client, Future, as_completed
 
 from lake_compactor import extension
-from lake_compactor.sql import identifier
+from lake_compactor.sql import function_call
 
 Connect = Callable[[], duckdb.DuckDBPyConnection]
 Record = dict[str, Any]
@@ -65,7 +65,7 @@ def compact(
             con, "commit_compaction", [lake, results], location | _only(options, COMMIT) | {"on_error": "report"}
         )
 
-    plan = _call(con, "plan_compaction", [lake], planning | ({} if table is None else {"table_name": table}))
+    plan = _call(con, "plan_compaction", [lake], {"table_name": table} | planning)
     # A commit of nothing refuses a read-only lake before any work is done, and names the columns.
     commit([])
     blank = dict.fromkeys(column[0] for column in con.description)
@@ -148,6 +148,6 @@ def _only(named: Mapping[str, Any], names: Iterable[str]) -> Record:
 
 
 def _call(con: duckdb.DuckDBPyConnection, function: str, positional: list[Any], named: Record) -> list[Record]:
-    arguments = ["?"] * len(positional) + [f"{identifier(name)} => ?" for name in named]
-    rows = con.execute(f"FROM {function}({', '.join(arguments)})", [*positional, *named.values()]).fetchall()
+    call, parameters = function_call(function, positional, named)
+    rows = con.execute(f"FROM {call}", parameters).fetchall()
     return [dict(zip((column[0] for column in con.description), row, strict=True)) for row in rows]

@@ -56,7 +56,7 @@ def plot_tiers(
 
 
 def _tiers(con: duckdb.DuckDBPyConnection, lake: str, scope: dict[str, object]) -> dict[str, int]:
-    call, parameters = function_call("compaction_status", lake, scope)
+    call, parameters = function_call("compaction_status", [lake], scope)
     query = f"""SELECT min_file_size, max_file_size, sum(files)
                 FROM (SELECT unnest(size_histogram, recursive := true) FROM {call}) GROUP BY ALL ORDER BY ALL"""
     return {_label(least, bound): files for least, bound, files in con.execute(query, parameters).fetchall()}

@@ -159,6 +159,10 @@ impl Catalog {
                         format!("DELETE FROM {{lake}}.ducklake_{name} WHERE data_file_id BETWEEN $1 AND $2 {listed}");
                     self.execute(&sql, &parameters)?;
                 }
+                if inputs().any(|input| input.mapping.is_some()) {
+                    let in_use = self.imported_paths()?;
+                    scheduled.retain(|(_, path)| !in_use.contains(*path));
+                }
             }
             Kind::Major => replaced.extend(inlined().flat_map(|input| &input.deletes.files)),
         }

@@ -110,7 +110,7 @@ impl Catalog {
     }
 
     /// One file can be imported several times, and is then still in use after a merge has replaced it once.
-    fn imported_paths(&self) -> Result<foldhash::HashSet<String>> {
+    pub(super) fn imported_paths(&self) -> Result<foldhash::HashSet<String>> {
         let sql = "SELECT s.path AS schema_path, s.path_is_relative AS in_lake,
                           t.path AS table_path, t.path_is_relative AS in_schema, f.path, f.path_is_relative
                    FROM {lake}.ducklake_data_file f JOIN {lake}.ducklake_table t USING (table_id)

@@ -99,6 +99,16 @@ def test_partition_values_that_are_only_in_the_path_enter_the_output(lake, tmp_p
     assert pq.read_table(lake.files()[0])["shop"].to_pylist() == ["a/b", "it's"]
 
 
+def test_a_file_that_another_table_has_imported_too_is_not_scheduled_for_deletion(any_lake, tmp_path):
+    any_lake.fill(files=1)
+    any_lake.sql(f"COPY lake.t TO '{tmp_path}/shared.parquet'; CREATE TABLE lake.u AS FROM lake.t LIMIT 0")
+    for name in "tu":
+        any_lake.call("ducklake_add_data_files", name, tmp_path / "shared.parquet")
+    with unchanged(any_lake):
+        assert len(any_lake.merge("t")) == 1
+        any_lake.sql("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
+
+
 @pytest.mark.parametrize("keep", [False, True])
 def test_imported_files_can_be_kept_from_deletion(lake, tmp_path, keep):
     lake.fill(files=1)
