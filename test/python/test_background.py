@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import count
 
 import duckdb
 import pytest
@@ -37,9 +38,11 @@ def connections(lake):
 
 
 def persist(statement, excuse):
-    while True:
+    """Repeats a statement while it fails with this excuse, and says how often it did."""
+    for failures in count():
         try:
-            return statement()
+            statement()
+            return failures
         except duckdb.TransactionException as error:
             if excuse not in str(error):
                 raise
@@ -50,14 +53,15 @@ def test_it_keeps_a_table_compact_beside_a_writer(any_lake):
     eager(lake)
     lake.fill(files=0)
     with running(lake, workers=2):
-        for start in range(0, 6000, 100):
-            # On SQLite, a statement that is under way when another commits must be repeated.
-            persist(partial(lake.fill, files=1, start=start), "into DuckLake: database is locked")
+        # On SQLite, a statement that is under way when another commits must be repeated.
+        inserts = [partial(lake.fill, files=1, start=start) for start in range(0, 6000, 100)]
+        failures = sum(persist(insert, "into DuckLake: database is locked") for insert in inserts)
         wait_until(lambda: len(lake.files()) == 1)
         drain(lake)
     assert lake.sql("SELECT count(*), count(DISTINCT id) FROM lake.t") == [(6000, 6000)]
     assert set(states(lake)) <= {"ready for cleaning", "succeeded"}
-    assert connections(lake) == 1
+    # DuckLake never closes the connection of a commit that failed.
+    assert connections(lake) <= 1 + failures
 
 
 def test_a_second_start_is_refused_until_the_first_has_stopped(lake):

@@ -1,6 +1,7 @@
 """What a call may take, and which files it refuses."""
 
 import threading
+import time
 from pathlib import Path
 
 import duckdb
@@ -17,6 +18,8 @@ from harness.usage import peak_memory_mib
 
 def held():
     process = psutil.Process()
+    # A thread that has done its work takes a moment to end.
+    time.sleep(0.5)
     return process.num_threads(), process.num_fds(), process.memory_info().rss / 2**20
 
 
@@ -96,8 +99,10 @@ def most_new_threads(lake, threads):
 def test_threads_caps_the_threads_of_a_call(lake):
     lake.sql("CREATE TABLE lake.t AS SELECT i, md5(i::VARCHAR) AS text FROM range(50_000) r(i)")
     multiply(lake, 150)
-    # Beside the one that computes: the test's watcher, and ours that wait for an interrupt and for the disk.
-    assert most_new_threads(lake, 1) <= 4 < most_new_threads(lake, 8)
+    lake.close()
+    with Child(Lake, lake.catalog, lake.store) as child:
+        # Beside the one that computes: the test's watcher, and ours that wait for an interrupt and for the disk.
+        assert child.run(most_new_threads, 1) <= 4 < child.run(most_new_threads, 8)
 
 
 def replace_file(lake, write):
