@@ -6,7 +6,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from itertools import count
 
 import duckdb
 import pytest
@@ -39,13 +38,15 @@ def connections(lake):
 
 def persist(statement, excuse):
     """Repeats a statement while it fails with this excuse, and says how often it did."""
-    for failures in count():
+    failures = 0
+    while True:
         try:
             statement()
             return failures
         except duckdb.TransactionException as error:
             if excuse not in str(error):
                 raise
+            failures += 1
 
 
 def test_it_keeps_a_table_compact_beside_a_writer(any_lake):

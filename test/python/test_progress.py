@@ -103,7 +103,7 @@ def interrupt_twice(lake, call, threads):
     return [group["status"] for group in lake.merge()]
 
 
-# With one thread the caller runs the call itself. With more, it mostly waits for another that does.
+# With one thread the caller runs the call itself. With more, it may wait for another that does.
 @pytest.mark.parametrize(("call", "threads"), [(plain_call, 1), (plain_call, 4), (wrapped_call, 4)])
 def test_ctrl_c_stops_a_call_and_leaves_nothing_behind(tmp_path, call, threads):
     with Child(Lake.local, tmp_path) as child:
