@@ -20,7 +20,7 @@ impl Limits {
 
     /// The most that the pieces of one row group may take once they are decoded.
     pub(super) fn row_group_memory(&self) -> u64 {
-        (self.memory / (4 * (self.threads as u64 + 1))).clamp(MIB, 48 * MIB)
+        (self.memory / (4 * (self.threads as u64 + 1))).clamp(MIB, 64 * MIB)
     }
 
     /// Threads that read a little of many files in this folder.

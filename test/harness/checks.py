@@ -25,12 +25,13 @@ def history(lake: Lake, present: bool = True) -> History:
     """
     snapshots = lake.snapshots()
     required, optional = [], []
+    feed_is_sound = not _misdates_deletes(lake)
     for at in snapshots:
         for schema, table in _tables(lake, at):
             source = identifier("lake", schema, table)
             required.append(f"SELECT rowid, snapshot_id, * FROM {source} AT (VERSION => {at})")
             feed = f"FROM ducklake_table_changes('lake', {literal(schema)}, {literal(table)}"
-            optional += [f"{feed}, {since}, {at})" for since in {snapshots[0], at}]
+            optional += [f"{feed}, {since}, {at})" for since in {snapshots[0], at} if feed_is_sound]
             if present and at == snapshots[-1]:
                 required += [f"SELECT rowid, * FROM {source}", f"SELECT count(*) FROM {source}"]
                 optional += _pruning_queries(lake, source)
@@ -102,6 +103,15 @@ def _answer(lake: Lake, query: str) -> Rows:
     return sorted(lake.sql(f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query})"), key=repr)
 
 
+def _misdates_deletes(lake: Lake) -> bool:
+    """Whether a file with a snapshot column has a delete file without one, which its first DELETE gives it.
+
+    DuckLake's change feed then dates those deletes at the rows' insertion, until a merge carries them over.
+    """
+    files = f"{lake.metadata}.ducklake_data_file f JOIN {lake.metadata}.ducklake_delete_file d USING (data_file_id)"
+    return bool(lake.sql(f"SELECT 1 FROM {files} WHERE f.partial_max IS NOT NULL AND d.partial_max IS NULL"))
+
+
 def _tables(lake: Lake, at: int) -> Rows:
     def alive(table: str) -> str:
         lifetime = f"{at} >= begin_snapshot AND ({at} < end_snapshot OR end_snapshot IS NULL)"
@@ -114,13 +124,17 @@ def _tables(lake: Lake, at: int) -> Rows:
 def _pruning_queries(lake: Lake, source: str) -> Iterator[str]:
     """Filters at both ends and the middle of each column, where a wrong bound loses rows."""
     columns = [(identifier(name), kind) for name, kind, *_ in lake.sql(f"DESCRIBE {source}")]
+    # A test for NULL on a widened column can end in an internal error of DuckDB's, also without any compaction.
+    versions = f"SELECT list(column_name) AS names FROM {lake.metadata}.ducklake_column GROUP BY table_id, column_id"
+    widened = lake.column(f"SELECT unnest(names) FROM ({versions} HAVING count(DISTINCT column_type) > 1)")
     for column, kind in columns:
-        yield f"SELECT rowid FROM {source} WHERE {column} IS NULL"
+        if column not in map(identifier, widened):
+            yield f"SELECT rowid FROM {source} WHERE {column} IS NULL"
         if any(word in kind for word in UNORDERED_TYPES):
             continue
         yield f"SELECT min({column}), max({column}) FROM {source}"
-        distinct = f"SELECT DISTINCT {column} AS v FROM {source} WHERE {column} IS NOT NULL"
-        values = lake.column(f"SELECT v::VARCHAR FROM ({distinct}) ORDER BY v")
+        distinct = lake.column(f"SELECT v::VARCHAR FROM (SELECT DISTINCT {column} AS v FROM {source}) ORDER BY v")
+        values = [value for value in distinct if value is not None]
         for operator, index in (("<=", 0), ("=", len(values) // 2), (">=", -1)) if values else ():
             yield f"SELECT rowid FROM {source} WHERE {column} {operator} {literal(values[index])}::{kind}"
 

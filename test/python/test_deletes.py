@@ -122,3 +122,15 @@ def test_history_before_a_major_compaction_outlasts_later_maintenance(open_lake,
     lake.sql(f"{later}; CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
     assert differences(before, lake) == []
     assert lake.value("SELECT count(*) FROM lake.t") == 282
+
+
+def test_the_next_merge_corrects_ducklakes_date_for_a_first_delete_from_a_merged_file(lake):
+    lake.fill(files=2)
+    lake.merge()
+    lake.sql("DELETE FROM lake.t WHERE id = 1")
+    at = lake.snapshots()[-1]
+    dated = f"SELECT snapshot_id FROM ducklake_table_changes('lake', 'main', 't', {at}, {at})"
+    assert lake.value(dated) < at
+    lake.fill(files=1)
+    lake.merge()
+    assert lake.value(dated) == at

@@ -106,7 +106,11 @@ class Twins:
             queries = [f"SELECT {ids}, * FROM lake.t AT (VERSION => {at}) ORDER BY ALL"]
             # With inlining, what DuckLake's feed misses depends on which rows share a file.
             if at not in self.rewritten_at and not self.inlines:
-                queries.append(f"FROM ducklake_table_changes('lake', 'main', 't', {at}, {at}) ORDER BY ALL")
+                # Without `snapshot_id`, which DuckLake gets wrong for the first DELETE from any merged file.
+                feeds = [
+                    f"ducklake_table_{kind}('lake', 'main', 't', {at}, {at})" for kind in ("insertions", "deletions")
+                ]
+                queries += [f"SELECT rowid, * FROM {feed} ORDER BY ALL" for feed in feeds]
             for query in queries:
                 assert self.lake.sql(query) == self.twin.sql(query), query
 

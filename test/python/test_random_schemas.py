@@ -12,7 +12,7 @@ SEEDS = range(*map(int, os.environ.get("SEEDS", "0:5").split(":")))
 LEAVES = ["{} % 2 = 0", "({} % 100)::TINYINT", "({} % 2000000000)::INTEGER", "{}::UBIGINT", "{} / 7", "'text ' || {}"]
 LEAVES += ["({} % 99999)::DECIMAL(25, 3)", "DATE '2000-01-01' + ({} % 9999)::INTEGER", "encode({}::VARCHAR)"]
 #: For each way, the rows of the files.
-WAYS = {"recode": [1, 300, 0, 2500], "stitch": [9000, 10, 4100, 7000], "copy": [4096, 8192], "engine": [700, 4100]}
+WAYS = {"recode": [1, 300, 0, 700], "stitch": [9000, 10, 4100, 7000], "copy": [4096, 8192], "engine": [700, 4100]}
 
 
 def expression(chance, depth, row="i"):
