@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from harness import Catalog, Lake, Store
+from harness.proxy import HttpProxy
 from harness.servers import S3, Azurite, Postgres
 from harness.trials import RemoteCopies
 from harness.user import User
@@ -31,6 +32,12 @@ def azurite():
         pytest.skip(str(missing))
     with server:
         yield server
+
+
+@pytest.fixture
+def proxy(s3):
+    with HttpProxy(s3.port) as proxy:
+        yield proxy
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ use super::snapshots::Snapshot;
 use super::tables::path_under;
 use super::{Catalog, Dialect};
 use crate::model::{
-    Cancel, Deletes, Error, FileId, Kind, Result, Rewritten, SchemaHistory, SnapshotId, Table, Task, Timestamp,
+    Cancel, DataFile, Deletes, Error, FileId, Kind, Result, Rewritten, SchemaHistory, SnapshotId, Table, Task,
+    Timestamp,
 };
 
 /// On a retry, file ids are taken this far ahead, so that writers can commit meanwhile.
@@ -31,6 +32,17 @@ pub struct Batch<'a> {
     pub keep_imported: bool,
     /// Sees the changes that are about to be committed, as late as can be. Its error ends the commit.
     pub last_look: &'a dyn Fn(&[Change]) -> Result<()>,
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &'a DataFile> {
+        self.changes.iter().flat_map(|change| &change.task.inputs)
+    }
+
+    /// The inputs that may be removed from storage once no snapshot needs them.
+    pub(super) fn disposable(&self) -> impl Iterator<Item = &'a DataFile> {
+        self.inputs().filter(|input| !self.keep_imported || input.mapping.is_none())
+    }
 }
 
 pub struct Commit {
@@ -61,7 +73,7 @@ impl Catalog {
 
     /// Writes the rows of a snapshot after `base`, for changes that have been checked.
     fn record(&self, batch: &Batch, base: Snapshot, attempt: u32) -> Result<SnapshotId> {
-        let Batch { changes, keep_imported, last_look } = *batch;
+        let Batch { changes, last_look, .. } = *batch;
         let (table, kind) = (&changes[0].task.definition.table, changes[0].task.kind);
         let overtaken = || Err(Error::Database("a concurrent commit came first".into()));
         // PostgreSQL and SQLite make other writers wait for our snapshot row, so it goes in before the long
@@ -70,7 +82,7 @@ impl Catalog {
         let first_id = base.next_file_id + if late && attempt > 0 { HEADROOM } else { 0 };
         let next_id = first_id + 1 + changes.iter().map(|change| change.rewritten.files().count() as i64).sum::<i64>();
         let mut snapshot = base.successor(next_id, Timestamp::now());
-        self.note_replaced(table, changes, keep_imported)?;
+        self.note_replaced(table, batch)?;
         if !late {
             self.insert_snapshot(snapshot)?;
         }
@@ -92,7 +104,7 @@ impl Catalog {
             snapshot = latest.successor(next_id, snapshot.time);
             self.insert_snapshot(snapshot)?;
         }
-        self.stamp(table, kind, changes, files, snapshot.id).map(|()| snapshot.id)
+        self.stamp(table, kind, batch, files, snapshot.id).map(|()| snapshot.id)
     }
 
     /// The paths of a table's files, and of all that are scheduled for deletion, as a later merge leaves them.
@@ -141,15 +153,13 @@ impl Catalog {
 
     /// A merge's inputs leave the catalog. A major compaction's stay for history, less the deletes that it folded.
     fn remove_inputs(&self, table: &Table, kind: Kind, batch: &Batch, time: Timestamp) -> Result<()> {
-        let Batch { changes, keep_imported, .. } = *batch;
-        let inputs = || changes.iter().flat_map(|change| &change.task.inputs);
+        let inputs = || batch.inputs();
         let inlined = || inputs().filter(|input| !input.deletes.inlined.is_empty());
         let (mut replaced, mut scheduled) = (Vec::new(), Vec::new());
         match kind {
             Kind::Minor => {
                 replaced.extend(inputs().flat_map(|input| &input.deletes.files));
-                let ours = inputs().filter(|input| !keep_imported || input.mapping.is_none());
-                scheduled.extend(ours.map(|input| (input.id, input.stored.path.as_str())));
+                scheduled.extend(batch.disposable().map(|input| (input.id, input.stored.path.as_str())));
                 let ids = || inputs().map(|input| input.id);
                 let [first, last] = [ids().min(), ids().max()].map(|id| id.unwrap_or_default().0);
                 let listed = if ids().count() as i64 > last - first { "" } else { "AND data_file_id IN $3" };
@@ -183,11 +193,11 @@ impl Catalog {
         &self,
         table: &Table,
         kind: Kind,
-        changes: &[Change],
+        batch: &Batch,
         outputs: Vec<FileId>,
         snapshot: SnapshotId,
     ) -> Result<()> {
-        let inputs: Vec<_> = changes.iter().flat_map(|change| &change.task.inputs).map(|input| input.id).collect();
+        let inputs: Vec<_> = batch.inputs().map(|input| input.id).collect();
         let (token, verb) =
             if kind == Kind::Minor { ("merge_adjacent", "Merge") } else { ("rewrite_delete", "Rewrite") };
         let message = format!("{verb} {} files of {table} into {}", inputs.len(), outputs.len());

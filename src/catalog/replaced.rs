@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::files::id_list;
 use super::own_tables::OwnTable;
 use super::tables::path_under;
-use super::{Catalog, Change};
+use super::{Batch, Catalog, Change};
 use crate::model::{Cancel, FileId, Kind, RequestId, Result, Table, TableId, Timestamp};
 
 pub(super) const REPLACED: OwnTable = OwnTable {
@@ -44,23 +44,22 @@ pub struct Freed {
 impl Catalog {
     /// Part of a commit, so that neither a crash nor an abort can come between the two. It notes the inputs for the
     /// cleaner, on a lake that has one, and adds them to the request that this catalog works for.
-    pub(super) fn note_replaced(&self, table: &Table, changes: &[Change], keep_imported: bool) -> Result<()> {
+    pub(super) fn note_replaced(&self, table: &Table, batch: &Batch) -> Result<()> {
         if !self.has_own_table(&REPLACED)? {
             return Ok(());
         }
-        let inputs = || changes.iter().flat_map(|change| &change.task.inputs);
-        let data = inputs().filter(|input| !keep_imported || input.mapping.is_none()).map(|input| input.id);
-        let files: Vec<_> = data.chain(inputs().flat_map(|input| &input.deletes.files).map(|file| file.id)).collect();
+        let deletes = batch.inputs().flat_map(|input| &input.deletes.files).map(|file| file.id);
+        let files: Vec<_> = batch.disposable().map(|input| input.id).chain(deletes).collect();
         if let Some(claim) = &self.claim {
             self.change_claimed(claim, |request| {
                 let totals = &mut request.totals;
-                for Change { task, rewritten } in changes {
+                for Change { task, rewritten } in batch.changes {
                     totals.files_in += task.inputs.len() as u64;
                     totals.files_out += rewritten.outputs.len() as u64;
                     totals.bytes_in += task.input_bytes();
                     totals.bytes_out += rewritten.files().map(|file| file.size).sum::<u64>();
                 }
-                if changes.iter().any(|change| change.task.kind == Kind::Minor) {
+                if batch.changes.iter().any(|change| change.task.kind == Kind::Minor) {
                     totals.freed += files.len() as u64;
                 }
             })?;

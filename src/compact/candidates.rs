@@ -19,7 +19,7 @@ pub enum Obstacle {
 
 pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
     let (oldest, stored, deleted) = (listing.oldest(), &file.stored, file.deletes.count().min(file.rows));
-    let in_history = file.deletes.last().is_some_and(|last| last >= oldest);
+
     Candidate {
         size: stored.size,
         weight: stored.size.saturating_sub(stored.footer_size),
@@ -30,7 +30,7 @@ pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
         last_written: listing.time_of(file.last),
         era: listing.history.era(file.begin),
         row_ids: None,
-        pinned: in_history && listing.definition.table.writes_deletion_vectors(),
+        pinned: file.deletes.any_since(oldest) && listing.definition.table.writes_deletion_vectors(),
     }
 }
 
@@ -45,7 +45,7 @@ pub fn add_row_ids(
 ) -> Result<Vec<(usize, Obstacle)>> {
     let mergeable: Vec<_> =
         (0..files.len()).filter(|&n| policy.may_merge(candidates[n].size) && !candidates[n].pinned).collect();
-    let in_history = |file: &DataFile| file.deletes.last().is_some_and(|last| last >= listing.oldest());
+    let in_history = |file: &DataFile| file.deletes.any_since(listing.oldest());
     let first_delete = mergeable
         .iter()
         .map(|&n| &files[n])

@@ -17,10 +17,14 @@ pub fn is_tiny(file: &DataFile) -> bool {
     file.rows < STITCHED_ROWS
 }
 
+/// The rows that are sure to be dropped. Where history still sees some of the deleted ones, only their files can tell.
+fn dropped(task: &Task, file: &DataFile) -> u64 {
+    if file.deletes.any_since(task.drop_before) { 0 } else { file.deletes.count() }
+}
+
 /// The bytes of the rows that are not dropped, if they were to keep their size.
 fn weight(task: &Task, file: &DataFile) -> f64 {
-    let all_dropped = file.deletes.last().is_some_and(|last| last < task.drop_before);
-    let kept = if all_dropped { 1.0 - file.deletes.count() as f64 / file.rows.max(1) as f64 } else { 1.0 };
+    let kept = 1.0 - dropped(task, file) as f64 / file.rows.max(1) as f64;
     file.stored.size.saturating_sub(file.stored.footer_size) as f64 * kept
 }
 
@@ -107,9 +111,6 @@ pub fn check(context: &Context, tasks: &mut [Task]) -> Result<()> {
 
 /// A task's row in a dry run.
 pub fn outcome(task: &Task) -> Outcome {
-    let dropped = |file: &DataFile| {
-        if file.deletes.last().is_some_and(|last| last < task.drop_before) { file.deletes.count() } else { 0 }
-    };
     let method = |file: &DataFile| match file.rows {
         _ if !task.definition.sort.is_empty() => Method::Engine,
         _ if is_tiny(file) || file.mapping.is_some() || file.deletes.any_before(task.drop_before) => Method::Recode,
@@ -118,9 +119,8 @@ pub fn outcome(task: &Task) -> Outcome {
     };
     let mut bytes = BTreeMap::<Method, u64>::new();
     task.inputs.iter().for_each(|input| *bytes.entry(method(input)).or_default() += input.stored.size);
-    let rows = task.input_rows().saturating_sub(task.inputs.iter().map(dropped).sum());
-    let files =
-        if task.kind == Kind::Major { task.forecast.div_ceil(task.target.saturating_add(task.target / 10)) } else { 1 };
+    let rows = task.input_rows().saturating_sub(task.inputs.iter().map(|input| dropped(task, input)).sum());
+    let files = if task.kind == Kind::Major { task.forecast.div_ceil(task.largest_output()) } else { 1 };
     Outcome {
         files_processed: task.inputs.len() as u64,
         files_created: if rows > 0 { files } else { 0 },

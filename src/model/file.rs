@@ -71,6 +71,12 @@ impl Deletes {
         self.first().is_some_and(|first| first < snapshot)
     }
 
+    /// Whether a row was deleted at a snapshot or later.
+    pub fn any_since(&self, snapshot: SnapshotId) -> bool {
+        self.files.iter().any(|file| file.last >= snapshot)
+            || self.inlined.iter().any(|delete| delete.snapshot >= snapshot)
+    }
+
     /// The snapshot of the earliest delete.
     pub fn first(&self) -> Option<SnapshotId> {
         self.files.iter().map(|file| file.begin).chain(self.inlined.iter().map(|delete| delete.snapshot)).min()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Column, DataFile, Definition, DeleteFile, FieldId, FileId, Kind, Partition, Reason, SnapshotId, StoredFile,
+    Column, DataFile, Definition, DeleteFile, Deletes, FieldId, FileId, Kind, Partition, Reason, SnapshotId, StoredFile,
 };
 
 /// One group of files, with all that is needed to rewrite it without the catalog.
@@ -34,6 +34,10 @@ pub struct Task {
 impl Task {
     pub fn input_bytes(&self) -> u64 {
         self.inputs.iter().map(|input| input.stored.size).sum()
+    }
+
+    pub fn largest_output(&self) -> u64 {
+        self.target.saturating_add(self.target / 10)
     }
 
     /// The inputs and their delete files.
@@ -115,6 +119,15 @@ pub struct Output {
     pub snapshots: Option<(SnapshotId, SnapshotId)>,
     pub statistics: Vec<Statistics>,
     pub deletes: Option<NewDeleteFile>,
+}
+
+impl From<&Output> for DataFile {
+    fn from(output: &Output) -> Self {
+        let (begin, last) = output.snapshots.unwrap_or_default();
+        let deletes = Deletes { files: output.deletes.iter().map(Into::into).collect(), inlined: Vec::new() };
+        let Output { rows, row_id_start, .. } = *output;
+        Self { stored: output.stored.clone(), rows, begin, last, row_id_start, deletes, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use super::ingestion::INSTANT;
-use super::lookahead::settle;
 use super::packing::Bin;
 use super::{BinPack, Ingestion, Policy};
 use crate::model::size::show;
@@ -113,12 +112,7 @@ impl Adaptive {
 
 impl Policy for Adaptive {
     fn plan(&self, files: &[Candidate], now: Timestamp) -> Plan {
-        let ingestion = Ingestion::of(files, now);
-        if ingestion.is_quiet() {
-            let reason = ingestion.quiet_reason();
-            return settle(files, |files| self.sizes.merge_all(files, &reason));
-        }
-        settle(files, |files| self.merge_due_bins(files, &ingestion))
+        self.sizes.settle_stream(files, now, |files, ingestion| self.merge_due_bins(files, ingestion))
     }
 
     fn may_merge(&self, size: u64) -> bool {

@@ -2,9 +2,9 @@
 
 use std::cell::LazyCell;
 
-use super::Policy;
 use super::lookahead::settle;
 use super::packing::{Barriers, Bin, pack};
+use super::{Ingestion, Policy};
 use crate::model::size::{MB, show};
 use crate::model::{Candidate, Group, Kind, Plan, Reason, Timestamp};
 
@@ -63,8 +63,23 @@ impl BinPack {
         bins
     }
 
+    /// Plans rounds of what is `due` while files keep coming, and merges all once the partition has gone quiet.
+    pub(super) fn settle_stream(
+        &self,
+        files: &[Candidate],
+        now: Timestamp,
+        due: impl Fn(&[Candidate], &Ingestion) -> Plan,
+    ) -> Plan {
+        let ingestion = Ingestion::of(files, now);
+        if ingestion.is_quiet() {
+            let reason = ingestion.quiet_reason();
+            return settle(files, |files| self.merge_all(files, &reason));
+        }
+        settle(files, |files| due(files, &ingestion))
+    }
+
     /// One round of planning, in which every possible merge is due.
-    pub(super) fn merge_all(&self, files: &[Candidate], reason: &Reason) -> Plan {
+    fn merge_all(&self, files: &[Candidate], reason: &Reason) -> Plan {
         let mut plan = Plan::default();
         let chosen = self.choose(files, &mut plan);
         let bins = self.bins(files, &chosen, &mut plan);

@@ -10,7 +10,7 @@ pub struct Chosen {
     pub policy: Box<dyn Policy>,
     /// The sizes that count as small, and the size that they end at.
     pub sizes: BinPack,
-    pub delete_threshold: f64,
+    pub major: Major,
 }
 
 impl Chosen {
@@ -35,10 +35,11 @@ impl Chosen {
             return Err(Error::argument("min_file_size", format!("{least} is above max_file_size ({most})")));
         }
         let delete_threshold = settings.delete_threshold.or(delete_threshold).unwrap_or(Major::DEFAULT_THRESHOLD);
+        let major = Major { delete_threshold, sizes: sizes.clone() };
         if settings.major.unwrap_or(true) {
-            policy = Box::new(WithMajor { minor: policy, major: Major { delete_threshold, sizes: sizes.clone() } });
+            policy = Box::new(WithMajor { minor: policy, major: major.clone() });
         }
-        Ok(Self { name, policy, sizes, delete_threshold })
+        Ok(Self { name, policy, sizes, major })
     }
 }
 

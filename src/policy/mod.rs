@@ -3,6 +3,7 @@
 mod adaptive;
 mod bin_pack;
 mod choice;
+mod due;
 mod ingestion;
 mod lookahead;
 mod major;
@@ -16,6 +17,7 @@ pub mod worth;
 pub use adaptive::Adaptive;
 pub use bin_pack::BinPack;
 pub use choice::Chosen;
+pub use due::Due;
 pub use ingestion::Ingestion;
 pub use major::Major;
 pub use narrow::{AtMost, OlderThan};

@@ -1,6 +1,5 @@
 //! Size tiers, after Lucene: a file merges with others of its tier, once there are enough of them.
 
-use super::lookahead::settle;
 use super::{BinPack, Ingestion, Policy};
 use crate::model::size::{MB, show};
 use crate::model::{Candidate, Plan, Tier, Timestamp, span};
@@ -69,12 +68,7 @@ impl Tiered {
 
 impl Policy for Tiered {
     fn plan(&self, files: &[Candidate], now: Timestamp) -> Plan {
-        let ingestion = Ingestion::of(files, now);
-        if ingestion.is_quiet() {
-            let reason = ingestion.quiet_reason();
-            return settle(files, |files| self.whole.merge_all(files, &reason));
-        }
-        settle(files, |files| self.merge_due_tiers(files, &ingestion))
+        self.whole.settle_stream(files, now, |files, ingestion| self.merge_due_tiers(files, ingestion))
     }
 
     fn may_merge(&self, size: u64) -> bool {

@@ -7,15 +7,16 @@ use super::drafts::Drafts;
 use super::format::Recoder;
 use super::layout::{Layout, Options, SNAPSHOT_ID_NAME, internal_column};
 use super::reader::Reader;
-use crate::model::{
-    ColumnType, Delete, DeleteFile, Deletes, Error, FieldId, NewDeleteFile, Result, SnapshotId, StoredFile,
-};
+use crate::model::{ColumnType, DataFile, Delete, DeleteFile, Error, FieldId, NewDeleteFile, Result, SnapshotId};
 
 const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
-/// Each deleted row of a file with so many rows, by position, with the first snapshot that no longer sees it.
-pub fn read(context: &Context, file: &StoredFile, rows: u64, deletes: &Deletes) -> Result<Vec<Delete>> {
+/// Each deleted row of a file, by position, with the first snapshot that no longer sees it.
+pub fn read(
+    context: &Context,
+    &DataFile { stored: ref file, rows, ref deletes, .. }: &DataFile,
+) -> Result<Vec<Delete>> {
     let mut all = deletes.inlined.clone();
     for delete_file in &deletes.files {
         read_file(context, delete_file, &mut all)?;
@@ -32,6 +33,19 @@ pub fn read(context: &Context, file: &StoredFile, rows: u64, deletes: &Deletes) 
         ));
     }
     Ok(all)
+}
+
+/// The deleted rows of several files, by their position among all the rows.
+pub fn by_origin<'a>(
+    context: &Context,
+    files: impl Iterator<Item = &'a DataFile>,
+) -> Result<foldhash::HashMap<u64, SnapshotId>> {
+    let (mut deleted, mut start) = (foldhash::HashMap::default(), 0);
+    for file in files {
+        deleted.extend(read(context, file)?.iter().map(|delete| (start + delete.position, delete.snapshot)));
+        start += file.rows;
+    }
+    Ok(deleted)
 }
 
 fn read_file(context: &Context, file: &DeleteFile, all: &mut Vec<Delete>) -> Result<()> {

@@ -168,15 +168,10 @@ impl Engine<'_> {
     }
 
     fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Deletes> {
-        let (mut by_origin, mut start) = (foldhash::HashMap::default(), 0);
-        for &Shaped { file, .. } in inputs {
-            let deletes = deletes::read(self.context, &file.stored, file.rows, &file.deletes)?;
-            by_origin.extend(deletes.iter().map(|delete| ((start + delete.position) as i64, delete.snapshot)));
-            start += file.rows;
-        }
+        let by_origin = deletes::by_origin(self.context, inputs.iter().map(|input| input.file))?;
         let (reader, mut inlined, mut position) = (Reader::glance(self.context, &staged.stored)?, Vec::new(), 0);
         reader.integers(reader.schema().num_columns() - 1, |origin| {
-            inlined.extend(by_origin.get(&origin).map(|&snapshot| Delete { position, snapshot }));
+            inlined.extend(by_origin.get(&(origin as u64)).map(|&snapshot| Delete { position, snapshot }));
             position += 1;
         })?;
         Ok(Deletes { files: Vec::new(), inlined })

@@ -101,7 +101,7 @@ impl Context {
         drop(staged);
         // A later flush would otherwise give these ended files a delete file that lasts, and history their rows twice.
         for input in task.inputs.iter().filter(|input| task.kind == Kind::Major && !input.deletes.inlined.is_empty()) {
-            let all = deletes::read(self, &input.stored, input.rows, &input.deletes)?;
+            let all = deletes::read(self, input)?;
             let file = deletes::write(&drafts, layout::Options::of(&task.definition.table)?, &input.stored.path, &all)?;
             rewritten.folded.extend(file.map(|file| (input.id, file)));
         }

@@ -77,12 +77,7 @@ impl<'a> Opener<'a> {
             }
         };
         drop(bindings);
-        Ok(Input {
-            file,
-            reader,
-            binding,
-            deletes: deletes::read(self.context, &file.stored, file.rows, &file.deletes)?,
-        })
+        Ok(Input { file, reader, binding, deletes: deletes::read(self.context, file)? })
     }
 }
 

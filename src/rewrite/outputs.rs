@@ -30,7 +30,7 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn append(&mut self, pieces: Vec<Piece>, group: RowGroup) -> Result<()> {
-        let limit = self.task.target.saturating_add(self.task.target / 10);
+        let limit = self.task.largest_output();
         if group.rows == 0 {
             return Ok(());
         }

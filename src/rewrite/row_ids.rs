@@ -44,7 +44,7 @@ impl Context {
         let mut kept = KeptRows { ids: RoaringTreemap::new(), ambiguous: false };
         let counted = file.row_id_start.filter(|_| reader.column_with_id(FieldId::ROW_ID).is_none());
         let needed = counted.is_none() || file.deletes.any_before(drop_before);
-        let deletes = if needed { deletes::read(self, &file.stored, file.rows, &file.deletes)? } else { Vec::new() };
+        let deletes = if needed { deletes::read(self, file)? } else { Vec::new() };
         if let Some(start) = counted.map(|start| start as u64) {
             kept.ids.insert_range(start..start + file.rows);
             deletes
@@ -68,8 +68,8 @@ impl Context {
         // A row that was live when the merge was planned is the only live one with its id.
         let mut late = foldhash::HashMap::<i64, SnapshotId>::default();
         for (input, now) in task.inputs.iter().zip(&present).filter(|(input, now)| input.deletes != **now) {
-            let mut new = deletes::read(self, &input.stored, input.rows, now)?;
-            let known = deletes::read(self, &input.stored, input.rows, &input.deletes)?;
+            let mut new = deletes::read(self, &DataFile { deletes: now.clone(), ..input.clone() })?;
+            let known = deletes::read(self, input)?;
             new.retain(|delete| at(&known, delete.position).is_none());
             let reader = self.glance(&input.stored, input.rows)?;
             for_each(&reader, input.rows, input.row_id_start, |position, id| {
@@ -79,8 +79,7 @@ impl Context {
         let (drafts, options) = (Drafts::new(self, task, false), Options::of(&task.definition.table)?);
         let mut updated = rewritten.clone();
         for output in &mut updated.outputs {
-            let carried = Deletes { files: output.deletes.iter().map(Into::into).collect(), inlined: Vec::new() };
-            let (mut all, mut new) = (deletes::read(self, &output.stored, output.rows, &carried)?, Vec::new());
+            let (mut all, mut new) = (deletes::read(self, &DataFile::from(&*output))?, Vec::new());
             for_each(&self.glance(&output.stored, output.rows)?, output.rows, output.row_id_start, |position, id| {
                 if late.contains_key(&id) && at(&all, position).is_none() {
                     new.extend(late.remove(&id).map(|snapshot| Delete { position, snapshot }));

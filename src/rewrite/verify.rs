@@ -5,26 +5,14 @@ use std::hash::BuildHasher;
 use super::projection::Purpose;
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan};
 use super::{Context, deletes, engine};
-use crate::model::{Column, ColumnType, DataFile, Deletes, Error, Kind, Result, Rewritten, Task};
+use crate::model::{Column, ColumnType, DataFile, Error, Kind, Result, Rewritten, Task};
 
 /// The count of rows and the sum of their hashes, which does not depend on their order.
 type Digest = (u64, u64);
 
 pub fn verify(context: &Context, task: &Task, rewritten: &Rewritten) -> Result<()> {
-    let outputs = rewritten.outputs.iter().map(|output| {
-        let (begin, last) = output.snapshots.unwrap_or_default();
-        let deletes = Deletes { files: output.deletes.iter().map(Into::into).collect(), inlined: Vec::new() };
-        DataFile {
-            stored: output.stored.clone(),
-            rows: output.rows,
-            begin,
-            last,
-            row_id_start: output.row_id_start,
-            deletes,
-            ..DataFile::default()
-        }
-    });
-    let (before, after) = (digest(context, task, &task.inputs)?, digest(context, task, &outputs.collect::<Vec<_>>())?);
+    let outputs: Vec<_> = rewritten.outputs.iter().map(DataFile::from).collect();
+    let (before, after) = (digest(context, task, &task.inputs)?, digest(context, task, &outputs)?);
     if before == after {
         return Ok(());
     }
@@ -48,15 +36,7 @@ fn digest(context: &Context, task: &Task, files: &[DataFile]) -> Result<Digest> 
     hashed.extend((task.kind == Kind::Minor).then(|| SNAPSHOT.into()));
     let mut digest: Digest = (0, 0);
     for stretch in scan::stretches(&scan::shapes(context, task, files)?) {
-        let (mut deleted, mut start) = (foldhash::HashMap::default(), 0);
-        for file in stretch.iter().map(|input| input.file) {
-            deleted.extend(
-                deletes::read(context, &file.stored, file.rows, &file.deletes)?
-                    .iter()
-                    .map(|delete| (start + delete.position, delete.snapshot)),
-            );
-            start += file.rows;
-        }
+        let deleted = deletes::by_origin(context, stretch.iter().map(|input| input.file))?;
         let mut scan = Scan::new(context.storage.connect()?);
         let source = scan.query(stretch, &task.columns, Purpose::Read, &[])?;
         let origins = scan.variable(format!("{:?}", deleted.keys().collect::<Vec<_>>()).into())?;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::policies::Due;
-use super::{Service, events, history, queue};
+use super::{Service, events, history, policies, queue};
 use crate::catalog::{Catalog, Scope};
 use crate::compact::{Compactor, Planning};
 use crate::model::{Cancel, Error, Kind, PartitionFilter, PolicySettings, Result, State, Table, Work};
@@ -45,7 +44,7 @@ impl Service {
 
 /// What cannot be planned is queued too: it then fails where it is seen, and is backed off from.
 fn find(compactor: &Compactor, table: &Table, settings: &PolicySettings) -> Result<impl Iterator<Item = Work>> {
-    let plan = Due::new(table, settings, None).and_then(|policy| {
+    let plan = policies::due(table, settings, None).and_then(|policy| {
         compactor.plan(table, &Planning { policy: &policy, admit: &|_, _| true, most_groups: None, explain: false })
     });
     let due: Vec<_> = match plan {

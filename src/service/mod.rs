@@ -7,7 +7,7 @@ mod dispatcher;
 pub mod events;
 pub mod history;
 mod initiator;
-pub mod policies;
+mod policies;
 pub mod queue;
 pub mod retention;
 mod worker;

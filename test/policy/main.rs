@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod bin_pack;
+mod due;
 mod files;
 mod major;
 mod properties;

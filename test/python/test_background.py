@@ -13,7 +13,6 @@ from compactors import NOW, OPEN, drain, eager, holding, request, states, work
 
 from harness import Lake, catalog_faults, stray_files
 from harness.child import Child
-from harness.proxy import HttpProxy
 from harness.trials import wait_until
 
 BRISK = {"check_interval": "100 ms"}
@@ -24,12 +23,6 @@ def running(lake, **named):
     lake.call("start_compactor", **BRISK | named)
     yield
     assert [row["status"] for row in lake.call("stop_compactor")] == ["stopped"]
-
-
-@pytest.fixture
-def proxy(s3):
-    with HttpProxy(s3.port) as proxy:
-        yield proxy
 
 
 def connections(lake):

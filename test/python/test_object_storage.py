@@ -5,19 +5,13 @@ import duckdb
 import pytest
 
 from harness import Store, unchanged
-from harness.proxy import Fault, HttpProxy
+from harness.proxy import Fault
 from harness.trials import fill_with_deletes
 
 
 @pytest.fixture(params=["s3", "azurite"])
 def store_kind(request):
     return request.param
-
-
-@pytest.fixture
-def proxy(s3):
-    with HttpProxy(s3.port) as proxy:
-        yield proxy
 
 
 def test_a_merge_and_a_rewrite_keep_history(open_lake, store_kind):

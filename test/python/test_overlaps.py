@@ -6,14 +6,7 @@ import pytest
 from compactors import holding
 
 from harness import catalog_faults, differences, history, stray_files
-from harness.proxy import HttpProxy
 from harness.trials import fill_with_deletes, wait_until
-
-
-@pytest.fixture
-def proxy(s3):
-    with HttpProxy(s3.port) as proxy:
-        yield proxy
 
 
 @pytest.mark.parametrize(

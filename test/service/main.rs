@@ -3,7 +3,6 @@
 #![cfg(test)]
 
 mod backoff;
-mod due;
 mod queue;
 mod requests;
 mod retention;
