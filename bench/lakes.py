@@ -90,6 +90,7 @@ class Recipe:
 
 
 TINY = Recipe("tiny", 2000, generated(EVENTS, 100))
+THOUSANDS = Recipe("thousands", 600, generated(EVENTS, 3000))
 SMALL = Recipe("small", 300, lineitem(26_000))
 MEDIUM = Recipe("medium", 22, lineitem(545_000), target_megabytes=256)
 PARTITIONS = Recipe("partitions", 9000, partitioned)

@@ -71,6 +71,7 @@ def simulated(_: Settings) -> None:
 
 WORKLOADS = {
     "tiny": merging("2,000 files of 100 rows", lakes.TINY),
+    "thousands": merging("600 files of 3,000 rows", lakes.THOUSANDS),
     "small": merging("300 files of 1 MB", lakes.SMALL),
     "medium": merging("22 files of 18 MB", lakes.MEDIUM),
     "partitions": merging("3,000 partitions of 3 files", lakes.PARTITIONS),

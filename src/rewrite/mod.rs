@@ -1,5 +1,6 @@
 //! Files in, files out. Nothing here touches the catalog.
 
+mod advice;
 mod binding;
 mod bound_text;
 mod deletes;
@@ -35,10 +36,10 @@ pub use format::Cipher;
 pub use limits::Limits;
 pub use row_group::STITCHED_ROWS;
 
+use self::advice::Advice;
 use self::drafts::Drafts;
 use self::engine::Engine;
 use self::native::Surprise;
-use self::row_group::Advice;
 use self::storage::Storage;
 use crate::host::Connection;
 use crate::model::{Cancel, DataFile, Error, Kind, Method, Result, Rewritten, StoredFile, TableId, Task};

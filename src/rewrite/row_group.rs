@@ -1,8 +1,8 @@
 //! Builds one row group of an output. For each column of each piece, it chooses to copy, to stitch or to recode.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
+use super::advice::Advice;
 use super::format::{Chunk, Codecs, Recoder, Rows, can_stitch, footer, stitch};
 use super::layout::Layout;
 use super::pieces::Piece;
@@ -10,14 +10,11 @@ use super::reader::Window;
 use super::row_ids::without_ids;
 use crate::model::{Cancel, Delete, FieldId, Method, Result, SnapshotId};
 
-/// Pages of fewer rows and fewer bytes than these would slow scans, so they are recoded.
+/// Chunks of fewer rows and fewer uncompressed bytes than these would slow scans, so they are recoded.
 pub const STITCHED_ROWS: u64 = 4096;
-const STITCHED_BYTES: u64 = 32 << 10;
+const STITCHED_BYTES: u64 = 20 << 10;
 /// The share of a row group's bytes that may be left unsaved in order to stitch.
 const WASTE: f64 = 0.05;
-
-/// The fields that are recoded although they could be stitched. Found once for a table, by trial.
-pub type Advice = OnceLock<Vec<FieldId>>;
 
 pub struct RowGroup {
     pub rows: u64,
@@ -79,14 +76,19 @@ impl Builder<'_> {
         }
         let mut tools =
             Tools { recoder: Recoder::new(layout.targets[0].leaf), codecs: layout.options.codecs(), effort: [0; 3] };
-        let recoded = self.advice.get().map_or(&[][..], Vec::as_slice);
-        let column =
-            |number: usize| self.column(number, pieces, recoded.contains(&layout.targets[number].field), &mut tools);
-        let mut chunks = (0..layout.targets.len()).map(column).collect::<Result<Vec<_>>>()?;
+        let (mut chunks, mut untried) = (Vec::new(), Vec::new());
+        for (number, target) in layout.targets.iter().enumerate() {
+            let (recode, before) = (self.advice.recodes(target.field, rows), tools.effort[Method::Stitch as usize]);
+            let chunk = self.column(number, pieces, recode == Some(true), &mut tools)?;
+            if recode.is_none() && tools.effort[Method::Stitch as usize] > before && !chunk.is_all_dictionary() {
+                untried.push(number);
+            }
+            chunks.push(chunk);
+        }
         let effort = tools.effort;
-        if self.advice.get().is_none() && effort[Method::Stitch as usize] > effort[Method::Recode as usize] {
-            let found = self.try_dictionaries(pieces, &mut chunks, &mut tools)?;
-            self.advice.get_or_init(|| found);
+        let recoded = self.try_dictionaries(pieces, &untried, &mut chunks, &mut tools)?;
+        for number in untried {
+            self.advice.note(layout.targets[number].field, rows, recoded.contains(&number));
         }
         let first_id =
             pieces.first().and_then(|first| Some(first.piece.input.file.row_id_start? + first.piece.rows.start as i64));
@@ -138,7 +140,7 @@ impl Builder<'_> {
             return Ok(None);
         };
         let chunk = reader.chunk(window, piece.row_group, source.column, source.leaf)?;
-        let large = *rows >= STITCHED_ROWS || chunk.bytes() >= STITCHED_BYTES;
+        let large = *rows >= STITCHED_ROWS || chunk.uncompressed_bytes() >= STITCHED_BYTES;
         let worthwhile = alone || (large && !recode);
         if *intact && worthwhile && source.levels.is_none() && can_stitch(target.leaf, &chunk, tools.codecs.output) {
             tools.effort[if alone { Method::Copy } else { Method::Stitch } as usize] += chunk.bytes();
@@ -155,29 +157,34 @@ impl Builder<'_> {
         Ok(None)
     }
 
-    /// Values that repeat too seldom for a dictionary in each input may do so often enough in a full row group.
-    /// Recodes the fewest columns that bring the row group close to its best size, and names them.
-    fn try_dictionaries(&self, pieces: &[Loaded], chunks: &mut [Chunk], tools: &mut Tools) -> Result<Vec<FieldId>> {
+    /// Recodes the fewest of these columns that bring the row group close to its best size, and names them.
+    fn try_dictionaries(
+        &self,
+        pieces: &[Loaded],
+        columns: &[usize],
+        chunks: &mut [Chunk],
+        tools: &mut Tools,
+    ) -> Result<Vec<usize>> {
         let mut better = Vec::new();
-        for (number, stitched) in chunks.iter().enumerate().filter(|chunk| !chunk.1.is_all_dictionary()) {
+        for &number in columns {
             self.cancel.check()?;
             tools.recoder.start(self.layout.targets[number].leaf);
             pieces.iter().try_for_each(|piece| self.take(number, piece, true, false, tools).map(drop))?;
             if tools.recoder.may_repeat() {
                 let recoded = tools.recoder.finish(&mut tools.codecs)?;
-                better.push((stitched.bytes().saturating_sub(recoded.bytes()), number, recoded));
+                better.push((chunks[number].bytes().saturating_sub(recoded.bytes()), number, recoded));
             }
         }
         better.sort_by_key(|column| column.0);
-        let (mut unsaved, mut fields) = (0, Vec::new());
+        let (mut unsaved, mut taken) = (0, Vec::new());
         let allowed = chunks.iter().map(Chunk::bytes).sum::<u64>() - better.iter().map(|column| column.0).sum::<u64>();
         for (saving, number, recoded) in better {
             unsaved += saving;
             if unsaved as f64 > allowed as f64 * WASTE {
                 chunks[number] = recoded;
-                fields.push(self.layout.targets[number].field);
+                taken.push(number);
             }
         }
-        Ok(fields)
+        Ok(taken)
     }
 }

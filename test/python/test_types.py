@@ -169,6 +169,23 @@ def test_values_that_repeat_only_across_files_get_a_dictionary(lake):
     assert row["bytes_written"] < row["bytes_read"] / 4
 
 
+def test_a_partition_too_small_for_a_dictionary_does_not_decide_for_a_larger_one(lake):
+    lake.sql("CREATE TABLE lake.t (part INTEGER, visitor VARCHAR); ALTER TABLE lake.t SET PARTITIONED BY (part)")
+    for part in [0] * 2 + [1] * 12:
+        lake.sql(f"INSERT INTO lake.t SELECT {part}, md5(i::VARCHAR) FROM range(5000) r(i)")
+    small, large = lake.merge(threads=1)
+    assert large["bytes_written"] < small["bytes_written"]
+
+
+@pytest.mark.parametrize(("rows", "method"), [(300, "recode"), (1000, "stitch")])
+def test_a_chunk_is_stitched_by_its_size_before_compression(lake, rows, method):
+    lake.sql("CALL lake.set_option('parquet_compression', 'zstd'); CREATE TABLE lake.t (visitor VARCHAR)")
+    for file in range(3):
+        lake.sql(f"INSERT INTO lake.t SELECT md5(i || ' {file}') FROM range({rows}) r(i)")
+    with unchanged(lake):
+        assert methods(lake.merge()) == {method}
+
+
 @pytest.mark.parametrize("codec", ["uncompressed", "gzip", "zstd", "brotli", "lz4"])
 def test_outputs_follow_the_parquet_options(lake, codec):
     lake.fill(files=2, rows=5000)

@@ -86,6 +86,10 @@ impl Chunk {
         (self.pages.iter().map(|page| page.body.len()).sum::<usize>() + self.bloom.as_ref().map_or(0, Vec::len)) as u64
     }
 
+    pub fn uncompressed_bytes(&self) -> u64 {
+        self.pages.iter().map(|page| page.uncompressed_size as u64).sum()
+    }
+
     pub fn is_all_dictionary(&self) -> bool {
         self.pages.iter().all(|page| page.is_dictionary() || page.has_indices())
     }
