@@ -1,6 +1,6 @@
 {#
   Compacts a table, or without one a whole lake, and logs what it did. `table` is a relation or a name.
-  Further keyword arguments go to merge_adjacent_files, or to compact_lake when `policy` is among them.
+  Further keyword arguments go to merge_adjacent_files, or to compact_lake when one of its own is among them.
 #}
 {% macro compact(table=none, lake=none) %}
   {% set arguments = kwargs %}
@@ -32,6 +32,10 @@
   {% if table is none or table is string %}
     {% set scope = {} if table is none else {'table_name': table} %}
     {% do lake_compactor._call(lake or lake_compactor._default_lake(lakes), dict(scope, **arguments)) %}
+  {% elif lake and lake | lower != table.database | lower %}
+    {% do exceptions.raise_compiler_error(
+      'lake_compactor.compact: ' ~ table ~ ' is not in the lake ' ~ lake ~ '; give a policy as policy=...'
+    ) %}
   {% elif table.database | lower not in lakes | map('lower') %}
     {% do lake_compactor._say(table ~ ': skipped, as it is not in a DuckLake') %}
   {% elif lake_compactor._is_view(table) %}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import duckdb
-from distributed import Client, Future, as_completed
+from distributed import Client, Future, as_completed, default_client
 
 from lake_compactor import extension
 from lake_compactor.sql import function_call
@@ -17,7 +17,7 @@ Record = dict[str, Any]
 
 #: A commit holds the catalog for a time that grows with its files.
 BATCH_FILES = 20_000
-#: The arguments that go to other steps than the plan.
+#: The arguments of the steps after the plan.
 LOCATION = ("metadata_catalog", "metadata_schema", "data_path")
 EXECUTION = ("verify", "threads", "memory_limit")
 COMMIT = ("keep_imported_files",)
@@ -40,14 +40,14 @@ def compact(
     lake: str,
     table: str | None = None,
     *,
-    client: Client,
+    client: Client | None = None,
     connect: Connect = extension.connect,
     retries: int = 2,
     batch_seconds: float = 5,
     on_error: str = "raise",
     **options: Any,
 ) -> list[Record]:
-    """Does what `compact_lake` would, and returns its rows.
+    """Does what the policy finds due, and returns the rows of `compact_lake`.
 
     `con` has the lake attached. `connect` runs once on each worker, and gives a connection with the extension loaded
     and the secrets of the lake's storage. It needs to attach the lake, under the same name, only if that is encrypted
@@ -55,8 +55,9 @@ def compact(
     """
     if on_error not in ("raise", "report"):
         raise ValueError(f"on_error must be 'raise' or 'report', not {on_error!r}")
+    client = client or default_client()
     location = _only(options, LOCATION)
-    planning = {name: value for name, value in options.items() if name not in EXECUTION + COMMIT}
+    planning = {name: value for name, value in options.items() if name not in EXECUTION}
     # Dask runs a task on each of a worker's threads.
     execution = {"threads": 1} | _only(options, EXECUTION)
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Catalog;
 use crate::model::{
-    Cancel, ColumnVersion, DataFile, Definition, FieldId, FileId, Partition, Result, SchemaHistory, SnapshotId, Table,
-    TableId, Timestamp,
+    Cancel, ColumnVersion, DataFile, Definition, FieldId, FileId, Partition, Result, SchemaHistory, SnapshotId,
+    StoredFile, Table, TableId, Timestamp,
 };
 
 pub struct Listing {
@@ -29,10 +29,12 @@ impl Listing {
         self.snapshots.first().map(|snapshot| snapshot.0).unwrap_or_default()
     }
 
-    /// When a snapshot was committed. For an expired one, it is when the next retained one was.
-    pub fn time_of(&self, snapshot: SnapshotId) -> Timestamp {
+    /// When a snapshot of a file's was committed. For an expired one, it is when the file was made or the next
+    /// retained one was committed, whichever came first.
+    pub fn time_of(&self, snapshot: SnapshotId, file: &StoredFile) -> Timestamp {
         let next = self.snapshots.partition_point(|retained| retained.0 < snapshot);
-        self.snapshots.get(next).or(self.snapshots.last()).map(|retained| retained.1).unwrap_or_default()
+        let (id, time) = self.snapshots.get(next).or(self.snapshots.last()).copied().unwrap_or_default();
+        if id == snapshot { time } else { file.made().map_or(time, |made| made.min(time)) }
     }
 }
 

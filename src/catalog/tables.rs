@@ -4,14 +4,24 @@ use std::collections::BTreeMap;
 
 use super::Catalog;
 use crate::host::Row;
-use crate::model::{Cancel, Column, ColumnType, ColumnVersion, Error, MappedName, Result, SortKey, Table, TableId};
+use crate::model::{
+    Cancel, Column, ColumnType, ColumnVersion, Error, MappedName, Result, SortKey, Table, TableId, sql,
+};
 
 /// The part of a lake that a call is about.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
     pub schema: Option<String>,
-    /// A name, or `schema.table`.
+    /// A name, `schema.table` or `lake.schema.table`.
     pub table: Option<String>,
+    /// The caller's setting, which says where a table without a schema is looked for before `main`.
+    pub search_path: String,
+}
+
+impl Scope {
+    pub fn is_whole_lake(&self) -> bool {
+        self.schema.is_none() && self.table.is_none()
+    }
 }
 
 /// Reads a row's `path` and `path_is_relative` as a full path.
@@ -38,12 +48,24 @@ impl Catalog {
             let within = tables.iter().filter(|table| schema.is_none_or(|schema| schema == Some(&table.schema)));
             best(within, |table| &table.name, name)
         };
-        let whole = named(if scope.schema.is_some() { None } else { Some("main") }, wanted);
+        let is_lake = |name: &String| name.to_lowercase() == lake.to_lowercase();
+        let searched = |place| match &sql::name_parts(place)[..] {
+            [database @ .., schema] if database.iter().all(is_lake) => named(Some(schema), wanted),
+            _ => None,
+        };
+        let whole = match scope.schema {
+            Some(_) => named(None, wanted),
+            None => sql::split(&scope.search_path, ',').chain(["main"]).find_map(searched),
+        };
+        let in_full = || match &sql::name_parts(wanted)[..] {
+            [database, schema, name] if is_lake(database) => named(Some(schema), name),
+            _ => None,
+        };
         let qualified = || {
             let mut splits = wanted.match_indices('.').map(|(dot, _)| (&wanted[..dot], &wanted[dot + 1..]));
-            splits.find_map(|(schema, name)| named(Some(&unquoted(schema)), &unquoted(name)))
+            splits.find_map(|(schema, name)| named(Some(&sql::unquoted(schema)), &sql::unquoted(name)))
         };
-        match whole.or_else(qualified) {
+        match whole.or_else(qualified).or_else(in_full) {
             Some(table) => Ok(vec![table.clone()]),
             None => {
                 let schema = scope.schema.as_ref().map(|schema| format!(" in schema '{schema}'")).unwrap_or_default();
@@ -143,10 +165,4 @@ fn best<'a, T>(
 ) -> Option<&'a T> {
     let lower = wanted.to_lowercase();
     items.clone().find(|item| name(item) == wanted).or_else(|| items.find(|item| name(item).to_lowercase() == lower))
-}
-
-fn unquoted(name: &str) -> String {
-    name.strip_prefix('"')
-        .and_then(|name| name.strip_suffix('"'))
-        .map_or(name.into(), |name| name.replace("\"\"", "\""))
 }

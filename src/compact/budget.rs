@@ -1,6 +1,7 @@
 //! Compacts several tables within limits on bytes and time, the most valuable groups first.
 
 use std::cmp::Reverse;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -29,16 +30,19 @@ impl Budget {
         let paced = self.max_bytes_per_second.zip(self.max_duration);
         paced.map(|(rate, span)| (rate as f64 * span.as_secs_f64()) as u64).into_iter().chain(self.max_bytes).min()
     }
+}
 
-    /// The largest group that is sure of a place in some call, as a policy reckons it: without a trial.
-    pub fn largest_group(&self) -> Option<u64> {
-        self.bytes().map(|bytes| (bytes as f64 / MARGIN / MARGIN) as u64)
-    }
+/// A table with its policy.
+pub struct Subject {
+    pub table: Table,
+    pub policy: Box<dyn Policy>,
+    /// No group is cut down to fewer files.
+    pub fewest_inputs: usize,
 }
 
 /// One call on some tables.
 pub struct Sweep<'a> {
-    pub tables: &'a [(Table, Box<dyn Policy>)],
+    pub tables: &'a [Subject],
     pub admit: &'a dyn Fn(&Partition, &DataFile) -> bool,
     pub budget: Budget,
     pub dry_run: bool,
@@ -49,20 +53,23 @@ pub struct Sweep<'a> {
 impl Compactor {
     /// An interrupt is the only error. A group that the budget has no room for is a skipped outcome.
     pub fn sweep(mut self, sweep: &Sweep) -> Result<Vec<Outcome>> {
-        let deadline = sweep.budget.max_duration.and_then(|span| Instant::now().checked_add(span));
-        let mut rate = sweep.budget.max_bytes_per_second;
+        let (start, span) = (Instant::now(), sweep.budget.max_duration);
+        let deadline = span.and_then(|span| start.checked_add(span));
+        let mut tables: Vec<_> = sweep.tables.iter().collect();
+        // Planning may take half of the time. Where that is too little for all tables, chance gives each its turn.
+        let plan_until = span.filter(|_| !sweep.dry_run).and_then(|span| start.checked_add(span / 2));
+        if plan_until.is_some() {
+            fastrand::shuffle(&mut tables);
+        }
+        self.meter(sweep.budget);
         // Tables that need not compete are planned only when their turn comes, so that no plan goes stale.
         let together = if sweep.budget.bytes().is_some() || deadline.is_some() { usize::MAX } else { 1 };
         let mut outcomes = Vec::new();
-        for tables in sweep.tables.chunks(together) {
-            let tasks = self.choose(sweep, tables, &mut outcomes)?;
+        for tables in tables.chunks(together) {
+            let tasks = self.choose(sweep, tables.iter().copied(), plan_until, &mut outcomes)?;
             if sweep.dry_run {
                 outcomes.extend(tasks.iter().map(forecast::outcome));
             } else {
-                // Only now, so that the trials of planning are not slowed.
-                if let Some(rate) = rate.take() {
-                    self.throttle(rate);
-                }
                 self.run_in_waves(tasks, deadline, &mut outcomes)?;
             }
         }
@@ -71,18 +78,25 @@ impl Compactor {
     }
 
     /// The tasks of these tables that the budget has room for, the most valuable first.
-    pub fn choose(
+    pub fn choose<'a>(
         &self,
         sweep: &Sweep,
-        tables: &[(Table, Box<dyn Policy>)],
+        tables: impl Iterator<Item = &'a Subject>,
+        until: Option<Instant>,
         outcomes: &mut Vec<Outcome>,
     ) -> Result<Vec<Task>> {
         let mut tasks = Vec::new();
-        for (table, policy) in tables {
-            match self.plan_for(sweep, table, policy.as_ref(), outcomes) {
+        for (number, subject) in tables.enumerate() {
+            let unplanned =
+                |status, reason: String| Outcome::new(&subject.table, &Partition::default(), status, reason);
+            if number > 0 && until.is_some_and(|until| Instant::now() > until) {
+                outcomes.push(unplanned(Status::Skipped, "max_duration left no time to plan this table".into()));
+                continue;
+            }
+            match self.plan_for(sweep, subject, outcomes) {
                 Ok(planned) => tasks.extend(planned),
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
-                Err(error) => outcomes.push(Outcome::new(table, &Partition::default(), Status::Failed, error)),
+                Err(error) => outcomes.push(unplanned(Status::Failed, error.to_string())),
             }
         }
         tasks.sort_by(|a, b| b.value.total_cmp(&a.value));
@@ -92,21 +106,21 @@ impl Compactor {
         Ok(tasks)
     }
 
-    fn plan_for(
-        &self,
-        sweep: &Sweep,
-        table: &Table,
-        policy: &dyn Policy,
-        outcomes: &mut Vec<Outcome>,
-    ) -> Result<Vec<Task>> {
-        let most_groups = sweep.most_files.map(|most| most as usize);
-        let mut plan =
-            self.plan(table, &Planning { policy, admit: sweep.admit, most_groups, explain: sweep.dry_run })?;
+    fn plan_for(&self, sweep: &Sweep, subject: &Subject, outcomes: &mut Vec<Outcome>) -> Result<Vec<Task>> {
+        let Sweep { admit, most_files, dry_run, .. } = *sweep;
+        let planning = Planning { policy: subject.policy.as_ref(), admit, most_files, explain: dry_run };
+        let mut plan = self.plan(&subject.table, &planning)?;
+        outcomes.extend(plan.left);
+        let Some(budget) = sweep.budget.bytes() else { return Ok(plan.tasks) };
         // A dry run has checked its forecasts already, and the real call must choose the same groups.
-        if sweep.budget.bytes().is_some() && !sweep.dry_run {
+        if !dry_run {
             forecast::check(&self.context, &mut plan.tasks)?;
         }
-        outcomes.extend(plan.left);
+        // No call could afford these whole. A part of a group is forecast less well, and so gets a second margin.
+        for task in plan.tasks.iter_mut().filter(|task| task.forecast as f64 * MARGIN > budget as f64) {
+            let cut = forecast::cut(task, (budget as f64 / MARGIN / MARGIN) as u64, subject.fewest_inputs);
+            outcomes.extend((cut > 0).then(|| deferred(task, cut, "the group is larger than the call's budget")));
+        }
         Ok(plan.tasks)
     }
 
@@ -117,7 +131,8 @@ impl Compactor {
             |task: &Task| (Reverse(deadline.map(|_| task.value.log2().floor() as i64)), task.definition.table.id);
         tasks.sort_by_key(wave);
         let lengths: Vec<_> = tasks.chunk_by(|a, b| wave(a) == wave(b)).map(<[_]>::len).collect();
-        let late: Vec<_> = tasks.iter().map(|task| deferred(task, "max_duration has passed")).collect();
+        let late: Vec<_> =
+            tasks.iter().map(|task| deferred(task, task.inputs.len(), "max_duration has passed")).collect();
         let (mut tasks, mut late) = (tasks.into_iter(), late.into_iter());
         for length in lengths {
             let mut done = self.run_until(tasks.by_ref().take(length).collect(), deadline)?.into_iter();
@@ -126,19 +141,27 @@ impl Compactor {
         Ok(())
     }
 
-    /// Makes every writer of the call wait, after each row group, until the call is back at its rate.
-    fn throttle(&mut self, bytes_per_second: u64) {
-        let (start, paid_until, cancel) = (Instant::now(), Mutex::new(Duration::ZERO), self.cancel().clone());
+    /// After each row group, a writer stops if the call has passed its bytes, and waits until it is back at its rate.
+    fn meter(&mut self, budget: Budget) {
+        let (start, spent, cancel) = (OnceLock::new(), Mutex::new((0, Duration::ZERO)), self.cancel().clone());
         let before = std::mem::replace(&mut self.context.on_write, Box::new(|_, _| Ok(())));
         self.context.on_write = Box::new(move |rows, bytes| {
             before(rows, bytes)?;
-            let until = {
-                let mut paid_until = paid_until.lock();
-                let cost = Duration::from_secs_f64(bytes as f64 / bytes_per_second as f64);
-                *paid_until = start.elapsed().saturating_sub(BURST).max(*paid_until) + cost;
-                *paid_until
-            };
-            cancel.sleep(until.saturating_sub(start.elapsed()))
+            let mut spent = spent.lock();
+            spent.0 += bytes;
+            if let Some(most) = budget.bytes().filter(|&most| spent.0 > most) {
+                return Err(Error::Deferred(format!(
+                    "it was stopped, as the call had written its budget of {}",
+                    show(most)
+                )));
+            }
+            let Some(rate) = budget.max_bytes_per_second else { return Ok(()) };
+            let start = start.get_or_init(Instant::now);
+            let paid_until = start.elapsed().saturating_sub(BURST).max(spent.1)
+                + Duration::from_secs_f64(bytes as f64 / rate as f64);
+            spent.1 = paid_until;
+            drop(spent);
+            cancel.sleep(paid_until.saturating_sub(start.elapsed()))
         });
     }
 }
@@ -151,13 +174,17 @@ fn keep_affordable(tasks: &mut Vec<Task>, budget: u64, outcomes: &mut Vec<Outcom
         left = rest.unwrap_or(left);
         if rest.is_none() {
             let (needed, budget) = (show(task.forecast), show(budget));
-            outcomes.push(deferred(task, &format!("about {needed} more do not fit in this call's budget of {budget}")));
+            outcomes.push(deferred(
+                task,
+                task.inputs.len(),
+                &format!("about {needed} more do not fit in this call's budget of {budget}"),
+            ));
         }
         rest.is_some()
     });
 }
 
-fn deferred(task: &Task, cause: &str) -> Outcome {
-    let reason = format!("{cause}; {} file(s) are still due: {}", task.inputs.len(), task.reason);
+fn deferred(task: &Task, files: usize, cause: &str) -> Outcome {
+    let reason = format!("{cause}; {files} file(s) are still due: {}", task.reason);
     Outcome::new(&task.definition.table, &task.partition, Status::Skipped, reason)
 }

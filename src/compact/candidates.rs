@@ -20,14 +20,15 @@ pub enum Obstacle {
 pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
     let (oldest, stored, deleted) = (listing.oldest(), &file.stored, file.deletes.count().min(file.rows));
 
+    let first_written = listing.time_of(file.begin, stored);
     Candidate {
         size: stored.size,
         weight: stored.size.saturating_sub(stored.footer_size),
         footer: stored.footer_size + EXTRA_FOOTER,
         rows: file.rows,
         deleted,
-        first_written: listing.time_of(file.begin),
-        last_written: listing.time_of(file.last),
+        first_written,
+        last_written: listing.time_of(file.last, stored).max(first_written),
         era: listing.history.era(file.begin),
         row_ids: None,
         pinned: file.deletes.any_since(oldest) && listing.definition.table.writes_deletion_vectors(),

@@ -3,7 +3,7 @@
 
 use super::Compactor;
 use crate::catalog::{Batch, Change, Commit, Verdict};
-use crate::model::{Cancel, Error, Kind, Outcome, Result, Rewritten, SnapshotId, Status, Task, is_remote};
+use crate::model::{Cancel, Error, Kind, Outcome, Result, Rewritten, SnapshotId, Status, StoredFile, Task, is_remote};
 use crate::rewrite::{Context, parallel};
 
 /// How often a commit is repeated, mostly to catch up with new deletes, before it gives way.
@@ -77,7 +77,10 @@ impl Compactor {
         let (mut ledger, mut pending) = (Ledger::default(), Vec::new());
         for (number, Finished { task, result }) in batch.into_iter().enumerate() {
             match result {
-                Err(error) => ledger.settled.push((number, (outcome(&task, Status::Failed, error), Vec::new()))),
+                Err(error) => {
+                    let status = if let Error::Deferred(_) = error { Status::Skipped } else { Status::Failed };
+                    ledger.settled.push((number, (outcome(&task, status, error), Vec::new())));
+                }
                 Ok(rewritten) if gains_nothing(&task, &rewritten) => {
                     let reason = "merged, the files would be no fewer";
                     ledger.abandon(Pending { number, task, rewritten }, Status::Skipped, reason);
@@ -196,8 +199,17 @@ impl Compactor {
     }
 }
 
+/// Outputs that are no fewer than the inputs still gain if they replace imported files. They also do if they have
+/// outgrown the target, as under another codec: else each call would plan the same group, and try it in vain.
 fn gains_nothing(task: &Task, rewritten: &Rewritten) -> bool {
-    task.kind == Kind::Minor && rewritten.outputs.len() >= task.inputs.len() && rewritten.rows() == task.input_rows()
+    let data = |file: &StoredFile| file.size.saturating_sub(file.footer_size);
+    let before: u64 = task.inputs.iter().map(|input| data(&input.stored)).sum();
+    let after: u64 = rewritten.outputs.iter().map(|output| data(&output.stored)).sum();
+    task.kind == Kind::Minor
+        && rewritten.outputs.len() >= task.inputs.len()
+        && rewritten.rows() == task.input_rows()
+        && task.inputs.iter().all(|input| input.mapping.is_none())
+        && after <= task.target.max(before + before / 20)
 }
 
 fn outcome(task: &Task, status: Status, reason: impl ToString) -> Outcome {

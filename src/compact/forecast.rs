@@ -4,14 +4,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::size::MIB;
 use crate::model::{DataFile, Error, Kind, Method, Outcome, Result, Rewritten, Status, Task};
-use crate::rewrite::{Context, STITCHED_ROWS};
+use crate::rewrite::{Context, SAMPLE_BYTES, STITCHED_ROWS};
 
 const SAMPLE_FILES: usize = 256;
-const SAMPLE_BYTES: u64 = 16 * MIB;
-/// The most trials for one table in a dry run.
-const TRIALS: usize = 8;
+/// A table's first tasks get a trial each, until they have taken this many samples of the largest size.
+const OWN_TRIALS: f64 = 4.0;
+/// The least that a trial counts for in that.
+const LEAST_TRIAL: f64 = 1.0 / 16.0;
+/// The later tasks share a trial with those that look alike, and there are at most so many of these.
+const SHARED_TRIALS: usize = 16;
 
 pub fn is_tiny(file: &DataFile) -> bool {
     file.rows < STITCHED_ROWS
@@ -34,14 +36,16 @@ struct Trial {
     footer: u64,
 }
 
-/// `None` where the files are too large for a sample, need the engine, or cannot be read, which executing will report.
+/// `None` where the files are too large to sort for a sample, need the engine, or cannot be read, which executing will report.
 fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
     let mut bytes = 0;
     let fits = |input: &&DataFile| {
         bytes += input.stored.size;
         bytes <= SAMPLE_BYTES
     };
-    let inputs: Vec<_> = task.inputs.iter().take(SAMPLE_FILES).take_while(fits).cloned().collect();
+    let count = task.inputs.iter().take(SAMPLE_FILES).take_while(fits).count();
+    // Without sorting, a trial can stop inside a file.
+    let inputs: Vec<_> = task.inputs.iter().take(count.max(task.definition.sort.is_empty().into())).cloned().collect();
     let weight: f64 = inputs.iter().map(|input| weight(task, input)).sum();
     let Task { kind, begin, drop_before, .. } = *task;
     let (definition, partition, columns, reason) =
@@ -87,26 +91,56 @@ pub fn shrinkage(context: &Context, task: &Task) -> Result<Option<f64>> {
     Ok(trial(context, task)?.map(|trial| trial.shrinkage))
 }
 
-/// Corrects the forecasts by one trial for each sort of task.
+/// Corrects the forecasts by trials.
 pub fn check(context: &Context, tasks: &mut [Task]) -> Result<()> {
-    let mut trials = BTreeMap::new();
+    let (mut shared, mut spent) = (BTreeMap::new(), 0.0);
     for task in tasks {
-        let magnitude = |number: u64| number.max(1).ilog2() / 2;
-        let sort = (
-            task.kind,
-            magnitude(task.input_rows() / task.inputs.len().max(1) as u64),
-            magnitude(task.inputs.len() as u64),
-        );
-        if !trials.contains_key(&sort) && trials.len() < TRIALS {
-            trials.insert(sort, trial(context, task)?);
-        }
+        let (files, rows) = (task.inputs.len() as u64, task.input_rows());
         let weight: f64 = task.inputs.iter().map(|input| weight(task, input)).sum();
-        task.forecast = match trials.get(&sort) {
+        let magnitude = |number: u64| number.max(1).ilog2();
+        let looks = (
+            task.kind,
+            magnitude(rows / files.max(1)) / 2,
+            magnitude(files) / 2,
+            magnitude(weight as u64 / rows.max(1)),
+        );
+        if spent < OWN_TRIALS || (!shared.contains_key(&looks) && shared.len() < SHARED_TRIALS) {
+            shared.insert(looks, trial(context, task)?);
+            spent += (files as f64 / SAMPLE_FILES as f64)
+                .max(task.input_bytes() as f64 / SAMPLE_BYTES as f64)
+                .clamp(LEAST_TRIAL, 1.0);
+        }
+        task.forecast = match shared.get(&looks) {
             Some(Some(trial)) => (weight * trial.shrinkage) as u64 + trial.footer,
-            _ => task.forecast.min(weight as u64 + task.inputs.first().map_or(0, |input| input.stored.footer_size)),
+            _ => task.forecast.min(weight as u64 + footer(task)),
         };
     }
     Ok(())
+}
+
+fn footer(task: &Task) -> u64 {
+    task.inputs.first().map_or(0, |input| input.stored.footer_size)
+}
+
+/// Keeps the smallest inputs that are forecast to take at most `bytes`, unless those are too few. It says how many
+/// it has taken out.
+pub fn cut(task: &mut Task, bytes: u64, fewest: usize) -> usize {
+    let mut inputs: Vec<_> = task.inputs.iter().map(|input| (weight(task, input), input.id)).collect();
+    inputs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let growth = task.forecast.saturating_sub(footer(task)) as f64 / inputs.iter().map(|input| input.0).sum::<f64>();
+    let sizes = inputs.iter().scan(footer(task) as f64, |size, input| {
+        *size += input.0 * growth;
+        Some(*size)
+    });
+    let Some((last, size)) =
+        sizes.take_while(|&size| size <= bytes as f64).enumerate().last().filter(|last| last.0 + 1 >= fewest)
+    else {
+        return 0;
+    };
+    let cut: foldhash::HashSet<_> = inputs[last + 1..].iter().map(|input| input.1).collect();
+    task.inputs.retain(|input| !cut.contains(&input.id));
+    task.forecast = size as u64;
+    cut.len()
 }
 
 /// A task's row in a dry run.

@@ -6,10 +6,11 @@ mod commit;
 mod execute;
 mod forecast;
 mod health;
+mod imports;
 mod parcel;
 mod plan;
 
-pub use budget::{Budget, Sweep};
+pub use budget::{Budget, Subject, Sweep};
 pub use commit::Finished;
 pub use health::{Health, SIZE_CLASSES};
 pub use parcel::{Parcel, ResultParcel, TaskParcel};
@@ -32,7 +33,7 @@ pub struct Options {
     pub limits: Limits,
     pub verify: bool,
     pub keep_imported_files: bool,
-    /// The caller's DuckLake settings, as the table options that they override.
+    /// The caller's settings, as the table options that they override.
     pub overrides: Vec<(String, String)>,
     pub progress: Progress,
 }
@@ -118,7 +119,7 @@ impl Compactor {
             let planning = Planning {
                 policy: job.policy,
                 admit: &admit,
-                most_groups: job.most_files.map(|most| most.saturating_sub(created) as usize),
+                most_files: job.most_files.map(|most| most.saturating_sub(created)),
                 explain: job.dry_run,
             };
             let plan = self.plan(table, &planning)?;
@@ -127,16 +128,20 @@ impl Compactor {
                 return Ok(());
             }
             newest = newest.min(plan.newest_file);
-            tried.extend(
-                plan.unreadable.iter().chain(plan.tasks.iter().flat_map(|task| &task.inputs).map(|input| &input.id)),
-            );
+            tried.extend(plan.unreadable);
+            // A group that gained nothing is planned again, as its files may fit with what the others have become.
+            outcomes.retain(|outcome| outcome.status != Status::Skipped);
+            let inputs: Vec<Vec<_>> =
+                plan.tasks.iter().map(|task| task.inputs.iter().map(|input| input.id).collect()).collect();
             outcomes.extend(plan.left);
-            let before = ours.len();
-            for (outcome, paths) in self.run(plan.tasks)? {
+            let (before, mut may_leave_work) = (ours.len(), plan.may_leave_work);
+            for ((outcome, paths), inputs) in self.run(plan.tasks)?.into_iter().zip(inputs) {
+                tried.extend(inputs.into_iter().filter(|_| outcome.status != Status::Skipped));
+                may_leave_work |= paths.len() > 1;
                 outcomes.push(outcome);
                 ours.extend(paths);
             }
-            if !(job.settle && plan.may_leave_work && ours.len() > before) {
+            if ours.len() == before || !(plan.put_off || job.settle && may_leave_work) {
                 return Ok(());
             }
         }

@@ -4,22 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::candidates::{self, Obstacle};
-use super::{Compactor, forecast};
+use super::{Compactor, forecast, imports};
 use crate::catalog::{Listing, PartitionFiles};
 use crate::model::{
     Candidate, Column, DataFile, FileId, Group, Kind, Outcome, Partition, Plan, Result, SnapshotId, Status, Table,
     Task, Timestamp,
 };
-use crate::policy::{Policy, worth};
+use crate::policy::{Policy, WAY_OUT, worth};
 
-const AMBIGUOUS: &str = "it holds two deleted versions of one row, which the change feed tells apart only where they are now; \
-                         snapshot expiry or a major compaction (rewrite_data_files) will free it";
+const AMBIGUOUS: &str =
+    "it holds two deleted versions of one row, which the change feed tells apart only where they are now";
 
 pub struct Planning<'a> {
     pub policy: &'a dyn Policy,
     /// The policy sees only these files.
     pub admit: &'a dyn Fn(&Partition, &DataFile) -> bool,
-    pub most_groups: Option<usize>,
+    /// The most outputs.
+    pub most_files: Option<u64>,
     /// Whether to give the reason for each file that is left alone, and to check the forecasts by trial.
     pub explain: bool,
 }
@@ -33,12 +34,27 @@ pub struct TablePlan {
     pub newest_file: FileId,
     /// Whether some partition will still have several small files, or outputs that may be small.
     pub may_leave_work: bool,
+    /// Whether some of the tasks only prepare what the policy wants.
+    pub put_off: bool,
 }
 
 struct Planned {
     candidates: Vec<Candidate>,
     obstacles: Vec<(usize, Obstacle)>,
     plan: Plan,
+}
+
+impl Planned {
+    /// Keeps the groups whose outputs there is room for, and counts those off.
+    fn keep_within(&mut self, room: &mut u64) {
+        let too_many = |group: &mut Group| {
+            let left = room.checked_sub(worth::cost(&self.candidates, group).div_ceil(group.target).max(1));
+            *room = left.unwrap_or(*room);
+            left.is_none()
+        };
+        let files: Vec<_> = self.plan.groups.extract_if(.., too_many).flat_map(|group| group.files).collect();
+        self.plan.leave(files, "its outputs would pass the table's max_compacted_files");
+    }
 }
 
 impl Compactor {
@@ -75,15 +91,16 @@ impl Compactor {
         }
 
         let mut whole = TablePlan { newest_file, ..TablePlan::default() };
+        let mut room = planning.most_files.unwrap_or(u64::MAX);
         for (PartitionFiles { partition, mut files }, mut planned) in partitions.into_iter().zip(planned) {
-            let room =
-                planning.most_groups.map_or(usize::MAX, |most| most - whole.tasks.len()).min(planned.plan.groups.len());
-            for group in planned.plan.groups.split_off(room) {
-                planned.plan.leave(group.files, "the table has reached max_compacted_files");
+            if self.options.keep_imported_files {
+                whole.put_off |= imports::copy_first(&mut planned.plan, &files, &planned.candidates);
             }
+            planned.keep_within(&mut room);
+            let groups = planned.plan.groups.len();
             let small =
                 planned.plan.left.iter().filter(|left| planning.policy.may_merge(planned.candidates[left.0].size));
-            whole.may_leave_work |= room > 0 && room + small.count() > 1;
+            whole.may_leave_work |= groups > 0 && groups + small.count() > 1;
             whole.note_left(table, &partition, &files, &planned, planning.explain);
             for group in &planned.plan.groups {
                 whole.tasks.push(maker.task(
@@ -121,8 +138,8 @@ impl TablePlan {
                     continue;
                 }
                 _ if !explain => continue,
-                Some(Obstacle::Ambiguous) => AMBIGUOUS,
-                None => reason,
+                Some(Obstacle::Ambiguous) => &format!("{AMBIGUOUS}; {WAY_OUT}"),
+                None => &**reason,
             };
             let name = file.stored.path.strip_prefix(&table.folder).unwrap_or(&file.stored.path);
             let skipped = Outcome::new(table, partition, Status::Skipped, format!("'{name}': {reason}"));

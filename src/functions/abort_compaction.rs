@@ -8,7 +8,7 @@ use crate::model::{RequestId, Result, State};
 use crate::service::{events, queue};
 
 pub fn function() -> Function {
-    Function { required: &["lake", "id"], ..signature::on_lake("abort_compaction", &[], requests::COLUMNS, run) }
+    Function { optional: &["id"], ..signature::on_lake("abort_compaction", &["id"], requests::COLUMNS, run) }
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

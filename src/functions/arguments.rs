@@ -77,7 +77,16 @@ impl FromArgument for Size {
 
 impl FromArgument for PartitionFilter {
     fn from_argument(value: &Value) -> Result<Self, String> {
-        Self::parse(&String::from_argument(value)?)
+        let Value::Struct(fields) = value else { return Self::parse(&String::from_argument(value)?) };
+        let pair = |(key, value): &(String, Value)| match value {
+            Value::Null => Ok((key.clone(), "NULL".into())),
+            Value::Int(number) => Ok((key.clone(), number.to_string())),
+            Value::Bool(flag) => Ok((key.clone(), flag.to_string())),
+            other => String::from_argument(other)
+                .map(|text| (key.clone(), text))
+                .map_err(|problem| format!("the value of '{key}': {problem}")),
+        };
+        fields.iter().map(pair).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -139,7 +148,8 @@ fn cast(call: &Call, text: &str, kind: &str) -> Result<Option<i64>> {
 }
 
 pub fn scope(call: &Call) -> Result<Scope> {
-    Ok(Scope { schema: optional(call, "schema")?, table: optional(call, "table_name")? })
+    let search_path = String::from_argument(&call.setting("search_path")?).unwrap_or_default();
+    Ok(Scope { schema: optional(call, "schema")?, table: optional(call, "table_name")?, search_path })
 }
 
 pub fn lake(call: &Call) -> Result<LakeName> {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::{arguments, compaction, settings};
 use crate::catalog::Access;
-use crate::compact::{Budget, Compactor, Sweep, policy_of};
+use crate::compact::{Budget, Compactor, Subject, Sweep, policy_of};
 use crate::host::{Call, Function, Value};
-use crate::model::{DataFile, Error, Partition, PartitionFilter, Result};
-use crate::policy::{AtMost, OlderThan};
+use crate::model::{DataFile, Error, Partition, PartitionFilter, PolicySettings, Result};
+use crate::policy::OlderThan;
 
 const BOUNDS: [&str; 5] = ["max_bytes", "max_duration", "max_bytes_per_second", "partition", "older_than"];
 
@@ -36,14 +36,13 @@ pub fn with_sweep<T>(call: &Call, access: Access, act: impl FnOnce(Compactor, &S
     let mut tables = Vec::new();
     for table in compactor.tables(&arguments::scope(call)?)? {
         let chosen = policy_of(&table, &given.clone().over(&stored.of(table.id)))?;
+        let applies = PolicySettings { policy: Some(chosen.name), ..given.clone() }.validate();
+        applies.map_err(|error| Error::Lake(format!("{error}; that is the stored policy of {table}")))?;
         let mut policy = chosen.policy;
         if let Some(cutoff) = cutoff {
             policy = Box::new(OlderThan { policy, cutoff });
         }
-        if let Some(bytes) = budget.largest_group() {
-            policy = Box::new(AtMost { policy, bytes, min_input_files: chosen.sizes.min_input_files });
-        }
-        tables.push((table, policy));
+        tables.push(Subject { table, policy, fewest_inputs: chosen.sizes.fewest_inputs() });
     }
 
     // A value may well have no files yet, but keys that no file has are a mistake.

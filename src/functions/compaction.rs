@@ -66,6 +66,11 @@ pub fn options(call: &Call) -> Result<Options> {
     if call.setting("ducklake_write_deletion_vectors")? == Value::Bool(true) {
         overrides.push(("write_deletion_vectors".into(), "true".into()));
     }
+    for name in Table::SESSION_SETTINGS {
+        if let Value::Text(value) = call.setting(name)? {
+            overrides.push((name.into(), value));
+        }
+    }
     Ok(Options {
         limits: Limits::new(threads as usize, memory.or(setting("memory_limit")?).unwrap_or(u64::MAX)),
         verify: arguments::flag(call, "verify")?,

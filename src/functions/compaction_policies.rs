@@ -1,19 +1,19 @@
-//! `compaction_policies(lake)`: the stored settings of the lake and of its tables.
+//! `compaction_policies(lake [, table])`: the stored settings of the lake and of its tables.
 
 use super::{arguments, settings, signature};
-use crate::catalog::{Access, Scope};
+use crate::catalog::Access;
 use crate::host::{Call, Function, Value};
 use crate::model::{PolicySettings, Result};
 
 pub fn function() -> Function {
-    signature::on_lake("compaction_policies", &[], settings::COLUMNS, run)
+    signature::on_tables("compaction_policies", &[], settings::COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let catalog = arguments::catalog(call, Access::Read)?;
     let mut stored = catalog.stored_policies(&call.cancel)?;
     let mut rows = Vec::from_iter((stored.lake != PolicySettings::default()).then(|| settings::row(None, stored.lake)));
-    for table in catalog.tables(&Scope::default(), &call.cancel)? {
+    for table in catalog.tables(&arguments::scope(call)?, &call.cancel)? {
         rows.extend(stored.tables.remove(&table.id).map(|own| settings::row(Some(&table), own)));
     }
     Ok(rows)

@@ -17,7 +17,7 @@ pub fn function() -> Function {
     Function {
         name: "compaction_progress",
         required: &[],
-        optional: None,
+        optional: &[],
         named: Vec::new(),
         columns: COLUMNS,
         run: |call| Ok(call.others().iter().map(|other| row(other)).collect()),

@@ -2,9 +2,10 @@
 
 use super::{arguments, compaction, signature};
 use crate::catalog::Access;
-use crate::compact::{Compactor, Health, SIZE_CLASSES, policy_of};
+use crate::compact::{Compactor, Health, SIZE_CLASSES};
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Kind, PolicyName, Result, Table};
+use crate::service::policies;
 
 const CLASS: [(&str, Type); 4] =
     [("min_file_size", Type::Int), ("max_file_size", Type::Int), ("files", Type::Int), ("bytes", Type::Int)];
@@ -37,9 +38,14 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let stored = compactor.catalog.stored_policies(&call.cancel)?;
     let mut rows = Vec::new();
     for table in compactor.all_tables(&scope)? {
-        let chosen = policy_of(&table, &stored.of(table.id))?;
-        let partitions = compactor.health(&table, chosen.policy.as_ref())?;
-        rows.extend(partitions.into_iter().map(|health| row(&table, chosen.name, health)));
+        let settings = stored.of(table.id);
+        let policy = policies::due(&table, &settings, None)?;
+        for mut health in compactor.health(&table, &policy)? {
+            if health.due.is_some() && (settings.enabled == Some(false) || table.flag("auto_compact") == Some(false)) {
+                health.reason = format!("{}; but unattended compaction is off for this table", health.reason).into();
+            }
+            rows.push(row(&table, policy.chosen.name, health));
+        }
     }
     Ok(rows)
 }

@@ -14,7 +14,7 @@ pub fn function() -> Function {
     Function {
         name: "execute_compaction",
         required: &["task"],
-        optional: None,
+        optional: &[],
         named: [&arguments::LAKE[..], &["lake", "verify", "threads", "memory_limit"]].concat(),
         columns: &[("result", Type::Text)],
         run,

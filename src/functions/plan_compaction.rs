@@ -9,7 +9,7 @@ use crate::compact::{Parcel, TaskParcel};
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Kind, Outcome, Result, Status};
 
-const BOUNDS: [&str; 4] = ["max_compacted_files", "max_bytes", "partition", "older_than"];
+const BOUNDS: [&str; 5] = ["max_compacted_files", "max_bytes", "partition", "older_than", "keep_imported_files"];
 
 const COLUMNS: Columns = &[
     ("schema_name", Type::Text),
@@ -35,7 +35,7 @@ pub fn function() -> Function {
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     compact_lake::with_sweep(call, Access::Read, |compactor, sweep| {
         let (mut rows, mut left, mut origins) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for task in compactor.choose(sweep, sweep.tables, &mut left)? {
+        for task in compactor.choose(sweep, sweep.tables.iter(), None, &mut left)? {
             let table = &task.definition.table;
             let origin = match origins.entry(table.id) {
                 Entry::Occupied(known) => known.into_mut(),

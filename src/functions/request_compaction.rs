@@ -7,7 +7,9 @@ use crate::model::{Error, Kind, PartitionFilter, Result, State, Work};
 use crate::service::{events, queue};
 
 pub fn function() -> Function {
-    signature::on_tables("request_compaction", &["type", "partition", "pool"], &[("id", Type::Int)], run)
+    let function =
+        signature::on_tables("request_compaction", &["type", "partition", "pool"], &[("id", Type::Int)], run);
+    Function { optional: &["table_name", "type"], ..function }
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

@@ -5,10 +5,10 @@ use crate::host::{Columns, Function, Run};
 
 /// `name(lake, …)`.
 pub fn on_lake(name: &'static str, named: &[&'static str], columns: Columns, run: Run) -> Function {
-    Function { name, required: &["lake"], optional: None, named: [&LAKE[..], named].concat(), columns, run }
+    Function { name, required: &["lake"], optional: &[], named: [&LAKE[..], named].concat(), columns, run }
 }
 
 /// `name(lake [, table], …)`.
 pub fn on_tables(name: &'static str, named: &[&'static str], columns: Columns, run: Run) -> Function {
-    Function { optional: Some("table_name"), ..on_lake(name, &[&SCOPE[..], named].concat(), columns, run) }
+    Function { optional: &["table_name"], ..on_lake(name, &[&SCOPE[..], named].concat(), columns, run) }
 }

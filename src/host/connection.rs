@@ -9,7 +9,7 @@ use super::layout::Instance;
 use super::rows::{self, Row};
 use super::value::{Type, Value, raw};
 use super::{Owned, c_string, text_of};
-use crate::model::{Cancel, Error, Result};
+use crate::model::{Cancel, Error, Result, sql};
 
 /// It keeps the database open, so nothing may hold one for longer than its work lasts.
 pub struct Connection {
@@ -95,6 +95,11 @@ impl Connection {
 
     pub fn execute(&self, sql: &str, parameters: &[Value]) -> Result<()> {
         self.for_each(sql, parameters, |_| Ok(()))
+    }
+
+    pub fn setting(&self, name: &str) -> Result<String> {
+        let sql = format!("SELECT current_setting({})::VARCHAR", sql::text(name));
+        Ok(self.query(&sql, &[], |mut row| row.next())?.pop().unwrap_or_default())
     }
 
     /// Runs an INSERT, UPDATE or DELETE that reads `rows` as the table `appended_data`, with the columns `col1`,

@@ -24,8 +24,8 @@ pub type Run = fn(&Call) -> Result<Rows>;
 pub struct Function {
     pub name: &'static str,
     pub required: &'static [&'static str],
-    /// The name of one more positional argument, which may be left out.
-    pub optional: Option<&'static str>,
+    /// The names of further positional arguments, which may be left out.
+    pub optional: &'static [&'static str],
     pub named: Vec<&'static str>,
     pub columns: Columns,
     /// Called once for each execution, and never by EXPLAIN, DESCRIBE or PREPARE.
@@ -55,7 +55,7 @@ pub(super) fn register(connection: &Connection, host: Host, function: Function) 
         for name in &function.named {
             ffi::duckdb_table_function_add_named_parameter(table.0, c_string(name)?.as_ptr(), any.0);
         }
-        if function.optional.is_some() {
+        if !function.optional.is_empty() {
             allow_optional_argument(table.0, host.version);
         }
         ffi::duckdb_table_function_set_extra_info(
@@ -99,7 +99,7 @@ unsafe fn bind(info: ffi::duckdb_bind_info, function: &Function) -> Result<Bound
         thread: std::thread::current().id(),
         from_main_thread: is_main_thread(),
     };
-    let mut positional = function.required.iter().chain(&function.optional);
+    let mut positional = function.required.iter().chain(function.optional);
     // SAFETY: `info` is alive, and each value that it gives is ours to free.
     unsafe {
         ffi::duckdb_table_function_get_client_context(info, &raw mut bound.caller.0);

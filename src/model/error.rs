@@ -17,6 +17,9 @@ pub enum Error {
     Format(String),
     #[error("file '{path}': {cause}")]
     File { path: String, cause: String },
+    /// Work that was given up for now, which is no failure.
+    #[error("{0}")]
+    Deferred(String),
     #[error("interrupted")]
     Interrupted,
     #[error("internal error in lake_compactor, please report it: {0}")]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, FieldId, FileId, Result, SnapshotId};
+use super::{Error, FieldId, FileId, Result, SnapshotId, Timestamp};
 
 /// A file's encryption key. It is never printed, and never serialised with the value that holds it.
 #[derive(Clone, PartialEq, Eq)]
@@ -31,6 +31,15 @@ pub struct StoredFile {
     pub footer_size: u64,
     #[serde(skip)]
     pub key: Option<Key>,
+}
+
+impl StoredFile {
+    /// The time in the UUID of version 7 that DuckLake names its files with.
+    pub fn made(&self) -> Option<Timestamp> {
+        let uuid = self.path.rsplit_once("ducklake-")?.1.strip_suffix(".parquet")?;
+        let (seconds, nanos) = uuid::Uuid::try_parse(uuid).ok()?.get_timestamp()?.to_unix();
+        Some(Timestamp::default().plus(std::time::Duration::new(seconds, nanos)))
+    }
 }
 
 pub fn is_remote(path: &str) -> bool {

@@ -29,7 +29,7 @@ pub use partition_filter::PartitionFilter;
 pub use policy_settings::{PolicyName, PolicySettings, Tier};
 pub use progress::Progress;
 pub use request::{Claim, Queue, Request, State, Totals, Work};
-pub use schema::{Column, ColumnVersion, SchemaHistory};
+pub use schema::{Column, ColumnVersion, LONGEST_HOURS, SchemaHistory};
 pub use table::{Definition, Partition, SortKey, Table};
 pub use task::{Method, NewDeleteFile, Outcome, Output, Rewritten, Statistics, Status, Task};
 pub use time::Timestamp;

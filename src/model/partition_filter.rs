@@ -6,7 +6,7 @@ use super::Partition;
 
 /// Keys with the values that they must have. Keys that it does not name may have any.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PartitionFilter(Vec<(String, String)>);
+pub struct PartitionFilter(pub Vec<(String, String)>);
 
 impl PartitionFilter {
     /// Reads a partition's label, such as `year=2026/region=eu`, or some of its pairs.
@@ -14,6 +14,9 @@ impl PartitionFilter {
         let mut pairs = Vec::<(String, String)>::new();
         for part in text.split('/') {
             match (part.split_once('='), pairs.last_mut()) {
+                (Some((key, value)), _) if key.ends_with(' ') && value.starts_with(' ') => {
+                    pairs.push((key.trim().into(), value.trim().into()))
+                }
                 (Some((key, value)), _) => pairs.push((key.into(), value.into())),
                 // A value may hold a slash.
                 (None, Some((_, value))) => *value += &format!("/{part}"),
@@ -24,7 +27,10 @@ impl PartitionFilter {
     }
 
     pub fn matches(&self, partition: &Partition) -> bool {
-        let holds = |(key, wanted): &(String, String)| value_of(partition, key) == Some(wanted);
+        let holds = |(key, wanted): &(String, String)| {
+            // A folder's name may be written with its slash.
+            value_of(partition, key).is_some_and(|value| value == wanted || wanted.strip_suffix('/') == Some(value))
+        };
         // A value that holds both a slash and an equals sign is found by the whole label.
         self.0.iter().all(holds) || partition.label().is_some_and(|label| label == self.to_string())
     }
@@ -65,6 +71,7 @@ mod tests {
     #[test]
     fn any_of_a_partitions_pairs_find_it() {
         assert!(matches("YEAR=2026", Some("a")) && matches("path=a/year=2026", Some("a")));
+        assert!(matches("year = 2026", None) && matches("year=2026/", None));
         assert!(!matches("year=202", Some("a")) && !matches("year=2026/path=A", Some("a")));
     }
 

@@ -15,6 +15,24 @@ pub struct Column {
     pub children: Vec<Column>,
 }
 
+/// Parquet counts an interval's milliseconds in 32 bits.
+pub const LONGEST_HOURS: u64 = 1192;
+
+impl Column {
+    /// Parquet holds times only in UTC, and intervals only of whole milliseconds, without a sign.
+    fn default_can_be_written(&self) -> bool {
+        match (&self.kind, self.default.as_deref()) {
+            (ColumnType::TimeTz, Some(time)) => time.ends_with("+00"),
+            (ColumnType::Interval, Some(span)) => {
+                let hours = span.rsplit(' ').next().and_then(|time| time.split_once(':')?.0.parse().ok());
+                let digits = span.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+                !span.contains('-') && digits <= 3 && hours.unwrap_or(0) <= LONGEST_HOURS
+            }
+            _ => true,
+        }
+    }
+}
+
 /// A row of `ducklake_column`. A rename or a change of type ends one version and begins another.
 #[derive(Clone, Debug)]
 pub struct ColumnVersion {
@@ -33,22 +51,25 @@ pub struct SchemaHistory {
     oldest: SnapshotId,
     /// The snapshots, ascending, at which a field that is still in use was added or widened.
     seams: Vec<SnapshotId>,
+    /// Those that added a default which cannot be written, and so are never crossed.
+    lasting: Vec<SnapshotId>,
 }
 
 impl SchemaHistory {
     pub fn new(versions: Vec<ColumnVersion>, oldest: SnapshotId) -> Self {
-        let mut history = Self { versions, oldest, seams: Vec::new() };
+        let mut history = Self { versions, oldest, seams: Vec::new(), lasting: Vec::new() };
         let mut by_field: Vec<_> = history.versions.iter().collect();
         by_field.sort_by_key(|version| (version.column.id, version.begin));
-        let mut seams = Vec::new();
+        let (mut seams, mut lasting) = (Vec::new(), Vec::new());
         for field in by_field.chunk_by(|a, b| a.column.id == b.column.id) {
             if field.iter().any(|version| history.is_seen(version)) {
                 seams.extend(field.chunk_by(|a, b| a.column.kind == b.column.kind).map(|same| same[0].begin));
+                lasting.extend((!field[0].column.default_can_be_written()).then_some(field[0].begin));
             }
         }
         seams.sort_unstable();
         seams.dedup();
-        history.seams = seams;
+        (history.seams, history.lasting) = (seams, lasting);
         history
     }
 
@@ -59,7 +80,10 @@ impl SchemaHistory {
     /// Files of one era may merge. Only a seam strictly before the oldest retained snapshot can be crossed: the
     /// output then begins at the seam, and a change feed that starts there would report all its rows as inserted.
     pub fn era(&self, begin: SnapshotId) -> u32 {
-        self.seams.iter().filter(|&&seam| self.oldest <= seam && seam <= begin).count() as u32
+        self.seams
+            .iter()
+            .filter(|&&seam| (self.oldest <= seam || self.lasting.contains(&seam)) && seam <= begin)
+            .count() as u32
     }
 
     /// Where a merge of files that begin from `first` to `last` begins: no earlier than any field that they hold.

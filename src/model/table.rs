@@ -20,6 +20,9 @@ pub struct Table {
 }
 
 impl Table {
+    /// The caller's settings on which values depend. They travel among the options.
+    pub const SESSION_SETTINGS: [&str; 2] = ["TimeZone", "Calendar"];
+
     pub fn flag(&self, option: &str) -> Option<bool> {
         self.options.get(option).map(|value| value.eq_ignore_ascii_case("true"))
     }

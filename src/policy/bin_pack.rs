@@ -92,7 +92,7 @@ impl BinPack {
         Group { kind: Kind::Minor, files, target: self.target, reason: reason.into() }
     }
 
-    pub(super) fn fewest_inputs(&self) -> usize {
+    pub fn fewest_inputs(&self) -> usize {
         self.min_input_files.max(2)
     }
 

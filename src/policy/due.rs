@@ -18,13 +18,22 @@ impl Policy for Due {
         match self.small_file_threshold {
             Some(threshold) if small < threshold => {
                 let for_deletes = |group: &Group| group.files.iter().any(|&file| major.is_due(&files[file]));
-                keep(&mut plan, |group| group.kind == Kind::Major && for_deletes(group), "small files are too few");
+                keep(
+                    &mut plan,
+                    |group| group.kind == Kind::Major && for_deletes(group),
+                    "the partition has fewer small files than small_file_threshold",
+                );
             }
             // The policy would wait for more files, and the user has said how many are enough.
             Some(threshold) if plan.groups.is_empty() => {
-                plan = sizes.plan(files, now);
-                let reason = format!("{small} small files reach small_file_threshold ({threshold})");
-                plan.groups.iter_mut().for_each(|group| group.reason = reason.as_str().into());
+                let mut all = sizes.plan(files, now);
+                // Files that no merge would take must not make every new one due.
+                let taken = all.groups.iter().map(|group| group.files.len() as u64).sum::<u64>();
+                if taken >= threshold {
+                    let reason = format!("{taken} small files reach small_file_threshold ({threshold})");
+                    all.groups.iter_mut().for_each(|group| group.reason = reason.as_str().into());
+                    plan = all;
+                }
             }
             _ => {}
         }

@@ -31,14 +31,19 @@ impl Policy for Major {
             (0..files.len()).partition(|&file| self.is_due(&files[file]) || self.sizes.may_merge(files[file].size));
         for bin in pack(files, chosen, self.sizes.target, Kind::Major) {
             let due = bin.files.iter().filter(|&&file| self.is_due(&files[file])).count();
-            if due == 0 {
-                left.extend(bin.files);
-                continue;
-            }
-            let mut reason = self.reason(due);
-            if due < bin.files.len() {
-                reason += &format!(", and {} small neighbour(s) fit in", bin.files.len() - due);
-            }
+            let spans_eras = bin.files.iter().any(|&file| files[file].era != files[bin.files[0]].era);
+            let reason = match (due, bin.files.len() - due) {
+                // Every file reaches a threshold of zero, but only these gain by it.
+                (0, _) if spans_eras && self.delete_threshold == 0.0 => {
+                    "a schema change keeps these small files from merging".into()
+                }
+                (0, _) => {
+                    left.extend(bin.files);
+                    continue;
+                }
+                (_, 0) => self.reason(due),
+                (_, small) => format!("{}, and {small} small neighbour(s) fit in", self.reason(due)),
+            };
             let target = self.sizes.target;
             plan.groups.push(Group { kind: Kind::Major, files: bin.files, target, reason: reason.into() });
         }

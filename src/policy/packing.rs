@@ -6,7 +6,8 @@ use roaring::RoaringTreemap;
 
 use crate::model::{Candidate, Kind};
 
-const WAY_OUT: &str = "snapshot expiry or a major compaction (rewrite_data_files) will free it";
+pub const WAY_OUT: &str =
+    "snapshot expiry or a major compaction (rewrite_data_files with delete_threshold => 0) will free it";
 
 /// A file is offered to this many bins at most, so that packing stays linear where few files may join.
 const OPEN_BINS: usize = 32;

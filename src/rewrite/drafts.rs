@@ -11,7 +11,7 @@ pub struct Drafts<'a> {
     context: &'a Context,
     task: &'a Task,
     /// A trial writes nothing.
-    trial: bool,
+    pub trial: bool,
     paths: Mutex<Vec<String>>,
 }
 

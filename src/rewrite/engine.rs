@@ -11,7 +11,7 @@ use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Shaped};
 use super::{Context, deletes, sorting};
 use crate::host::Connection;
 use crate::model::{
-    Column, ColumnType, DataFile, Delete, Deletes, Error, FieldId, Key, Result, StoredFile, Task, is_remote, sql,
+    Column, ColumnType, DataFile, Delete, Deletes, FieldId, Key, Result, StoredFile, Task, is_remote, sql,
 };
 
 /// Beyond this many stretches of misfits, one statement for all inputs is faster.
@@ -22,6 +22,8 @@ pub struct Engine<'a> {
     pub task: &'a Task,
     /// Of the staged files.
     pub drafts: &'a Drafts<'a>,
+    /// Whether DuckDB may shred variants as it sees fit.
+    pub shred: bool,
 }
 
 /// What one statement does about the order of the rows.
@@ -70,6 +72,16 @@ impl Engine<'_> {
         self.stage_together(&scan::shapes(self.context, self.task, &self.task.inputs)?)
     }
 
+    /// As `stage_all`, but `None` if no row would move.
+    pub fn stage_unsorted(&self) -> Result<Option<Vec<DataFile>>> {
+        let (context, task) = (self.context, self.task);
+        if task.definition.sort.is_empty() {
+            return Ok(None);
+        }
+        let inputs = scan::shapes(context, task, &task.inputs)?;
+        (!sorting::is_in_order(context, &task.definition, &inputs)?).then(|| self.stage_together(&inputs)).transpose()
+    }
+
     fn stage_together(&self, inputs: &[Shaped]) -> Result<Vec<DataFile>> {
         match scan::stretches(inputs)[..] {
             [] => Ok(Vec::new()),
@@ -85,7 +97,7 @@ impl Engine<'_> {
     }
 
     fn scan(&self) -> Result<Scan> {
-        self.context.storage.connect().map(Scan::new)
+        Scan::of(self.context, &self.task.definition.table)
     }
 
     fn sort(&self, inputs: &[Shaped]) -> Result<DataFile> {
@@ -120,7 +132,7 @@ impl Engine<'_> {
             Pass::Unsorted => {}
             Pass::Sort => source += &format!(" ORDER BY {}", sorting::order(sort)),
             Pass::AddKey => {
-                source = format!("(SELECT *, {} AS {key_name} FROM {source})", sorting::key(sort));
+                source = format!("(SELECT *, {} AS {key_name} FROM {source})", sorting::key(sort, ORIGIN));
                 internal.push((&key_name, FieldId::SORT_KEY));
             }
             Pass::SortByKey => source += &format!(" ORDER BY {key_name}"),
@@ -134,6 +146,12 @@ impl Engine<'_> {
         let ids: Vec<_> = internal.iter().map(|(name, id)| format!("{name}: {id}")).collect();
         let mut options = copy_options(Options::of(table)?);
         options += &format!(", PRESERVE_ORDER {}, FIELD_IDS {{{}}}", pass != Pass::AddKey, ids.join(", "));
+        // There is no way to ask for no shredding, and this leaves all but booleans whole.
+        let whole = task.columns.iter().filter(|column| !self.shred && column.kind == ColumnType::Variant);
+        let whole: Vec<_> = whole.map(|column| format!("{}: 'BOOLEAN'", scan::name_of(column))).collect();
+        if !whole.is_empty() {
+            options += &format!(", SHREDDING {{{}}}", whole.join(", "));
+        }
         if let Some(key) = &key {
             options += &format!(", ENCRYPTION_CONFIG {}", scan.encryption(key)?);
         }
@@ -144,7 +162,7 @@ impl Engine<'_> {
             .context
             .cores
             .run(|| scan.connection.interruptible(&self.context.cancel, || scan.connection.execute(&copy, &[])));
-        written.map_err(|error| blame(error, inputs))?;
+        written.map_err(|error| scan::blame(error, inputs))?;
 
         let size = self.context.storage.size(&path)?;
         let files = || inputs.iter().map(|input| input.file);
@@ -191,17 +209,4 @@ fn copy_options(options: Options) -> String {
         codec.name(),
         version.unwrap_or(1)
     )
-}
-
-/// DuckDB's message may quote the statement, and does not always name the file.
-pub fn blame(error: Error, inputs: &[Shaped]) -> Error {
-    let Error::Database(message) = error else { return error };
-    let cause = message.split("\n\nLINE ").next().unwrap_or_default();
-    match inputs {
-        [only] => Error::file(&only.file.stored.path, cause),
-        [first, rest @ ..] => {
-            Error::Database(format!("reading '{}' and {} more files: {cause}", first.file.stored.path, rest.len()))
-        }
-        [] => Error::Database(cause.into()),
-    }
 }

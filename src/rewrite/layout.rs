@@ -70,7 +70,11 @@ impl Layout {
         let mut builder = Builder { example, fields: Vec::new() };
         let field = |column: &Column| {
             let node = example.and_then(|shape| shape.find(column.id)).map(|found| found.1);
-            builder.field(column, &column.name, Repetition::OPTIONAL, node)
+            // DuckLake's change feed finds the internal columns by name, and all others by id.
+            let is_internal = [FieldId::ROW_ID, FieldId::SNAPSHOT_ID].contains(&column.id);
+            let clashes = !is_internal && [ROW_ID_NAME, SNAPSHOT_ID_NAME].contains(&&*column.name.to_lowercase());
+            let name = if clashes { format!("{}_{}", column.name, column.id) } else { column.name.clone() };
+            builder.field(column, &name, Repetition::OPTIONAL, node)
         };
         let root =
             Type::group_type_builder("duckdb_schema").with_fields(columns.iter().map(field).collect::<Result<_>>()?);

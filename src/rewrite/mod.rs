@@ -18,6 +18,7 @@ mod projection;
 mod reader;
 mod row_group;
 mod row_ids;
+mod sample;
 mod scan;
 mod shape;
 mod sorting;
@@ -35,6 +36,7 @@ use parking_lot::Mutex;
 pub use format::Cipher;
 pub use limits::Limits;
 pub use row_group::STITCHED_ROWS;
+pub use sample::SAMPLE_BYTES;
 
 use self::advice::Advice;
 use self::drafts::Drafts;
@@ -80,37 +82,48 @@ impl Context {
 
     /// Writes a task's outputs, as one of `beside` tasks that run at once. After an error nothing is left of them.
     pub fn rewrite(&self, task: &Task, beside: usize, verify: bool) -> Result<Rewritten> {
-        let (start, staged) = (Instant::now(), Drafts::new(self, task, false));
-        let engine = Engine { context: self, task, drafts: &staged };
-        let from_staged = |inputs: Vec<DataFile>| match self.stream(task, &inputs, beside, false)? {
-            Some((drafts, rewritten)) => Ok((drafts, Rewritten { method: Method::Engine, ..rewritten })),
-            None => Err(Error::Internal("a staged file does not fit the output".into())),
-        };
-        let (drafts, mut rewritten) = if task.definition.sort.is_empty() {
-            match self.stream(task, &task.inputs, beside, false) {
-                Ok(Some(done)) => done,
-                Ok(None) => from_staged(engine.stage_misfits()?)?,
-                // DuckDB forgives some faults of other writers.
-                Err(error) if is_of_imported_file(&error, task) => {
-                    engine.stage_all().and_then(from_staged).map_err(|_| error)?
+        let start = Instant::now();
+        let (mut drafts, mut rewritten) = self.write(task, beside, true)?;
+        // DuckDB's shredding of variants can lose data, such as keys that differ only in case.
+        let reshredded = rewritten.method == Method::Engine && task.columns.iter().any(verify::has_variant);
+        if verify || reshredded {
+            match verify::verify(self, task, &rewritten) {
+                Err(Error::Internal(_)) if reshredded => {
+                    (drafts, rewritten) = self.write(task, beside, false)?;
+                    verify::verify(self, task, &rewritten)?;
                 }
-                Err(error) => return Err(error),
+                verified => verified?,
             }
-        } else {
-            from_staged(engine.stage_all()?)?
-        };
-        drop(staged);
+        }
         // A later flush would otherwise give these ended files a delete file that lasts, and history their rows twice.
         for input in task.inputs.iter().filter(|input| task.kind == Kind::Major && !input.deletes.inlined.is_empty()) {
             let all = deletes::read(self, input)?;
             let file = deletes::write(&drafts, layout::Options::of(&task.definition.table)?, &input.stored.path, &all)?;
             rewritten.folded.extend(file.map(|file| (input.id, file)));
         }
-        if verify {
-            verify::verify(self, task, &rewritten)?;
-        }
         drafts.keep(rewritten.paths());
         Ok(Rewritten { duration: start.elapsed(), ..rewritten })
+    }
+
+    /// Takes the cheapest way that these inputs allow.
+    fn write<'a>(&'a self, task: &'a Task, beside: usize, shred: bool) -> Result<(Drafts<'a>, Rewritten)> {
+        let engine = Engine { context: self, task, drafts: &Drafts::new(self, task, false), shred };
+        let from_staged = |inputs: Vec<DataFile>| match self.stream(task, &inputs, beside, false)? {
+            Some((drafts, rewritten)) => Ok((drafts, Rewritten { method: Method::Engine, ..rewritten })),
+            None => Err(Error::Internal("a staged file does not fit the output".into())),
+        };
+        if let Some(sorted) = engine.stage_unsorted()? {
+            return from_staged(sorted);
+        }
+        match self.stream(task, &task.inputs, beside, false) {
+            Ok(Some(done)) => Ok(done),
+            Ok(None) => from_staged(engine.stage_misfits()?),
+            // DuckDB forgives some faults of other writers.
+            Err(error) if is_of_imported_file(&error, task) => {
+                engine.stage_all().and_then(from_staged).map_err(|_| error)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Rewrites in memory, unsorted, to learn the outputs' sizes. `None` where that would need the engine.

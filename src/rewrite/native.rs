@@ -13,6 +13,7 @@ use super::outputs::Outputs;
 use super::pieces::{Input, Load, RowGroups};
 use super::reader::Reader;
 use super::row_group::Builder;
+use super::sample::Sample;
 use super::{Context, deletes, parallel};
 use crate::model::size::MIB;
 use crate::model::{Column, ColumnType, DataFile, Error, FieldId, Kind, Result, Rewritten, Task, is_remote};
@@ -115,8 +116,9 @@ pub fn rewrite(
         ((MIB / average.max(1)).clamp(1, 32) as usize, width)
     };
 
+    let sample = Sample::default();
     let result = std::thread::scope(|scope| {
-        let (opener, builder) = (&opener, &builder);
+        let (opener, builder, sample) = (&opener, &builder, &sample);
         let opened = parallel::map(scope, readers, others.chunks(share), move |files| {
             let open_all = || files.iter().map(|file| opener.open(file, None)).collect::<Result<Vec<_>>>();
             if remote { open_all() } else { context.cores.run(open_all) }
@@ -125,6 +127,12 @@ pub fn rewrite(
             .flat_map(|part| part.map_or_else(|error| vec![Err(error)], |part| part.into_iter().map(Ok).collect()));
         let groups =
             RowGroups::new(std::iter::once(opener.open(first, Some(example))).chain(opened), most, task.drop_before);
+        let groups = groups.filter(move |pieces| match pieces {
+            Ok(pieces) if drafts.trial => {
+                sample.takes(pieces.iter().map(|piece| piece.kept_bytes(task.drop_before)).sum())
+            }
+            _ => true,
+        });
         let built = parallel::map(scope, width, groups, move |pieces| {
             let pieces = pieces?;
             let loaded = if remote { builder.load(&pieces) } else { context.cores.run(|| builder.load(&pieces)) }?;
@@ -137,7 +145,7 @@ pub fn rewrite(
             let (pieces, group) = next?;
             outputs.append(pieces, group)?;
         }
-        outputs.finish()
+        outputs.finish().map(|rewritten| sample.complete(rewritten))
     });
     match result {
         Err(_) if opener.needs_engine.into_inner() => Ok(Err(Surprise::NeedsEngine)),

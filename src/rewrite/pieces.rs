@@ -62,6 +62,14 @@ impl<'a> Piece<'a> {
         Load { rows, stored, decoded, memory: if self.rows.start == 0 { decoded.max(held) } else { decoded } }
     }
 
+    /// The share of its stored bytes that belongs to the rows and the columns that are not dropped.
+    pub fn kept_bytes(&self, drop_before: SnapshotId) -> u64 {
+        let group = self.input.reader.metadata.row_group(self.row_group);
+        let columns =
+            self.input.binding.iter().flatten().map(|source| group.column(source.column).compressed_size() as f64);
+        (columns.sum::<f64>() * self.load(drop_before).rows as f64 / (self.whole.end - self.whole.start) as f64) as u64
+    }
+
     fn split(self, at: u64) -> [Self; 2] {
         [Self { rows: self.rows.start..at, ..self.clone() }, Self { rows: at..self.rows.end, ..self }]
     }

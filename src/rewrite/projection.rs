@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 
 use super::shape::{Form, Node, Shape};
 use super::types;
-use crate::model::{Column, ColumnType, Error, FieldId, Partition, Result, Unit, sql};
+use crate::model::{Column, ColumnType, Error, FieldId, LONGEST_HOURS, Partition, Result, Unit, sql};
 
 /// How a column is to come out.
 #[derive(Clone, Copy)]
@@ -15,13 +15,14 @@ pub enum Purpose<'a> {
     Write(&'a [FieldId]),
 }
 
-/// The value of a key in a path such as `…/region=eu/…`, as DuckLake decodes it.
+/// The value of a key in a path such as `…/region=eu/…`, as DuckLake finds and decodes it: the outermost counts.
 pub fn value_in_path(path: &str, key: &str, kind: &ColumnType) -> Result<Option<String>> {
-    let folders = path.rsplit(['/', '\\']).skip(1).filter_map(|folder| folder.split_once('='));
-    let mut found = folders.filter(|pair| pair.0 == key || percent_decode_str(pair.0).decode_utf8_lossy() == key);
-    let value = found.next().ok_or_else(|| Error::file(path, format!("its path lacks the partition key '{key}'")))?.1;
+    let pairs = path.rsplit(['/', '\\']).skip(1).filter_map(|folder| folder.split_once('='));
+    let found = pairs.filter(|(name, value)| *name == key && !value.contains(['=', '?', '\n'])).last();
+    let value = found.ok_or_else(|| Error::file(path, format!("its path lacks the partition key '{key}'")))?.1;
     let is_null = value == Partition::NULL_IN_PATH
-        || (*kind != ColumnType::Varchar && (value.is_empty() || value.eq_ignore_ascii_case("null")));
+        || value.eq_ignore_ascii_case("null")
+        || (value.is_empty() && *kind != ColumnType::Varchar);
     Ok((!is_null).then(|| percent_decode_str(value).decode_utf8_lossy().into()))
 }
 
@@ -32,7 +33,19 @@ pub fn column(shape: &Shape, column: &Column, purpose: Purpose) -> Result<String
 
 /// Text, or NULL, as a value of the column.
 pub fn from_text(text: &str, column: &Column, purpose: Purpose) -> Result<String> {
-    Ok(format!("CAST(CAST({text} AS {}) AS {})", type_name(column, Purpose::Read)?, type_name(column, purpose)?))
+    let value =
+        format!("CAST(CAST({text} AS {}) AS {})", type_name(column, Purpose::Read)?, type_name(column, purpose)?);
+    // A default, a path or a cast can give values that DuckDB would write as others.
+    let (lossy, what) = match (&column.kind, purpose) {
+        (ColumnType::TimeTz, Purpose::Write(_)) => (format!("date_part('timezone', {value}) <> 0"), "a time's offset"),
+        (ColumnType::Interval, Purpose::Write(_)) => (
+            format!("date_part('microseconds', {value}) % 1000 <> 0 OR date_part('hour', {value}) > {LONGEST_HOURS}"),
+            "an interval of parts of a millisecond, or of so many hours",
+        ),
+        _ => return Ok(value),
+    };
+    let refusal = sql::text(&format!("column '{}' would change, as Parquet cannot hold {what}", column.name));
+    Ok(format!("CASE WHEN {lossy} THEN error({refusal}) ELSE {value} END"))
 }
 
 fn field(column: &Column, source: Option<(String, &Node)>, purpose: Purpose) -> Result<String> {
@@ -63,6 +76,8 @@ fn field(column: &Column, source: Option<(String, &Node)>, purpose: Purpose) -> 
         }
         // A cast would drop its coordinate system.
         (ColumnType::Geometry, ..) => value,
+        // It hides the statistics, which DuckDB fails to combine where files are shredded differently.
+        (ColumnType::Variant, Form::Variant, _) => format!("TRY({value})"),
         _ => from_text(&value, column, purpose)?,
     })
 }

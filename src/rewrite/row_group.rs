@@ -141,7 +141,9 @@ impl Builder<'_> {
         };
         let chunk = reader.chunk(window, piece.row_group, source.column, source.leaf)?;
         let large = *rows >= STITCHED_ROWS || chunk.uncompressed_bytes() >= STITCHED_BYTES;
-        let worthwhile = alone || (large && !recode);
+        // DuckDB writes row ids plain, and as deltas they take far less.
+        let plain_ids = target.field == FieldId::ROW_ID && target.leaf.modern && chunk.uncompressed_bytes() >= 8 * rows;
+        let worthwhile = !plain_ids && (alone || (large && !recode));
         if *intact && worthwhile && source.levels.is_none() && can_stitch(target.leaf, &chunk, tools.codecs.output) {
             tools.effort[if alone { Method::Copy } else { Method::Stitch } as usize] += chunk.bytes();
             return Ok(Some(chunk));

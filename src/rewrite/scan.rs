@@ -8,7 +8,7 @@ use super::row_ids::without_ids;
 use super::shape::Shape;
 use super::{Context, input, parallel};
 use crate::host::{Connection, Value};
-use crate::model::{Column, DataFile, FieldId, Key, Result, Task, sql};
+use crate::model::{Column, DataFile, Error, FieldId, Key, Result, Table, Task, sql};
 
 /// The most files or groups of like files in one statement.
 pub const BRANCHES: usize = 64;
@@ -76,6 +76,19 @@ impl Scan {
         // A locked configuration refuses it, and nothing depends on it.
         let _ = connection.execute("SET SESSION enable_progress_bar = false", &[]);
         Self { connection, variables: 0 }
+    }
+
+    /// On the lake's database, where casts and sort keys give what they would give the caller.
+    pub fn of(context: &Context, table: &Table) -> Result<Self> {
+        let scan = Self::new(context.storage.connect()?);
+        for name in Table::SESSION_SETTINGS {
+            if let Some(value) = table.options.get(name)
+                && scan.connection.setting(name)? != *value
+            {
+                scan.connection.execute(&format!("SET SESSION {name} = {}", sql::text(value)), &[])?;
+            }
+        }
+        Ok(scan)
     }
 
     /// SQL for a value.
@@ -155,5 +168,19 @@ impl Scan {
             "read_parquet(string_split({paths}, chr(1)), hive_partitioning := false{key}) file({})",
             names.join(", ")
         ))
+    }
+}
+
+/// DuckDB's message may quote the statement or the stack, and does not always name the file.
+pub fn blame(error: Error, inputs: &[Shaped]) -> Error {
+    let Error::Database(message) = error else { return error };
+    let ends = ["\n\nLINE ", "\n\nStack Trace"].iter().filter_map(|sign| message.find(sign));
+    let cause = &message[..ends.min().unwrap_or(message.len())];
+    match inputs {
+        [only] => Error::file(&only.file.stored.path, cause),
+        [first, rest @ ..] => {
+            Error::Database(format!("reading '{}' and {} more files: {cause}", first.file.stored.path, rest.len()))
+        }
+        [] => Error::Database(cause.into()),
     }
 }

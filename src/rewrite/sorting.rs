@@ -3,9 +3,10 @@
 
 use std::path::Path;
 
-use super::scan::{ORIGIN, Shaped};
+use super::projection::{self, Purpose};
+use super::scan::{self, ORIGIN, Scan, Shaped};
 use super::{Context, Limits};
-use crate::host::Connection;
+use crate::host::{Connection, Row};
 use crate::model::size::{self, MIB};
 use crate::model::{Definition, Error, Result, SortKey, sql};
 
@@ -22,25 +23,77 @@ pub fn order(keys: &[SortKey]) -> String {
     keys.iter().map(|key| format!("({}\n) {}, ", key.expression, direction(key))).collect::<String>() + ORIGIN
 }
 
-/// A blob that sorts as `order` does.
-pub fn key(keys: &[SortKey]) -> String {
+/// A blob that sorts as the keys do, and then by `last`.
+pub fn key(keys: &[SortKey], last: &str) -> String {
     let parts: String = keys.iter().map(|key| format!("({}\n), '{}', ", key.expression, direction(key))).collect();
-    format!("system.main.create_sort_key({parts}{ORIGIN}, 'ASC NULLS LAST')")
+    format!("system.main.create_sort_key({parts}{last}, 'ASC NULLS LAST')")
 }
 
-fn setting(connection: &Connection, name: &str) -> Result<String> {
-    let sql = format!("SELECT current_setting({})::VARCHAR", sql::text(name));
-    Ok(connection.query(&sql, &[], |mut row| row.next())?.pop().unwrap_or_default())
+/// `key` knows no collations.
+fn has_key(definition: &Definition) -> bool {
+    !definition.sort.iter().any(|key| key.expression.to_lowercase().contains("collate"))
 }
 
-/// Readies a connection to evaluate the table's sort keys.
+/// Whether the rows, file after file, are in order already, as those of a stream that is sorted by time are.
+pub fn is_in_order(context: &Context, definition: &Definition, inputs: &[Shaped]) -> Result<bool> {
+    if !has_key(definition) {
+        return Ok(false);
+    }
+    let mut highest = Vec::new();
+    for stretch in scan::stretches(inputs) {
+        let Some(last) = stretch.iter().map(|input| input.file.rows).sum::<u64>().checked_sub(1) else { continue };
+        let mut scan = Scan::of(context, &definition.table)?;
+        find_macros(&scan.connection, definition)?;
+        let (source, key) = (scan.query(stretch, &[], Purpose::Read, &definition.columns)?, key(&definition.sort, "0"));
+        // The first and the last row, and those that are out of order. A third row settles it.
+        let sql = format!(
+            "SELECT k, coalesce(k < lag(k) OVER () OR o <> lag(o) OVER () + 1, o <> 0) AS astray
+             FROM (SELECT {key} AS k, {ORIGIN} AS o FROM ({source})) QUALIFY astray OR o IN (0, {last}) LIMIT 3"
+        );
+        let read = |mut row: Row| Ok((row.next::<&[u8]>()?.to_vec(), row.next::<bool>()?));
+        let rows = context
+            .cores
+            .run(|| scan.connection.interruptible(&context.cancel, || scan.connection.query(&sql, &[], read)));
+        for (key, astray) in rows.map_err(|error| scan::blame(error, stretch))? {
+            if astray || key < highest {
+                return Ok(false);
+            }
+            highest = key;
+        }
+    }
+    Ok(true)
+}
+
+/// Adds the lake's macros to those of the default database, but only where the keys need them: DuckLake then opens a
+/// connection of its own, which a background compactor must take for a user's.
+fn find_macros(connection: &Connection, definition: &Definition) -> Result<()> {
+    let columns: String = definition
+        .columns
+        .iter()
+        .map(|column| {
+            Ok(format!(
+                "{} AS {}, ",
+                projection::from_text("NULL", column, Purpose::Read)?,
+                sql::identifier(&column.name)
+            ))
+        })
+        .collect::<Result<_>>()?;
+    let trial = format!("DESCRIBE FROM (SELECT {columns}0 AS {ORIGIN}) ORDER BY {}", order(&definition.sort));
+    if connection.execute(&trial, &[]).is_err() {
+        let default = connection.query("SELECT current_database()", &[], |mut row| row.next::<String>())?.concat();
+        let places = [(&definition.lake, &*definition.table.schema), (&definition.lake, "main"), (&default, "main")];
+        let path =
+            places.map(|(database, schema)| format!("{}.{}", sql::identifier(database), sql::identifier(schema)));
+        // A lake that is attached as a plain database has no macros.
+        let _ = connection.execute(&format!("SET SESSION search_path = {}", sql::text(&path.join(","))), &[]);
+    }
+    Ok(())
+}
+
+/// Readies a connection to sort the table's rows.
 pub fn prepare(connection: &Connection, definition: &Definition) -> Result<()> {
-    // So that sort keys find the lake's macros. A lake that is attached as a plain database has none.
-    let _ = connection.execute(
-        &format!("USE {}.{}", sql::identifier(&definition.lake), sql::identifier(&definition.table.schema)),
-        &[],
-    );
-    if definition.table.is_encrypted() && setting(connection, "temp_file_encryption")? != "true" {
+    find_macros(connection, definition)?;
+    if definition.table.is_encrypted() && connection.setting("temp_file_encryption")? != "true" {
         connection.execute("SET GLOBAL temp_file_encryption = true", &[]).map_err(|error| {
             Error::Lake(format!(
                 "sorting an encrypted table needs temp_file_encryption, which cannot be turned on now: {error}"
@@ -59,12 +112,15 @@ pub fn databases(context: &Context, definition: &Definition, inputs: &[Shaped]) 
     let decoded = |Shaped { file, shape }: &Shaped| {
         4 * file.stored.size + 32 * file.rows * (shape.schema.num_columns() as u64 + 3)
     };
-    if definition.table.is_encrypted() || inputs.iter().map(decoded).sum::<u64>() <= memory / threads as u64 {
+    if definition.table.is_encrypted()
+        || !has_key(definition)
+        || inputs.iter().map(decoded).sum::<u64>() <= memory / threads as u64
+    {
         return Ok(Vec::new());
     }
     let connection = context.storage.connect()?;
-    let spill = setting(&connection, "temp_directory")?;
-    let shared = size::parse(&setting(&connection, "memory_limit")?).unwrap_or(u64::MAX);
+    let spill = connection.setting("temp_directory")?;
+    let shared = size::parse(&connection.setting("memory_limit")?).unwrap_or(u64::MAX);
     if spill.is_empty() || shared <= memory {
         return Ok(Vec::new());
     }

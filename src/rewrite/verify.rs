@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use super::projection::Purpose;
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan};
-use super::{Context, deletes, engine};
+use super::{Context, deletes};
 use crate::model::{Column, ColumnType, DataFile, Error, Kind, Result, Rewritten, Task};
 
 /// The count of rows and the sum of their hashes, which does not depend on their order.
@@ -22,7 +22,7 @@ pub fn verify(context: &Context, task: &Task, rewritten: &Rewritten) -> Result<(
     )))
 }
 
-fn has_variant(column: &Column) -> bool {
+pub fn has_variant(column: &Column) -> bool {
     column.kind == ColumnType::Variant || column.children.iter().any(has_variant)
 }
 
@@ -37,7 +37,7 @@ fn digest(context: &Context, task: &Task, files: &[DataFile]) -> Result<Digest> 
     let mut digest: Digest = (0, 0);
     for stretch in scan::stretches(&scan::shapes(context, task, files)?) {
         let deleted = deletes::by_origin(context, stretch.iter().map(|input| input.file))?;
-        let mut scan = Scan::new(context.storage.connect()?);
+        let mut scan = Scan::of(context, &task.definition.table)?;
         let source = scan.query(stretch, &task.columns, Purpose::Read, &[])?;
         let origins = scan.variable(format!("{:?}", deleted.keys().collect::<Vec<_>>()).into())?;
         // One row for each deleted row, and one for all the others.
@@ -57,7 +57,7 @@ fn digest(context: &Context, task: &Task, files: &[DataFile]) -> Result<Digest> 
             Ok(())
         };
         let summed = scan.connection.interruptible(&context.cancel, || scan.connection.for_each(&sql, &[], add));
-        summed.map_err(|error| engine::blame(error, stretch))?;
+        summed.map_err(|error| scan::blame(error, stretch))?;
     }
     Ok(digest)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Service, events, history, policies, queue};
 use crate::catalog::{Catalog, Scope};
 use crate::compact::{Compactor, Planning};
-use crate::model::{Cancel, Error, Kind, PartitionFilter, PolicySettings, Result, State, Table, Work};
+use crate::model::{Cancel, Error, Kind, PartitionFilter, PolicySettings, Queue, Result, State, Table, Work};
 
 /// Each request lists its table and commits on its own, so more partitions than this share one.
 const SEPARATE_PARTITIONS: usize = 8;
@@ -16,14 +16,18 @@ impl Service {
             return Ok(());
         }
         let compactor = Compactor::new(catalog.sibling()?, self.options.clone(), cancel.clone())?;
-        let (stored, before) = (catalog.stored_policies(cancel)?, catalog.queue(&State::ALL, cancel)?);
+        let (before, stored) = (catalog.queue(&State::ALL, cancel)?, catalog.stored_policies(cancel)?);
+        let mut tables = compactor.tables(&Scope::default())?;
+        tables.retain(|table| stored.of(table.id).enabled != Some(false));
+        if before.requests.iter().any(|request| request.state == State::Initiated) {
+            let pools = tables.iter().map(|table| (table.id, stored.of(table.id).pool)).collect();
+            let revise = |queue: &mut Queue| Ok(queue::revise(queue, before.last_id, &pools));
+            events::changed(catalog, &catalog.change_queue(&State::OPEN, cancel, revise)?);
+        }
         let mut found = Vec::new();
-        for table in compactor.tables(&Scope::default())? {
-            let settings = stored.of(table.id);
-            if settings.enabled != Some(false) {
-                cancel.check()?;
-                found.extend(find(&compactor, &table, &settings)?.filter(|work| history::admits(&before, work)));
-            }
+        for table in &tables {
+            cancel.check()?;
+            found.extend(find(&compactor, table, &stored.of(table.id))?.filter(|work| history::admits(&before, work)));
         }
         if found.is_empty() {
             return Ok(());
@@ -45,7 +49,7 @@ impl Service {
 /// What cannot be planned is queued too: it then fails where it is seen, and is backed off from.
 fn find(compactor: &Compactor, table: &Table, settings: &PolicySettings) -> Result<impl Iterator<Item = Work>> {
     let plan = policies::due(table, settings, None).and_then(|policy| {
-        compactor.plan(table, &Planning { policy: &policy, admit: &|_, _| true, most_groups: None, explain: false })
+        compactor.plan(table, &Planning { policy: &policy, admit: &|_, _| true, most_files: None, explain: false })
     });
     let due: Vec<_> = match plan {
         Err(Error::Interrupted) => return Err(Error::Interrupted),

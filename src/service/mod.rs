@@ -7,7 +7,7 @@ mod dispatcher;
 pub mod events;
 pub mod history;
 mod initiator;
-mod policies;
+pub mod policies;
 pub mod queue;
 pub mod retention;
 mod worker;

@@ -1,8 +1,9 @@
 //! How requests move from state to state. Pure functions of a queue, which brings the time.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{Claim, Error, Queue, Request, RequestId, Result, State, Timestamp, Totals, Work};
+use crate::model::{Claim, Error, Queue, Request, RequestId, Result, State, TableId, Timestamp, Totals, Work};
 
 /// A request whose workers have died this often is taken to be what kills them.
 const MOST_DEATHS: u64 = 3;
@@ -74,7 +75,7 @@ pub fn claim(queue: &mut Queue, claimant: &Claimant) -> Option<(Claim, Work)> {
     let working: Vec<_> = queue.requests.iter().filter(|request| request.state == State::Working).collect();
     let place = queue.requests.iter().position(|request| {
         request.state == State::Initiated
-            && request.work.pool == claimant.pool
+            && pool(&request.work.pool) == pool(&claimant.pool)
             && !working.iter().any(|other| other.work.overlaps(&request.work))
     })?;
     let request = &mut queue.requests[place];
@@ -82,6 +83,31 @@ pub fn claim(queue: &mut Queue, claimant: &Claimant) -> Option<(Claim, Work)> {
     (request.state, request.lease) = (State::Working, queue.now.plus(claimant.timeout));
     request.claim = Some(claim.clone());
     Some((claim, request.work.clone()))
+}
+
+/// As in Hive, no pool is the one named `default`.
+fn pool(name: &Option<String>) -> &str {
+    name.as_deref().unwrap_or("default")
+}
+
+/// Brings the initiator's waiting requests in line with the policies, and gives those that it withdrew. `pools` has
+/// the tables that it may still queue, and is newer than the requests up to `last`.
+pub fn revise(queue: &mut Queue, last: RequestId, pools: &BTreeMap<TableId, Option<String>>) -> Vec<Request> {
+    let (now, mut withdrawn) = (queue.now, Vec::new());
+    for request in queue
+        .requests
+        .iter_mut()
+        .filter(|request| request.id <= last && request.state == State::Initiated && request.work.due.is_some())
+    {
+        if let Some(pool) = pools.get(&request.work.table) {
+            request.work.pool.clone_from(pool);
+        } else {
+            (request.state, request.ended) = (State::Aborted, Some(now));
+            request.error = Some("the table was dropped, or its compaction was turned off".into());
+            withdrawn.push(request.clone());
+        }
+    }
+    withdrawn
 }
 
 /// Says whether the claim still holds. To spare the catalog, the lease moves only once a quarter of it has passed.

@@ -26,3 +26,9 @@ fn under_the_threshold_only_deletes_are_due() {
     files[0].deleted = 500;
     assert_eq!(due(&files, now, Some(4)), [Kind::Major]);
 }
+
+#[test]
+fn files_that_no_merge_would_take_do_not_count_towards_the_threshold() {
+    let files = sized(&[120, 40, 12, 1, 1]);
+    assert_eq!(due(&files, just_after(&files), Some(4)), []);
+}

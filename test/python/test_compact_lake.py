@@ -2,8 +2,9 @@ import json
 from pathlib import Path
 from statistics import mean
 
+import duckdb
 import pytest
-from streams import flush, sizes, statuses, stream, wait, written
+from streams import flush, partitioned, sizes, statuses, stream, wait, written
 
 from harness.checks import unchanged
 
@@ -119,6 +120,47 @@ def test_a_forecast_knows_what_sorting_does_and_leaves_no_sample(lake, key, tmp_
         forecast = written(compact(lake, policy="bin_pack", dry_run=True))
     assert list(tmp_path.iterdir()) == []
     assert forecast == pytest.approx(written(compact(lake, policy="bin_pack")), rel=0.15)
+
+
+def test_a_forecast_tells_partitions_apart(lake):
+    partitioned(lake)
+    for _ in range(8):
+        lake.sql("INSERT INTO lake.t SELECT 0, i % 4, if(i % 4 = 0, 'same', md5(uuid()::TEXT)) FROM range(800) r(i)")
+    forecasts, rows = (compact(lake, policy="bin_pack", dry_run=dry_run) for dry_run in (True, False))
+    assert [written([row]) for row in forecasts] == pytest.approx([written([row]) for row in rows], rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE lake.t DROP payload; DELETE FROM lake.t WHERE id % 3 = 0",
+        "CALL lake.set_option('parquet_compression', 'zstd'); DELETE FROM lake.t WHERE id % 3 = 0",
+        "DELETE FROM lake.t WHERE payload IS NULL",
+    ],
+)
+def test_a_forecast_holds_for_a_file_that_is_larger_than_its_sample(lake, change):
+    payload = "if(i < 800_000, md5(i::TEXT), NULL) AS payload"
+    lake.sql(f"CREATE TABLE lake.t AS SELECT i AS id, {payload} FROM range(1_200_000) r(i); {change}")
+    assert written(compact(lake, dry_run=True)) == pytest.approx(written(compact(lake)), rel=0.15)
+
+
+def test_a_file_keeps_its_age_when_its_snapshot_expires(lake):
+    flush(lake, files=2)
+    for number, path in enumerate(map(Path, lake.files())):
+        # A UUID of version 7 from 2024.
+        old = path.rename(path.with_name(f"ducklake-01900000-0000-7000-8000-00000000000{number}.parquet"))
+        lake.sql(f"UPDATE {lake.metadata}.ducklake_data_file SET path = ? WHERE path = ?", old.name, path.name)
+    flush(lake, "busy")
+    assert compact(lake) == []
+    lake.expire()
+    assert ["gone quiet" in row["reason"] for row in compact(lake, older_than="30 days")] == [True]
+
+
+def test_a_size_that_the_stored_policy_would_ignore_is_refused(lake):
+    flush(lake)
+    lake.call("set_compaction_policy", policy="tiered")
+    with pytest.raises(duckdb.Error, match=r"target_file_size: does not apply .* stored policy of main\.t"):
+        compact(lake, target_file_size="2MB")
 
 
 def test_a_real_lake_gives_the_simulators_figures(lake):

@@ -46,7 +46,7 @@ def test_no_group_starts_after_max_duration(lake):
     flush(lake, "b", files=9)
     rows = compact(lake, max_duration="1 microsecond")
     assert statuses(rows) == ["skipped", "skipped"]
-    assert all("max_duration has passed" in row["reason"] for row in rows)
+    assert ["no time to plan" in rows[0]["reason"], "max_duration has passed" in rows[1]["reason"]] == [True, True]
     assert merged(compact(lake, max_duration="1 hour"), "table_name") == ["b", "a"]
 
 
@@ -85,3 +85,33 @@ def test_older_than_takes_an_age_or_a_time_in_the_callers_zone(lake, cutoff):
     lake.sql("SET SESSION TimeZone = 'Asia/Tokyo'")
     rows = lake.records(f"CALL compact_lake('lake', policy => 'bin_pack', older_than => {cutoff})")
     assert merged(rows, "files_processed") == [3]
+
+
+def test_a_group_is_cut_down_by_what_it_will_become(lake):
+    lake.sql("CALL lake.set_option('parquet_compression', 'zstd')")
+    flush(lake, files=8)
+    lake.sql("CALL lake.set_option('parquet_compression', 'uncompressed')")
+    done, left = compact(lake, max_bytes="200KB")
+    assert (done["files_processed"], left["status"]) == (3, "skipped")
+    assert "5 file(s) are still due" in left["reason"]
+
+
+def test_a_group_that_outgrows_its_forecast_is_stopped_at_max_bytes(lake):
+    """Only the last file grows, and the sample ends before it."""
+    flush(lake, rows=500_000)
+    lake.sql("CALL lake.set_option('parquet_compression', 'zstd')")
+    lake.sql("INSERT INTO lake.t SELECT i, 0, repeat('x', 500) || i FROM range(100_000) r(i)")
+    lake.sql("CALL lake.set_option('parquet_compression', 'uncompressed')")
+    before = lake.stored_files()
+    (row,) = compact(lake, max_bytes="30MB", min_growth=1)
+    assert lake.stored_files() == before
+    assert (row["status"], row["reason"]) == ("skipped", "it was stopped, as the call had written its budget of 30 MB")
+
+
+@pytest.mark.parametrize("partition", ["{'part': 2}", "{'PART': '2'}", "'part = 2'", "'part=2/'"])
+def test_a_partition_can_be_named_in_several_ways(lake, partition):
+    partitioned(lake)
+    for part in (1, 2):
+        flush(lake, files=2, part=part)
+    rows = lake.records(f"CALL compact_lake('lake', policy => 'bin_pack', partition => {partition})")
+    assert merged(rows) == ["part=2"]

@@ -48,3 +48,11 @@ def test_empty_tables_and_those_with_auto_compact_off_are_shown(lake):
     lake.sql("CREATE TABLE lake.empty (id INTEGER); CALL lake.set_option('auto_compact', false)")
     (row,) = status(lake)
     assert (row["table_name"], row["files"], row["reason"]) == ("empty", 0, "the table has no data files")
+
+
+def test_what_is_due_follows_the_initiators_settings(lake):
+    stream(lake, 3)
+    lake.call("set_compaction_policy", small_file_threshold=3, enabled=False)
+    (row,) = status(lake)
+    assert row["due"] == "minor"
+    assert row["reason"].endswith("small_file_threshold (3); but unattended compaction is off for this table")

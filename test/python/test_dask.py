@@ -37,7 +37,7 @@ def test_it_compacts_a_lake_on_each_catalog(client, any_lake):
     with unchanged(any_lake):
         rows = compact(any_lake.con, "lake", "t", client=client, policy="bin_pack", verify=True)
     assert [(row["status"], row["files_processed"]) for row in rows] == [("merged", 2)] * 4
-    assert compact(any_lake.con, "lake", client=client, policy="bin_pack") == []
+    assert compact(any_lake.con, "lake", policy="bin_pack") == []
 
 
 def test_workers_with_the_lake_attached_compact_an_encrypted_one(client, open_lake):

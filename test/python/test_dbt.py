@@ -81,6 +81,7 @@ def test_the_hook_follows_the_commit_and_skips_what_is_not_a_lake_table(project)
     project.model("appended", APPEND, materialized="incremental", post_hook=HOOK)
     project.model("late", APPEND, materialized="incremental", post_hook={"sql": HOOK, "transaction": False})
     project.model("failing", APPEND, materialized="incremental", post_hook=[HOOK, "select error('audit failed')"])
+    project.model("misnamed", APPEND, materialized="table", post_hook="{{ lake_compactor.compact(this, 'tiered') }}")
     project.model("a_view", APPEND, materialized="view", post_hook=HOOK)
     project.model("outside", APPEND, materialized="table", database="memory", post_hook=HOOK)
     project.model("rebuilt", APPEND, materialized="table", post_hook="{{ lake_compactor.compact(this, verify=true) }}")
@@ -92,7 +93,8 @@ def test_the_hook_follows_the_commit_and_skips_what_is_not_a_lake_table(project)
         "lake.main.late: merged 3 files into 1",
         "lake.main.rebuilt: nothing to do",
     ]
-    assert "PASS=5 WARN=0 ERROR=1" in project.output
+    assert "PASS=5 WARN=0 ERROR=2" in project.output
+    assert "is not in the lake tiered" in project.output
     with project.lake() as lake:
         assert (lake.value("SELECT count(*) FROM lake.failing"), len(lake.files("failing"))) == (200, 2)
 
@@ -121,7 +123,7 @@ def test_run_operation_passes_text_and_nested_values_on_as_they_are(project):
         return project.dbt("run-operation", "lake_compactor.compact", "--args", json.dumps(arguments), fails=fails)
 
     tiers = [{"max_file_size": "2KB", "target_file_size": 2500}]
-    (planned, *_) = operation(table=name, policy="tiered", tiers=tiers, dry_run=True, min_growth=None)
+    (planned, *_) = operation(table=name, tiers=tiers, dry_run=True, min_growth=None)
     assert planned.startswith(f"lake.main.{name}: planned")
     failed, merged = operation(lake="lake", on_error="report")
     assert failed.startswith("lake.main.broken: failed")

@@ -120,3 +120,32 @@ def test_imported_files_can_be_kept_from_deletion(lake, tmp_path, keep):
     assert (tmp_path / "mine.parquet").exists() == keep
     assert own not in lake.stored_files()
     assert lake.value("SELECT count(*) FROM lake.t") == 200
+
+
+@pytest.mark.parametrize(
+    ("folders", "value"),
+    [("p=NULL", None), ("p=null", None), ("p=", ""), ("p=outer/p=inner", "outer"), ("p=a=b/p=plain", "plain")],
+)
+def test_a_value_in_a_path_is_read_as_ducklake_reads_it(lake, tmp_path, folders, value):
+    lake.sql("CREATE TABLE lake.t (id BIGINT, p VARCHAR); INSERT INTO lake.t VALUES (1, 'own')")
+    (tmp_path / folders).mkdir(parents=True)
+    pq.write_table(pa.table({"id": [2]}), tmp_path / folders / "a.parquet")
+    add(lake, tmp_path / folders / "a.parquet", "hive_partitioning => true")
+    with unchanged(lake):
+        lake.merge()
+    assert pq.read_table(lake.files()[0])["p"].to_pylist() == ["own", value]
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_imported_files_can_be_kept_through_a_major_compaction_and_expiry(lake, tmp_path, keep):
+    lake.fill(files=1)
+    lake.sql(f"COPY lake.t TO '{tmp_path}/mine.parquet'")
+    add(lake, tmp_path / "mine.parquet")
+    lake.sql("DELETE FROM lake.t WHERE id < 50")
+    with unchanged(lake):
+        rows = lake.rewrite(keep_imported_files=keep)
+    assert [row["status"] for row in rows] == ["merged"] * keep + ["rewritten"]
+    lake.expire()
+    lake.sql("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
+    assert (tmp_path / "mine.parquet").exists() == keep
+    assert (lake.value("SELECT count(*) FROM lake.t"), len(lake.files())) == (100, 1)

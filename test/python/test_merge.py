@@ -183,3 +183,29 @@ def test_only_executing_a_call_changes_the_lake(lake):
     for _ in range(2):
         assert len(lake.sql("EXECUTE compact")) == 1
         lake.fill()
+
+
+def test_a_table_is_found_on_the_search_path_or_by_its_full_name(lake):
+    lake.sql('CREATE SCHEMA lake."a.b,c"')
+    for table in ("t", "u", '"a.b,c".t'):
+        lake.fill(table, files=2)
+    lake.sql('USE lake."a.b,c"')
+    names = ("t", "u", "LAKE.main.t", 'lake."a.b,c".t')
+    assert [lake.merge(name, dry_run=True)[0]["schema_name"] for name in names] == ["a.b,c", "main", "main", "a.b,c"]
+
+
+def test_files_that_outgrow_the_target_under_another_codec_are_not_tried_again(lake):
+    lake.sql("CALL lake.set_option('parquet_compression', 'zstd'); CREATE TABLE lake.t (v VARCHAR)")
+    for file in range(2):
+        lake.sql(f"INSERT INTO lake.t SELECT md5(i || ' {file}') FROM range(2500) r(i)")
+    lake.sql("CALL lake.set_option('parquet_compression', 'snappy')")
+    with unchanged(lake):
+        assert [row["status"] for row in lake.merge(target_file_size="100KB")] == ["merged"]
+    assert lake.merge(target_file_size="100KB") == []
+
+
+def test_max_compacted_files_counts_the_outputs_of_a_file_that_is_split(lake):
+    lake.fill(files=1, rows=30_000)
+    lake.sql("DELETE FROM lake.t WHERE id % 4 = 0")
+    assert lake.rewrite(target_file_size="100KB", max_compacted_files=1) == []
+    assert 1 < lake.rewrite(target_file_size="100KB", max_compacted_files=4)[0]["files_created"] <= 4

@@ -204,3 +204,28 @@ def test_a_read_only_lake_shows_its_queue_and_refuses_the_rest(any_lake):
         with pytest.raises(duckdb.Error, match="read-only"):
             any_lake.call(*call)
     assert states(any_lake) == ["initiated"]
+
+
+def test_waiting_requests_of_the_initiator_follow_a_changed_policy(lake):
+    for table in ("moved", "off", "dropped"):
+        lake.fill(table, files=2)
+    eager(lake, pool="typo")
+    assert lake.call("run_compactor") == []
+    request(lake, "off")
+    eager(lake, pool="default")
+    eager(lake, "off", enabled=False)
+    lake.sql("DROP TABLE lake.dropped")
+    assert [row["table_name"] for row in lake.call("run_compactor")] == ["moved"]
+    assert states(lake) == ["aborted", "ready for cleaning", "aborted", "initiated"]
+
+
+def test_arguments_go_by_position_or_by_name_and_history_by_table(lake):
+    for table in "tu":
+        lake.fill(table, files=1)
+        lake.call("request_compaction", table, "major")
+        eager(lake, table)
+    lake.call("abort_compaction", id=2)
+    assert [(row["id"], row["type"], row["state"]) for row in lake.call("show_compactions", "u")] == [
+        (2, "major", "aborted")
+    ]
+    assert [row["table_name"] for row in lake.call("compaction_policies", "u")] == ["u"]

@@ -117,3 +117,48 @@ def test_a_renamed_table_is_merged_under_its_new_name(lake):
     lake.sql("ALTER TABLE lake.t RENAME TO v")
     with unchanged(lake):
         assert [row["table_name"] for row in lake.merge("v")] == ["v"]
+
+
+def test_the_call_that_a_reason_names_frees_the_files(lake):
+    alter_between_files(lake, SEAMS[0])
+    assert "rewrite_data_files with delete_threshold => 0" in reasons(lake.merge(dry_run=True))[0]
+    assert lake.rewrite() == []
+    with unchanged(lake):
+        lake.rewrite(delete_threshold=0)
+    assert (len(lake.files()), lake.rewrite(delete_threshold=0)) == (1, [])
+
+
+def test_a_cast_uses_the_callers_time_zone(lake):
+    lake.sql("SET SESSION TimeZone = 'Asia/Tokyo'; CREATE TABLE lake.t AS SELECT TIMESTAMP '2026-01-01' AS seen")
+    lake.sql("ALTER TABLE lake.t ALTER seen TYPE TIMESTAMPTZ; INSERT INTO lake.t FROM lake.t")
+    lake.expire()
+    lake.merge(verify=True)
+    assert (lake.column("SELECT seen::VARCHAR FROM lake.t"), len(lake.files())) == (["2026-01-01 00:00:00+09"] * 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("default", "cause"),
+    [
+        ("TIMETZ DEFAULT '01:02:03+05'", "cannot hold a time's offset"),
+        ("INTERVAL DEFAULT '2 microseconds'", "cannot hold an interval"),
+        ("INTERVAL DEFAULT '2000 hours'", "cannot hold an interval"),
+        ("INTERVAL DEFAULT '-1 day'", "negative intervals"),
+        ("TIMETZ DEFAULT '01:02:03+00'", None),
+        ("INTERVAL DEFAULT '1 month 2 days 30:00:00.125'", None),
+    ],
+)
+def test_a_default_is_filled_in_only_if_parquet_can_hold_it(lake, default, cause):
+    lake.fill(files=2, rows=2)
+    lake.sql(f"ALTER TABLE lake.t ADD COLUMN extra {default}; INSERT INTO lake.t VALUES (9, 'new', NULL)")
+    lake.expire()
+    with unchanged(lake):
+        lake.merge()
+        failures = [row["reason"] for row in lake.rewrite(delete_threshold=0, on_error="report")]
+    assert (len(lake.files()), [cause in failure for failure in failures]) == ((2, [True]) if cause else (1, []))
+
+
+def test_a_column_may_have_the_name_of_an_internal_one(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT i, i::INTEGER AS _ducklake_internal_row_id FROM range(5, 9) r(i)")
+    lake.sql("INSERT INTO lake.t VALUES (1, 1); DELETE FROM lake.t WHERE i = 6")
+    with unchanged(lake):
+        assert len(lake.merge()) == 1

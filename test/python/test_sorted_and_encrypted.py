@@ -67,3 +67,43 @@ def test_more_encrypted_files_than_one_statement_reads_are_sorted_as_one(open_la
     lake.merge(verify=True)
     assert lake.sql("SELECT id, rowid FROM lake.t") == [(i, i) for i in range(138, -1, -1) if i != 1]
     assert stray_files(lake) == set()
+
+
+@pytest.mark.parametrize(("files", "encrypted"), [(3, False), (70, True)])
+@pytest.mark.parametrize("straggler", [False, True])
+def test_rows_that_are_in_order_already_are_not_sorted(open_lake, files, encrypted, straggler):
+    lake = open_lake(encrypted=encrypted)
+    lake.fill(files=files - 1, rows=4)
+    lake.sql(f"INSERT INTO lake.t VALUES ({-5 if straggler else 1000}, 'last')")
+    lake.sql("ALTER TABLE lake.t SET SORTED BY (id // 3)")
+    assert methods(lake.merge(verify=True)) == {"engine" if straggler else "recode"}
+    assert lake.column("SELECT id FROM lake.t") == lake.column("SELECT id FROM lake.t ORDER BY id")
+    assert (live(lake, "data")[0]["row_id_start"] is None) == straggler
+
+
+@pytest.mark.parametrize(
+    ("setup", "key", "values"),
+    [
+        ("SELECT 1", "lower(v) COLLATE noaccent", ["f", "é"]),
+        ("CREATE MACRO backwards(text) AS reverse(text)", "backwards(v)", ["ab", "ba"]),
+        (
+            "SET SESSION TimeZone = 'Asia/Tokyo'",
+            "hour(v::TIMESTAMPTZ)",
+            ["2026-01-01 10:00:00Z", "2026-01-01 20:00:00Z"],
+        ),
+    ],
+)
+def test_sort_keys_mean_what_they_mean_to_the_caller(lake, setup, key, values):
+    lake.sql(f"{setup}; CREATE TABLE lake.t (v VARCHAR)")
+    for value in values:
+        lake.sql("INSERT INTO lake.t VALUES (?)", value)
+    lake.sql(f"ALTER TABLE lake.t SET SORTED BY (({key}))")
+    lake.merge()
+    assert lake.column("FROM lake.t") == values[::-1]
+
+
+def test_row_ids_that_sorting_has_moved_take_little_room(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT 2 AS key FROM range(100_000); INSERT INTO lake.t SELECT 1 FROM lake.t")
+    lake.sql("ALTER TABLE lake.t SET SORTED BY (key)")
+    (row,) = lake.merge(verify=True)
+    assert row["bytes_written"] < 20_000

@@ -146,6 +146,16 @@ def test_differently_shredded_variants_are_merged_and_keep_statistics(lake):
     assert lake.value("SELECT count(*) FROM lake.t WHERE v.a::INTEGER >= 10") == 3
 
 
+@pytest.mark.parametrize(
+    "values", [("{userId: 1}", "{userid: 2}"), ("[{a: {K: 1}}]", "[{a: {k: 2}}]"), ("1.5", "2.125::DECIMAL(20, 3)")]
+)
+def test_variants_that_duckdb_cannot_shred_together_are_kept_whole(lake, values):
+    lake.sql("CREATE TABLE lake.t (v VARIANT)" + "".join(f"; INSERT INTO lake.t SELECT {value}" for value in values))
+    with unchanged(lake):
+        lake.merge()
+    assert len(lake.files()) == 1
+
+
 @pytest.mark.parametrize("rows", [300, 5000])
 def test_outputs_keep_statistics_and_bloom_filters_that_readers_use(lake, rows):
     lake.sql("CREATE TABLE lake.t (id BIGINT, kind VARCHAR, amount DOUBLE)")
