@@ -58,6 +58,7 @@ pub struct Context {
     cores: parallel::Cores,
     footers: format::footer::Reader,
     advice: Mutex<foldhash::HashMap<TableId, Arc<Advice>>>,
+    recoders: Mutex<Vec<format::Recoder>>,
     litter: Mutex<Vec<String>>,
     /// Held by the sort that has the whole memory limit.
     large_sort: Mutex<()>,
@@ -66,7 +67,7 @@ pub struct Context {
 impl Context {
     pub fn new(connection: &Connection, limits: Limits, cancel: Cancel) -> Result<Self> {
         let (storage, cores) = (Storage::new(connection)?, parallel::Cores::new(limits.threads));
-        let (footers, advice, litter, large_sort) = Default::default();
+        let (footers, advice, recoders, litter, large_sort) = Default::default();
         Ok(Self {
             limits,
             cancel,
@@ -75,6 +76,7 @@ impl Context {
             cores,
             footers,
             advice,
+            recoders,
             litter,
             large_sort,
         })

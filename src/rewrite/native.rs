@@ -99,7 +99,13 @@ pub fn rewrite(
     let (bindings, found_row_ids, needs_engine) = Default::default();
     let opener = Opener { context, task, columns: &columns, layout: &layout, bindings, found_row_ids, needs_engine };
     let advice = context.advice(task.definition.table.id);
-    let builder = Builder { layout: &layout, drop_before: task.drop_before, advice: &advice, cancel: &context.cancel };
+    let builder = Builder {
+        layout: &layout,
+        drop_before: task.drop_before,
+        advice: &advice,
+        cancel: &context.cancel,
+        recoders: &context.recoders,
+    };
     let most = Load {
         rows: options.row_group_rows,
         stored: task.target,

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use parking_lot::Mutex;
+
 use super::advice::Advice;
 use super::format::{Chunk, Codecs, Recoder, Rows, can_stitch, footer, stitch};
 use super::layout::Layout;
@@ -13,8 +15,9 @@ use crate::model::{Cancel, Delete, FieldId, Method, Result, SnapshotId};
 /// Chunks of fewer rows and fewer uncompressed bytes than these would slow scans, so they are recoded.
 pub const STITCHED_ROWS: u64 = 4096;
 const STITCHED_BYTES: u64 = 20 << 10;
-/// The share of a row group's bytes that may be left unsaved in order to stitch.
-const WASTE: f64 = 0.05;
+/// The shares of a row group's bytes that may be left unsaved in order to stitch: in storage, and for a scan to
+/// decompress.
+const WASTE: [f64; 2] = [0.05, 0.10];
 
 pub struct RowGroup {
     pub rows: u64,
@@ -32,6 +35,8 @@ pub struct Builder<'a> {
     pub drop_before: SnapshotId,
     pub advice: &'a Advice,
     pub cancel: &'a Cancel,
+    /// Idle ones. Memory that is new to the process costs about as much as recoding into it.
+    pub recoders: &'a Mutex<Vec<Recoder>>,
 }
 
 /// A piece whose bytes are at hand.
@@ -74,8 +79,8 @@ impl Builder<'_> {
             }
             rows += kept;
         }
-        let mut tools =
-            Tools { recoder: Recoder::new(layout.targets[0].leaf), codecs: layout.options.codecs(), effort: [0; 3] };
+        let recoder = self.recoders.lock().pop().unwrap_or_else(|| Recoder::new(layout.targets[0].leaf));
+        let mut tools = Tools { recoder, codecs: layout.options.codecs(), effort: [0; 3] };
         let (mut chunks, mut untried) = (Vec::new(), Vec::new());
         for (number, target) in layout.targets.iter().enumerate() {
             let (recode, before) = (self.advice.recodes(target.field, rows), tools.effort[Method::Stitch as usize]);
@@ -90,6 +95,7 @@ impl Builder<'_> {
         for number in untried {
             self.advice.note(layout.targets[number].field, rows, recoded.contains(&number));
         }
+        self.recoders.lock().push(tools.recoder);
         let first_id =
             pieces.first().and_then(|first| Some(first.piece.input.file.row_id_start? + first.piece.rows.start as i64));
         Ok(RowGroup { rows, chunks, deletes, first_id, effort })
@@ -140,7 +146,8 @@ impl Builder<'_> {
             return Ok(None);
         };
         let chunk = reader.chunk(window, piece.row_group, source.column, source.leaf)?;
-        let large = *rows >= STITCHED_ROWS || chunk.uncompressed_bytes() >= STITCHED_BYTES;
+        let least = |size: u64| if chunk.codec.builds_tables() { size + size / 2 } else { size };
+        let large = *rows >= least(STITCHED_ROWS) || chunk.uncompressed_bytes() >= least(STITCHED_BYTES);
         // DuckDB writes row ids plain, and as deltas they take far less.
         let plain_ids = target.field == FieldId::ROW_ID && target.leaf.modern && chunk.uncompressed_bytes() >= 8 * rows;
         let worthwhile = !plain_ids && (alone || (large && !recode));
@@ -174,19 +181,27 @@ impl Builder<'_> {
             pieces.iter().try_for_each(|piece| self.take(number, piece, true, false, tools).map(drop))?;
             if tools.recoder.may_repeat() {
                 let recoded = tools.recoder.finish(&mut tools.codecs)?;
-                better.push((chunks[number].bytes().saturating_sub(recoded.bytes()), number, recoded));
+                let (old, new) = (sizes(&chunks[number]), sizes(&recoded));
+                better.push(([0, 1].map(|size| old[size].saturating_sub(new[size])), number, recoded));
             }
         }
         better.sort_by_key(|column| column.0);
-        let (mut unsaved, mut taken) = (0, Vec::new());
-        let allowed = chunks.iter().map(Chunk::bytes).sum::<u64>() - better.iter().map(|column| column.0).sum::<u64>();
+        let mut spare = [0, 1].map(|size| {
+            let all: u64 = chunks.iter().map(|chunk| sizes(chunk)[size]).sum();
+            (all - better.iter().map(|column| column.0[size]).sum::<u64>()) as f64 * WASTE[size]
+        });
+        let mut taken = Vec::new();
         for (saving, number, recoded) in better {
-            unsaved += saving;
-            if unsaved as f64 > allowed as f64 * WASTE {
+            spare = [0, 1].map(|size| spare[size] - saving[size] as f64);
+            if spare.iter().any(|&left| left < 0.0) {
                 chunks[number] = recoded;
                 taken.push(number);
             }
         }
         Ok(taken)
     }
+}
+
+fn sizes(chunk: &Chunk) -> [u64; 2] {
+    [chunk.bytes(), chunk.uncompressed_bytes()]
 }

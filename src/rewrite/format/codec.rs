@@ -34,6 +34,11 @@ impl Codec {
         NAMES.iter().find(|known| known.0.eq_ignore_ascii_case(name)).map(|known| Self(known.1))
     }
 
+    /// Whether a reader must build decoding tables for each page, which makes short pages dearer.
+    pub fn builds_tables(self) -> bool {
+        matches!(self.0, CompressionCodec::ZSTD | CompressionCodec::GZIP | CompressionCodec::BROTLI)
+    }
+
     pub fn name(self) -> &'static str {
         NAMES.iter().find(|known| known.1 == self.0).map_or("unknown", |known| known.0)
     }
