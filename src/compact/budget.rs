@@ -1,15 +1,14 @@
-//! Compacts several tables within limits on bytes and time, the most valuable groups first.
+//! Limits on a call's bytes and time: which tasks they leave room for, and how writers are held to them.
 
-use std::cmp::Reverse;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Compactor, Planning, forecast};
+use super::forecast;
 use crate::model::size::show;
-use crate::model::{DataFile, Error, Outcome, Partition, Result, Status, Table, Task};
-use crate::policy::Policy;
+use crate::model::{Error, Outcome, Status, Task};
+use crate::rewrite::Context;
 
 /// A group counts as this many times its forecast, so that `max_bytes` holds where the forecast is low.
 const MARGIN: f64 = 1.15;
@@ -26,136 +25,24 @@ pub struct Budget {
 
 impl Budget {
     /// The most that the call may write, also by its rate and its time together.
-    fn bytes(&self) -> Option<u64> {
+    pub(super) fn bytes(&self) -> Option<u64> {
         let paced = self.max_bytes_per_second.zip(self.max_duration);
         paced.map(|(rate, span)| (rate as f64 * span.as_secs_f64()) as u64).into_iter().chain(self.max_bytes).min()
     }
-}
-
-/// A table with its policy.
-pub struct Subject {
-    pub table: Table,
-    pub policy: Box<dyn Policy>,
-    /// No group is cut down to fewer files.
-    pub fewest_inputs: usize,
-}
-
-/// One call on some tables.
-pub struct Sweep<'a> {
-    pub tables: &'a [Subject],
-    pub admit: &'a dyn Fn(&Partition, &DataFile) -> bool,
-    pub budget: Budget,
-    pub dry_run: bool,
-    /// The most outputs for each table.
-    pub most_files: Option<u64>,
-}
-
-impl Compactor {
-    /// An interrupt is the only error. A group that the budget has no room for is a skipped outcome.
-    pub fn sweep(mut self, sweep: &Sweep) -> Result<Vec<Outcome>> {
-        let (start, span) = (Instant::now(), sweep.budget.max_duration);
-        let deadline = span.and_then(|span| start.checked_add(span));
-        let mut tables: Vec<_> = sweep.tables.iter().collect();
-        // Planning may take half of the time. Where that is too little for all tables, chance gives each its turn.
-        let plan_until = span.filter(|_| !sweep.dry_run).and_then(|span| start.checked_add(span / 2));
-        if plan_until.is_some() {
-            fastrand::shuffle(&mut tables);
-        }
-        self.meter(sweep.budget);
-        // Tables that need not compete are planned only when their turn comes, so that no plan goes stale.
-        let together = if sweep.budget.bytes().is_some() || deadline.is_some() { usize::MAX } else { 1 };
-        let mut outcomes = Vec::new();
-        for tables in tables.chunks(together) {
-            let tasks = self.choose(sweep, tables.iter().copied(), plan_until, &mut outcomes)?;
-            if sweep.dry_run {
-                outcomes.extend(tasks.iter().map(forecast::outcome));
-            } else {
-                self.run_in_waves(tasks, deadline, &mut outcomes)?;
-            }
-        }
-        outcomes.sort_by_key(|outcome| outcome.status == Status::Skipped);
-        Ok(outcomes)
-    }
-
-    /// The tasks of these tables that the budget has room for, the most valuable first.
-    pub fn choose<'a>(
-        &self,
-        sweep: &Sweep,
-        tables: impl Iterator<Item = &'a Subject>,
-        until: Option<Instant>,
-        outcomes: &mut Vec<Outcome>,
-    ) -> Result<Vec<Task>> {
-        let mut tasks = Vec::new();
-        for (number, subject) in tables.enumerate() {
-            let unplanned =
-                |status, reason: String| Outcome::new(&subject.table, &Partition::default(), status, reason);
-            if number > 0 && until.is_some_and(|until| Instant::now() > until) {
-                outcomes.push(unplanned(Status::Skipped, "max_duration left no time to plan this table".into()));
-                continue;
-            }
-            match self.plan_for(sweep, subject, outcomes) {
-                Ok(planned) => tasks.extend(planned),
-                Err(Error::Interrupted) => return Err(Error::Interrupted),
-                Err(error) => outcomes.push(unplanned(Status::Failed, error.to_string())),
-            }
-        }
-        tasks.sort_by(|a, b| b.value.total_cmp(&a.value));
-        if let Some(bytes) = sweep.budget.bytes() {
-            keep_affordable(&mut tasks, bytes, outcomes);
-        }
-        Ok(tasks)
-    }
-
-    fn plan_for(&self, sweep: &Sweep, subject: &Subject, outcomes: &mut Vec<Outcome>) -> Result<Vec<Task>> {
-        let Sweep { admit, most_files, dry_run, .. } = *sweep;
-        let planning = Planning { policy: subject.policy.as_ref(), admit, most_files, explain: dry_run };
-        let mut plan = self.plan(&subject.table, &planning)?;
-        outcomes.extend(plan.left);
-        let Some(budget) = sweep.budget.bytes() else { return Ok(plan.tasks) };
-        // A dry run has checked its forecasts already, and the real call must choose the same groups.
-        if !dry_run {
-            forecast::check(&self.context, &mut plan.tasks)?;
-        }
-        // No call could afford these whole. A part of a group is forecast less well, and so gets a second margin.
-        for task in plan.tasks.iter_mut().filter(|task| task.forecast as f64 * MARGIN > budget as f64) {
-            let cut = forecast::cut(task, (budget as f64 / MARGIN / MARGIN) as u64, subject.fewest_inputs);
-            outcomes.extend((cut > 0).then(|| deferred(task, cut, "the group is larger than the call's budget")));
-        }
-        Ok(plan.tasks)
-    }
-
-    /// A commit covers one table, so groups of about the same value run table by table. Without a deadline all will
-    /// run anyway, and each table takes one turn.
-    fn run_in_waves(&self, mut tasks: Vec<Task>, deadline: Option<Instant>, outcomes: &mut Vec<Outcome>) -> Result<()> {
-        let wave =
-            |task: &Task| (Reverse(deadline.map(|_| task.value.log2().floor() as i64)), task.definition.table.id);
-        tasks.sort_by_key(wave);
-        let lengths: Vec<_> = tasks.chunk_by(|a, b| wave(a) == wave(b)).map(<[_]>::len).collect();
-        let late: Vec<_> =
-            tasks.iter().map(|task| deferred(task, task.inputs.len(), "max_duration has passed")).collect();
-        let (mut tasks, mut late) = (tasks.into_iter(), late.into_iter());
-        for length in lengths {
-            let mut done = self.run_until(tasks.by_ref().take(length).collect(), deadline)?.into_iter();
-            outcomes.extend(late.by_ref().take(length).map(|late| done.next().map_or(late, |(outcome, _)| outcome)));
-        }
-        Ok(())
-    }
 
     /// After each row group, a writer stops if the call has passed its bytes, and waits until it is back at its rate.
-    fn meter(&mut self, budget: Budget) {
-        let (start, spent, cancel) = (OnceLock::new(), Mutex::new((0, Duration::ZERO)), self.cancel().clone());
-        let before = std::mem::replace(&mut self.context.on_write, Box::new(|_, _| Ok(())));
-        self.context.on_write = Box::new(move |rows, bytes| {
+    pub(super) fn enforce(self, context: &mut Context) {
+        let (start, spent, cancel) = (OnceLock::new(), Mutex::new((0, Duration::ZERO)), context.cancel.clone());
+        let before = std::mem::replace(&mut context.on_write, Box::new(|_, _| Ok(())));
+        context.on_write = Box::new(move |rows, bytes| {
             before(rows, bytes)?;
             let mut spent = spent.lock();
             spent.0 += bytes;
-            if let Some(most) = budget.bytes().filter(|&most| spent.0 > most) {
-                return Err(Error::Deferred(format!(
-                    "it was stopped, as the call had written its budget of {}",
-                    show(most)
-                )));
+            if let Some(most) = self.bytes().filter(|&most| spent.0 > most) {
+                let cause = format!("it was stopped, as the call had written its budget of {}", show(most));
+                return Err(Error::Deferred(cause));
             }
-            let Some(rate) = budget.max_bytes_per_second else { return Ok(()) };
+            let Some(rate) = self.max_bytes_per_second else { return Ok(()) };
             let start = start.get_or_init(Instant::now);
             let paid_until = start.elapsed().saturating_sub(BURST).max(spent.1)
                 + Duration::from_secs_f64(bytes as f64 / rate as f64);
@@ -166,25 +53,30 @@ impl Compactor {
     }
 }
 
+/// Cuts the tasks that no call could afford whole. A part is forecast less well, and so gets a second margin.
+pub fn cut_down(tasks: &mut [Task], budget: u64, fewest_inputs: usize, outcomes: &mut Vec<Outcome>) {
+    for task in tasks.iter_mut().filter(|task| task.forecast as f64 * MARGIN > budget as f64) {
+        let cut = forecast::cut(task, (budget as f64 / MARGIN / MARGIN) as u64, fewest_inputs);
+        outcomes.extend((cut > 0).then(|| deferred(task, cut, "the group is larger than the call's budget")));
+    }
+}
+
 /// Takes tasks in order, passing over those that no longer fit.
-fn keep_affordable(tasks: &mut Vec<Task>, budget: u64, outcomes: &mut Vec<Outcome>) {
+pub fn keep_affordable(tasks: &mut Vec<Task>, budget: u64, outcomes: &mut Vec<Outcome>) {
     let mut left = budget;
     tasks.retain(|task| {
         let rest = left.checked_sub((task.forecast as f64 * MARGIN) as u64);
         left = rest.unwrap_or(left);
         if rest.is_none() {
             let (needed, budget) = (show(task.forecast), show(budget));
-            outcomes.push(deferred(
-                task,
-                task.inputs.len(),
-                &format!("about {needed} more do not fit in this call's budget of {budget}"),
-            ));
+            let cause = format!("about {needed} more do not fit in this call's budget of {budget}");
+            outcomes.push(deferred(task, task.inputs.len(), &cause));
         }
         rest.is_some()
     });
 }
 
-fn deferred(task: &Task, files: usize, cause: &str) -> Outcome {
+pub fn deferred(task: &Task, files: usize, cause: &str) -> Outcome {
     let reason = format!("{cause}; {files} file(s) are still due: {}", task.reason);
     Outcome::new(&task.definition.table, &task.partition, Status::Skipped, reason)
 }

@@ -36,7 +36,7 @@ struct Trial {
     footer: u64,
 }
 
-/// `None` where the files are too large to sort for a sample, need the engine, or cannot be read, which executing will report.
+/// `None` where the files are too large to sort for a sample, need the engine, or cannot be read.
 fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
     let mut bytes = 0;
     let fits = |input: &&DataFile| {

@@ -9,12 +9,14 @@ mod health;
 mod imports;
 mod parcel;
 mod plan;
+mod sweep;
 
-pub use budget::{Budget, Subject, Sweep};
+pub use budget::Budget;
 pub use commit::Finished;
 pub use health::{Health, SIZE_CLASSES};
 pub use parcel::{Parcel, ResultParcel, TaskParcel};
 pub use plan::{Planning, TablePlan};
+pub use sweep::{Subject, Sweep};
 
 use crate::catalog::{Catalog, Scope};
 use crate::model::size::MIB;
@@ -52,7 +54,7 @@ pub struct Job<'a> {
     pub dry_run: bool,
     /// The most outputs.
     pub most_files: Option<u64>,
-    /// Whether to go on until a second call would find nothing. Outputs of tiny files can be small enough to merge again.
+    /// Whether to go on until a second call would find nothing. Outputs can be small enough to merge again.
     pub settle: bool,
 }
 

@@ -8,7 +8,7 @@ use super::native::output_columns;
 use super::projection::{Purpose, doubles};
 use super::reader::Reader;
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Shaped};
-use super::{Context, deletes, sorting};
+use super::{Context, deletes, sort_keys, sorting};
 use crate::host::Connection;
 use crate::model::{
     Column, ColumnType, DataFile, Delete, Deletes, FieldId, Key, Result, StoredFile, Task, is_remote, sql,
@@ -79,7 +79,7 @@ impl Engine<'_> {
             return Ok(None);
         }
         let inputs = scan::shapes(context, task, &task.inputs)?;
-        (!sorting::is_in_order(context, &task.definition, &inputs)?).then(|| self.stage_together(&inputs)).transpose()
+        (!sort_keys::is_in_order(context, &task.definition, &inputs)?).then(|| self.stage_together(&inputs)).transpose()
     }
 
     fn stage_together(&self, inputs: &[Shaped]) -> Result<Vec<DataFile>> {
@@ -130,9 +130,9 @@ impl Engine<'_> {
         let mut internal = vec![(ROW_ID, FieldId::ROW_ID), (SNAPSHOT, FieldId::SNAPSHOT_ID)];
         match pass {
             Pass::Unsorted => {}
-            Pass::Sort => source += &format!(" ORDER BY {}", sorting::order(sort)),
+            Pass::Sort => source += &format!(" ORDER BY {}", sort_keys::order(sort)),
             Pass::AddKey => {
-                source = format!("(SELECT *, {} AS {key_name} FROM {source})", sorting::key(sort, ORIGIN));
+                source = format!("(SELECT *, {} AS {key_name} FROM {source})", sort_keys::key(sort, ORIGIN));
                 internal.push((&key_name, FieldId::SORT_KEY));
             }
             Pass::SortByKey => source += &format!(" ORDER BY {key_name}"),

@@ -21,6 +21,7 @@ mod row_ids;
 mod sample;
 mod scan;
 mod shape;
+mod sort_keys;
 mod sorting;
 mod statistics;
 mod storage;

@@ -1,5 +1,7 @@
 //! The policies on metadata alone. test/simulation runs them over time.
 
+#![cfg(test)]
+
 mod adaptive;
 mod bin_pack;
 mod due;
