@@ -7,7 +7,7 @@
   {% set plain = not arguments.items() | selectattr(0, 'in', of_policies) | rejectattr(1, 'none') | list %}
   {% set query %}
     select schema_name, table_name, status, sum(files_processed)::bigint, sum(files_created)::bigint, min(reason)
-    from system.{{ 'merge_adjacent_files' if plain else 'compact_lake' }}(
+    from system.main.{{ 'merge_adjacent_files' if plain else 'compact_lake' }}(
       {{ lake_compactor._literal(lake) }}
       {%- for name, value in arguments.items() if value is not none and (name, value) != ('policy', 'stored') %},
         "{{ name | replace('"', '""') }}" => {{ lake_compactor._literal(value) }}

@@ -55,7 +55,7 @@ def compact(
     """
     if on_error not in ("raise", "report"):
         raise ValueError(f"on_error must be 'raise' or 'report', not {on_error!r}")
-    client = client or default_client()
+    client = client or default_client()  # type: ignore[no-untyped-call]
     location = _only(options, LOCATION)
     planning = {name: value for name, value in options.items() if name not in EXECUTION}
     # Dask runs a task on each of a worker's threads.

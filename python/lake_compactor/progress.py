@@ -12,7 +12,7 @@ Rows = list[tuple[Any, ...]]
 #: Seconds between two looks at the call. One that ends before the first shows no bar.
 TICK = 0.25
 PROGRESS = """SELECT schema_name || '.' || table_name, rows_done, rows_planned
-              FROM system.compaction_progress() WHERE connection_id = ? AND rows_planned > 0"""
+              FROM system.main.compaction_progress() WHERE connection_id = ? AND rows_planned > 0"""
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 

@@ -15,5 +15,5 @@ def function_call(function: str, positional: Sequence[object], named: Mapping[st
     """A call of one of the extension's functions, and its parameters. Named arguments that are None are left out."""
     given = {name: value for name, value in named.items() if value is not None}
     arguments = ["?"] * len(positional) + [f"{identifier(name)} => ?" for name in given]
-    # After `USE lake`, DuckLake's own merge_adjacent_files hides ours unless it is qualified.
-    return f"system.{function}({', '.join(arguments)})", [*positional, *given.values()]
+    # After `USE lake`, DuckLake's own merge_adjacent_files hides ours, and looking for it locks an SQLite catalog.
+    return f"system.main.{function}({', '.join(arguments)})", [*positional, *given.values()]

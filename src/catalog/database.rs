@@ -18,6 +18,9 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 /// PostgreSQL ends a transaction of ours that has been silent for this long, since it may hold up every writer.
 const SILENCE: Duration = Duration::from_secs(60);
 
+const OWN_LOCK: &str = "; the lock may be the caller's own: after USE of the lake, put system.main. before the \
+                        function's name, or attach the lake with META_JOURNAL_MODE 'WAL'";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
     DuckDb,
@@ -45,7 +48,7 @@ impl Catalog {
         if lake.dialect == Dialect::Sqlite {
             // A scan would else open a connection beside its transaction's, which holds a read lock. A writer that came
             // between the two would wait for the one and block the other. A locked configuration refuses the statement.
-            let _ = connection.execute("SET SESSION sqlite_disable_multithreaded_scans = true", &[]);
+            let _ = connection.set("sqlite_disable_multithreaded_scans", &true.into());
         }
         let catalog = Self { lake, claim: None, connection, database, in_transaction: Cell::new(false) };
         catalog.renew_attachment().map(|()| catalog)
@@ -58,7 +61,8 @@ impl Catalog {
         }
         let (path, database) = (&self.lake.metadata_path, &self.database);
         let path = ["sqlite:", "sqlite_scanner:"].iter().find_map(|prefix| path.strip_prefix(prefix)).unwrap_or(path);
-        let options = format!("TYPE sqlite, BUSY_TIMEOUT {}, HIDDEN true", LOCK_WAIT.as_millis());
+        let access = if self.lake.read_only { "READ_ONLY" } else { "READ_WRITE" };
+        let options = format!("TYPE sqlite, {access}, BUSY_TIMEOUT {}, HIDDEN true", LOCK_WAIT.as_millis());
         self.connection.execute(&format!("DETACH DATABASE IF EXISTS {database}"), &[])?;
         self.connection.execute(&format!("ATTACH {} AS {database} ({options})", sql::text(path)), &[])
     }
@@ -165,9 +169,9 @@ impl Catalog {
             match self.transaction(|| work(attempt)) {
                 Err(Error::Database(cause)) if is_passing(&cause) && start.elapsed() > PATIENCE => {
                     let (lake, seconds) = (&self.lake.name, PATIENCE.as_secs());
-                    return Err(Error::Database(format!(
-                        "the catalog of '{lake}' stayed busy for {seconds} s: {cause}"
-                    )));
+                    let advice = if self.lake.dialect == Dialect::Sqlite { OWN_LOCK } else { "" };
+                    let message = format!("the catalog of '{lake}' stayed busy for {seconds} s: {cause}{advice}");
+                    return Err(Error::Database(message));
                 }
                 Err(Error::Database(cause)) if is_passing(&cause) => {
                     cancel.sleep(Duration::from_micros(fastrand::u64(..2000 << attempt.min(7))))?;
@@ -233,7 +237,8 @@ fn literal(value: &Value, postgres: bool) -> Result<String> {
 
 /// Whether an error only says that another transaction was first, or still holds a lock.
 fn is_passing(message: &str) -> bool {
-    let message = message.to_lowercase();
+    // PostgreSQL's cause follows the statement, which may hold any of these words.
+    let message = message.rsplit_once("\": ERROR: ").map_or(message, |parts| parts.1).to_lowercase();
     ["primary key", "unique", "conflict", "concurrent", "lock timeout", "is locked", "deadlock", "could not serialize"]
         .iter()
         .any(|sign| message.contains(sign))

@@ -33,8 +33,10 @@ pub struct Lake {
     /// What the catalog was attached from. It may hold a password, so it is for no message.
     pub(super) metadata_path: String,
     pub data_path: String,
+    pub(super) read_only: bool,
 }
 
+#[derive(Clone)]
 struct Attached {
     name: String,
     kind: String,
@@ -84,6 +86,20 @@ impl Catalog {
         if database.read_only && access == Access::Write {
             return Err(Error::Lake(format!("lake '{name}' is attached read-only; attach it without READ_ONLY")));
         }
+        let error = match Self::open_found(connection.sibling()?, given, database.clone(), cancel) {
+            Err(error @ Error::Lake(_)) if given.metadata_catalog.is_none() && given.metadata_schema.is_none() => error,
+            opened => return opened,
+        };
+        // Where secrets cannot be listed, the error says what to do.
+        for guess in names_in_secrets(&connection, given, &database).unwrap_or_default() {
+            if let Ok(catalog) = Self::open_found(connection.sibling()?, &guess, database.clone(), cancel) {
+                return Ok(catalog);
+            }
+        }
+        Err(error)
+    }
+
+    fn open_found(connection: Connection, given: &LakeName, database: Attached, cancel: &Cancel) -> Result<Self> {
         // A secret hides its METADATA_SCHEMA, and the default schema may hold another lake.
         let named = given.metadata_catalog.is_some() || given.metadata_schema.is_some();
         let in_doubt = database.kind == "ducklake" && (named || database.metadata_schema.is_none());
@@ -142,6 +158,16 @@ impl Catalog {
     }
 }
 
+/// DuckDB does not tell which secret a lake was attached through, so these come from each that has its address.
+fn names_in_secrets(connection: &Connection, given: &LakeName, database: &Attached) -> Result<Vec<LakeName>> {
+    let sql = "SELECT nullif(regexp_extract(secret_string, ';metadata_catalog=([^;]*)', 1), ''),
+                      nullif(regexp_extract(secret_string, ';metadata_schema=([^;]*)', 1), '')
+               FROM system.main.duckdb_secrets() WHERE type = 'ducklake' AND contains(secret_string, $1)";
+    connection.query(sql, &[database.path.clone().into()], |mut row| {
+        Ok(LakeName { metadata_catalog: row.next()?, metadata_schema: row.next()?, ..given.clone() })
+    })
+}
+
 fn locate(connection: &Connection, given: &LakeName, database: Attached) -> Result<Lake> {
     let (kind, data_path, metadata_catalog) = if database.kind == "ducklake" {
         let sql = "SELECT catalog_type, data_path FROM system.main.ducklake_settings($1)";
@@ -169,5 +195,6 @@ fn locate(connection: &Connection, given: &LakeName, database: Attached) -> Resu
         metadata_schema: given.metadata_schema.clone().or(database.metadata_schema).unwrap_or(default_schema.into()),
         metadata_path: database.path.unwrap_or_default(),
         data_path: given.data_path.clone().unwrap_or(data_path),
+        read_only: database.read_only,
     })
 }

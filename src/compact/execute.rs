@@ -44,7 +44,7 @@ impl Compactor {
         let Some(first) = tasks.first() else { return Ok(Vec::new()) };
         let (context, verify, folder) = (&self.context, self.options.verify, &first.definition.table.folder);
         let average = tasks.iter().map(Task::input_bytes).sum::<u64>() / tasks.len() as u64;
-        let width = if average > LARGE { context.limits.threads.div_ceil(4) } else { context.limits.readers(folder) };
+        let width = if average > LARGE { context.limits.threads.div_ceil(4) } else { context.limits.writers(folder) };
         let beside = tasks.len().min(width);
         // Large outputs are synced while the next are written. Many small ones are synced together.
         let sync_each = !is_remote(folder) && (tasks.len() < MANY || average > MIB);

@@ -82,7 +82,7 @@ fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
 /// to the temporary folder.
 fn sorted_trial(context: &Context, mut sample: Task) -> Result<Rewritten> {
     let table = &mut Arc::make_mut(&mut sample.definition).table;
-    table.folder = format!("{}/", std::env::temp_dir().display());
+    table.folder = context.scratch_folder()?;
     table.options.insert("hive_file_pattern".into(), "false".into());
     context.rewrite(&sample, 1, false).inspect(|rewritten| context.discard(rewritten.paths()))
 }

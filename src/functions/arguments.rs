@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::catalog::{Access, Catalog, LakeName, Scope};
 use crate::host::{Call, Value};
-use crate::model::{Error, PartitionFilter, Result, Timestamp, size, sql};
+use crate::model::{Error, PartitionFilter, Result, Timestamp, size};
 
 /// The named arguments that say where a lake's catalog and files are, for when DuckDB does not tell.
 pub const LAKE: [&str; 3] = ["metadata_catalog", "metadata_schema", "data_path"];
@@ -140,8 +140,8 @@ pub fn moment(call: &Call, name: &str) -> Result<Option<Timestamp>> {
 /// The microseconds of a text as an interval or a timestamp, read in the caller's time zone.
 fn cast(call: &Call, text: &str, kind: &str) -> Result<Option<i64>> {
     let connection = call.connect()?;
-    if let Value::Text(zone) = call.setting("TimeZone")? {
-        connection.execute(&format!("SET SESSION TimeZone = {}", sql::text(&zone)), &[])?;
+    if kind == "TIMESTAMPTZ" {
+        connection.set("TimeZone", &call.setting("TimeZone")?)?;
     }
     let sql = format!("SELECT TRY(epoch_us($1::VARCHAR::{kind}))");
     Ok(connection.query(&sql, &[text.into()], |mut row| row.next())?.pop().flatten())

@@ -1,7 +1,6 @@
 //! One execution of a table function: its arguments, its caller's session, and the caller's wish to stop.
 
 use std::collections::BTreeMap;
-use std::ptr::null_mut;
 use std::sync::{Arc, mpsc};
 use std::thread::ThreadId;
 use std::time::Instant;
@@ -11,7 +10,7 @@ use libduckdb_sys as ffi;
 use super::ctrl_c::CtrlC;
 use super::function::{Function, Host, Rows};
 use super::running::{Listed, Running};
-use super::{Connection, Owned, Value, c_string};
+use super::{Connection, Owned, Value, session};
 use crate::model::{Cancel, Error, Progress, Result};
 
 /// A function with its arguments.
@@ -54,17 +53,15 @@ impl<'a> Call<'a> {
 
     pub fn connect(&self) -> Result<Connection> {
         // SAFETY: the caller's connection keeps the instance alive.
-        unsafe { Connection::open(self.host.instance) }
+        let new = unsafe { Connection::open(self.host.instance) }?;
+        let session = session::for_caller(&new, |name| self.setting(name))?;
+        Ok(new.with_session(Arc::new(session)))
     }
 
     /// A setting as the caller's session has it. An unknown one is NULL.
     pub fn setting(&self, name: &str) -> Result<Value> {
-        // SAFETY: the caller's context is alive, and the value is ours to free.
-        unsafe {
-            let value =
-                ffi::duckdb_client_context_get_config_option(self.bound.caller.0, c_string(name)?.as_ptr(), null_mut());
-            Ok(if value.is_null() { Value::Null } else { Value::take(value) })
-        }
+        // SAFETY: the caller's context is alive.
+        unsafe { session::setting(self.bound.caller.0, name) }
     }
 
     pub fn progress(&self) -> Progress {

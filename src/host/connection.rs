@@ -1,15 +1,17 @@
 //! A connection of our own to the caller's database. Its transactions are not the caller's.
 
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use libduckdb_sys as ffi;
 
 use super::census::Counted;
 use super::layout::Instance;
 use super::rows::{self, Row};
+use super::session::Session;
 use super::value::{Type, Value, raw};
 use super::{Owned, c_string, text_of};
-use crate::model::{Cancel, Error, Result, sql};
+use crate::model::{Cancel, Error, Result};
 
 /// It keeps the database open, so nothing may hold one for longer than its work lasts.
 pub struct Connection {
@@ -17,6 +19,8 @@ pub struct Connection {
     _counted: Counted,
     pub(super) handle: Owned<ffi::duckdb_connection>,
     instance: Instance,
+    /// Its siblings get it too.
+    session: Arc<Session>,
 }
 
 // SAFETY: DuckDB locks a connection around each statement, and any thread may use or close it.
@@ -30,7 +34,7 @@ impl Connection {
     pub(super) unsafe fn open(instance: Instance) -> Result<Self> {
         // SAFETY: the caller's promise.
         let handle = Owned(unsafe { instance.connect() }?, ffi::duckdb_disconnect);
-        Ok(Self { _counted: Counted::new(instance.id()), handle, instance })
+        Ok(Self { _counted: Counted::new(instance.id()), handle, instance, session: Arc::default() })
     }
 
     /// The only connection to an empty database in memory, which closes with it.
@@ -53,7 +57,13 @@ impl Connection {
     /// Another connection to the same database.
     pub fn sibling(&self) -> Result<Self> {
         // SAFETY: this connection keeps the instance alive.
-        unsafe { Self::open(self.instance) }
+        unsafe { Self::open(self.instance) }.map(|sibling| sibling.with_session(Arc::clone(&self.session)))
+    }
+
+    pub(super) fn with_session(self, session: Arc<Session>) -> Self {
+        // A locked configuration refuses them, and most calls need none.
+        session.iter().for_each(|(name, value)| _ = self.set(name, value));
+        Self { session, ..self }
     }
 
     /// Tells databases of one process apart, for as long as a connection to them is open.
@@ -95,11 +105,6 @@ impl Connection {
 
     pub fn execute(&self, sql: &str, parameters: &[Value]) -> Result<()> {
         self.for_each(sql, parameters, |_| Ok(()))
-    }
-
-    pub fn setting(&self, name: &str) -> Result<String> {
-        let sql = format!("SELECT current_setting({})::VARCHAR", sql::text(name));
-        Ok(self.query(&sql, &[], |mut row| row.next())?.pop().unwrap_or_default())
     }
 
     /// Runs an INSERT, UPDATE or DELETE that reads `rows` as the table `appended_data`, with the columns `col1`,

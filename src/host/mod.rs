@@ -15,6 +15,7 @@ mod log;
 mod output;
 mod rows;
 mod running;
+mod session;
 mod value;
 
 pub use call::Call;

@@ -155,7 +155,7 @@ impl Engine<'_> {
         if let Some(key) = &key {
             options += &format!(", ENCRYPTION_CONFIG {}", scan.encryption(key)?);
         }
-        let path = self.drafts.name(&self.folder(), "-staged");
+        let path = self.drafts.name(&self.folder()?, "-staged");
         self.context.storage.create(&path)?.finish()?;
         let copy = format!("COPY (SELECT {} FROM {source}) TO {} ({options})", selected.join(", "), sql::text(&path));
         let written = self
@@ -180,9 +180,9 @@ impl Engine<'_> {
     }
 
     /// Beside the outputs, where DuckLake's clean-up of orphans finds what a crash leaves, unless that is remote.
-    fn folder(&self) -> String {
+    fn folder(&self) -> Result<String> {
         let folder = &self.task.definition.table.folder;
-        if is_remote(folder) { format!("{}/", std::env::temp_dir().display()) } else { folder.clone() }
+        if is_remote(folder) { self.context.scratch_folder() } else { Ok(folder.clone()) }
     }
 
     fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Deletes> {

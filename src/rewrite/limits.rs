@@ -28,6 +28,11 @@ impl Limits {
         if is_remote(folder) { REQUESTS } else { self.threads }
     }
 
+    /// Tasks that write small files to this folder at once. Each upload holds a few buffers of 5 MiB.
+    pub fn writers(&self, folder: &str) -> usize {
+        self.readers(folder).min((self.memory / (32 * MIB)).max(1) as usize)
+    }
+
     /// Requests in flight for one of so many tasks, whose files have this size.
     pub(super) fn requests(&self, size: u64, tasks: usize) -> usize {
         let affordable = (self.memory / 8).min(64 * MIB) / size.clamp(1, super::reader::SMALL_FILE);

@@ -158,6 +158,10 @@ impl Context {
         self.storage.uncached()
     }
 
+    pub fn scratch_folder(&self) -> Result<String> {
+        self.storage.scratch_folder()
+    }
+
     /// Makes sure that a new file will outlast a crash.
     pub fn secure(&self, file: &StoredFile) -> Result<()> {
         self.storage.secure(file)

@@ -74,7 +74,7 @@ pub struct Scan {
 impl Scan {
     pub fn new(connection: Connection) -> Self {
         // A locked configuration refuses it, and nothing depends on it.
-        let _ = connection.execute("SET SESSION enable_progress_bar = false", &[]);
+        let _ = connection.set("enable_progress_bar", &false.into());
         Self { connection, variables: 0 }
     }
 
@@ -82,10 +82,8 @@ impl Scan {
     pub fn of(context: &Context, table: &Table) -> Result<Self> {
         let scan = Self::new(context.storage.connect()?);
         for name in Table::SESSION_SETTINGS {
-            if let Some(value) = table.options.get(name)
-                && scan.connection.setting(name)? != *value
-            {
-                scan.connection.execute(&format!("SET SESSION {name} = {}", sql::text(value)), &[])?;
+            if let Some(value) = table.options.get(name) {
+                scan.connection.set(name, &value.as_str().into())?;
             }
         }
         Ok(scan)

@@ -17,7 +17,7 @@ const MEMORY_PER_THREAD: u64 = 256 * MIB;
 /// Readies a connection to sort the table's rows.
 pub fn prepare(connection: &Connection, definition: &Definition) -> Result<()> {
     find_macros(connection, definition)?;
-    if definition.table.is_encrypted() && connection.setting("temp_file_encryption")? != "true" {
+    if definition.table.is_encrypted() && connection.setting("temp_file_encryption")? != true.into() {
         connection.execute("SET GLOBAL temp_file_encryption = true", &[]).map_err(|error| {
             Error::Lake(format!(
                 "sorting an encrypted table needs temp_file_encryption, which cannot be turned on now: {error}"
@@ -43,8 +43,8 @@ pub fn databases(context: &Context, definition: &Definition, inputs: &[Shaped]) 
         return Ok(Vec::new());
     }
     let connection = context.storage.connect()?;
-    let spill = connection.setting("temp_directory")?;
-    let shared = size::parse(&connection.setting("memory_limit")?).unwrap_or(u64::MAX);
+    let spill = connection.text_setting("temp_directory")?;
+    let shared = size::parse(&connection.text_setting("memory_limit")?).unwrap_or(u64::MAX);
     if spill.is_empty() || shared <= memory {
         return Ok(Vec::new());
     }

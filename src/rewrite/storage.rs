@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::host::{Connection, FileReader, FileWriter};
+use crate::host::{Connection, FileReader, FileWriter, Value};
 use crate::model::{Error, Result, StoredFile, is_remote};
+
+const UPLOAD_LIMIT: &str = "s3_uploader_max_filesize";
 
 pub struct Storage {
     /// It has a transaction open, which remote storage needs for its secrets, and which touches no catalog.
@@ -19,14 +21,18 @@ pub struct Storage {
 impl Storage {
     pub fn new(connection: &Connection) -> Result<Self> {
         let connection = connection.sibling()?;
+        // Each upload holds a ten-thousandth of this in memory, and many are open at once.
+        if connection.text_setting(UPLOAD_LIMIT)? == "800GB" {
+            let _ = connection.set(UPLOAD_LIMIT, &"50GB".into());
+        }
         connection.execute("BEGIN", &[])?;
         Ok(Self { connection, downloaders: Mutex::default() })
     }
 
     pub fn uncached(&self) -> Result<Self> {
         let storage = Self::new(&self.connection)?;
-        // It is off unless the user has turned it on, and a locked configuration refuses the statement.
-        let _ = storage.connection.execute("SET SESSION enable_http_metadata_cache = false", &[]);
+        // A locked configuration refuses it.
+        let _ = storage.connection.set("enable_http_metadata_cache", &false.into());
         Ok(storage)
     }
 
@@ -54,9 +60,18 @@ impl Storage {
         let connection = self.connect()?;
         for setting in ["force_download", "httpfs_connection_caching"] {
             // They only save requests, and a locked configuration refuses them.
-            let _ = connection.execute(&format!("SET SESSION {setting} = true"), &[]);
+            let _ = connection.set(setting, &true.into());
         }
         connection.execute("BEGIN", &[]).map(|()| connection)
+    }
+
+    /// A local folder for files that are soon removed, ending in a separator.
+    pub fn scratch_folder(&self) -> Result<String> {
+        Ok(match self.connection.setting("enable_external_access")? {
+            // DuckDB then still allows its own.
+            Value::Bool(false) => self.connection.text_setting("temp_directory")? + "/",
+            _ => format!("{}/", std::env::temp_dir().display()),
+        })
     }
 
     pub fn size(&self, path: &str) -> Result<u64> {

@@ -1,10 +1,13 @@
 """Every kind of catalog, and every way to attach one."""
 
 import shutil
+import uuid
+from dataclasses import replace
 
 import duckdb
 import pytest
 
+import lake_compactor
 from harness import Catalog, Lake, Store, identifier, literal, unchanged
 from harness.trials import fill_with_deletes
 
@@ -92,21 +95,57 @@ def test_a_lake_attached_through_a_secret_is_found(open_lake, any_lake):
     assert_merges(open_with_secret(open_lake, any_lake.catalog, any_lake.store))
 
 
-def test_metadata_names_that_a_secret_hides_can_be_given(open_lake, postgres, tmp_path):
+def test_metadata_names_in_a_secret_are_found_or_can_be_given(open_lake, postgres, tmp_path):
     fields = ", METADATA_CATALOG 'hidden', METADATA_SCHEMA 'inner'"
     lake = open_with_secret(open_lake, postgres.catalog(), Store.local(tmp_path), fields)
     lake.metadata = 'hidden."inner"'
     lake.fill(files=2)
+    assert_merges(lake)
+    lake.fill(files=2)
+    lake.sql("DROP SECRET my_lake")
     assert_merges(lake, metadata_catalog="hidden", metadata_schema="inner")
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "postgres"])
 @pytest.mark.parametrize("hidden", ["METADATA_CATALOG 'hidden'", "METADATA_SCHEMA 'inner'"])
-def test_names_that_a_secret_hides_are_asked_for_and_no_other_lake_is_taken(open_lake, kind, hidden, tmp_path):
+def test_names_from_a_dropped_secret_are_asked_for_and_no_other_lake_is_taken(open_lake, kind, hidden, tmp_path):
     other = open_lake(kind)
     other.fill(files=2)
     other.close()
     store = Store.local(tmp_path) if "SCHEMA" in hidden else other.store
     lake = open_with_secret(open_lake, other.catalog, store, f", {hidden}")
+    tables = [row["table_name"] for row in lake.call("compaction_status")]
+    assert tables == ([] if "SCHEMA" in hidden else ["t"])
+    lake.sql("DROP SECRET my_lake")
     with pytest.raises(duckdb.Error, match="name it with metadata_catalog => and metadata_schema =>"):
         lake.call("set_compaction_policy", merge_factor=4)
+
+
+def test_the_python_functions_work_while_the_lake_is_in_use(any_lake):
+    any_lake.fill(files=2)
+    any_lake.sql("USE lake")
+    assert [group.status for group in lake_compactor.merge_adjacent_files(any_lake.con, "lake")] == ["merged"]
+
+
+def test_immediate_transactions_do_not_make_a_call_lock_itself_out(any_lake):
+    any_lake.fill(files=2)
+    any_lake.sql("SET immediate_transaction_mode = true")
+    assert_merges(any_lake)
+
+
+def test_a_locked_configuration_allows_a_merge_and_intervals_as_text(any_lake):
+    any_lake.fill(files=2)
+    any_lake.sql("SET SESSION http_timeout = 5; SET lock_configuration = true")
+    assert any_lake.call("compact_lake", older_than="1 hour") == []
+    assert_merges(any_lake)
+
+
+def test_a_missing_privilege_is_not_taken_for_a_busy_catalog(open_lake):
+    lake = open_lake("postgres")
+    role = f"role_{uuid.uuid4().hex}"
+    grants = f"CREATE ROLE {role} LOGIN PASSWORD 'test'; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}"
+    lake.sql(f"CALL postgres_execute('{lake.metadata}', {literal(grants)})")
+    guest = open_lake(replace(lake.catalog, address=f"{lake.catalog.address} user={role} password=test"), lake.store)
+    with pytest.raises(duckdb.Error, match="permission denied") as raised:
+        guest.call("run_compactor")
+    assert "busy" not in str(raised.value)

@@ -3,9 +3,11 @@ from collections import Counter
 
 import duckdb
 import pytest
+from compactors import fill_partitions
 
 from harness import Store, unchanged
 from harness.proxy import Fault
+from harness.servers import HOST
 from harness.trials import fill_with_deletes
 
 
@@ -89,3 +91,30 @@ def test_a_wrong_key_is_reported_and_not_shown(open_lake, s3):
         open_lake(lake.catalog, wrong).merge()
     assert lake.store.path in str(raised.value)
     assert "the-wrong-key" not in str(raised.value)
+
+
+def test_keys_that_the_callers_session_has_set_are_used_and_not_logged(open_lake, s3):
+    address = f"SET GLOBAL s3_endpoint = '{HOST}:{s3.port}'; SET GLOBAL s3_use_ssl = false"
+    session = {"access_key_id": s3.key, "secret_access_key": s3.secret, "url_style": "path", "region": "us-east-1"}
+    settings = "".join(f"; SET SESSION s3_{name} = '{value}'" for name, value in session.items())
+    lake = open_lake(store=Store(s3.store().path, secret=address + settings))
+    lake.fill(files=2)
+    lake.sql("CALL enable_logging('QueryLog')")
+    assert [group["status"] for group in lake.merge(verify=True)] == ["merged"]
+    assert not any(s3.secret in message for message in lake.column("SELECT message FROM duckdb_logs"))
+
+
+def test_many_uploads_fit_in_little_memory(open_lake):
+    lake = open_lake(store="s3")
+    fill_partitions(lake, 24, files=2)
+    lake.sql("SET memory_limit = '100MB'")
+    assert [group["status"] for group in lake.merge()] == ["merged"] * 24
+
+
+def test_a_remote_table_is_sorted_without_access_to_other_folders(open_lake, tmp_path):
+    lake = open_lake(store="s3")
+    lake.fill(files=2)
+    lake.sql(f"ALTER TABLE lake.t SET SORTED BY (id DESC); SET temp_directory = '{tmp_path}/spill'")
+    lake.sql(f"SET allowed_directories = ['{lake.store.path}']; SET enable_external_access = false")
+    assert [group["method"] for group in lake.merge()] == ["engine"]
+    assert list(tmp_path.glob("spill/*")) == []
