@@ -13,9 +13,14 @@ const EXTRA_FOOTER: u64 = 160;
 /// A file that no merge may take, whatever the policy thinks.
 pub enum Obstacle {
     Unreadable(Error),
-    /// See `KeptRows::ambiguous`.
-    Ambiguous,
+    /// With the cause.
+    Contract(&'static str),
 }
+
+/// See `KeptRows::ambiguous`.
+const AMBIGUOUS: &str =
+    "it holds two deleted versions of one row, which the change feed tells apart only where they are now";
+const REREAD: &str = "it is imported, and may read differently before and after a change of a column's type";
 
 pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
     let (oldest, stored, deleted) = (listing.oldest(), &file.stored, file.deletes.count().min(file.rows));
@@ -35,9 +40,29 @@ pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
     }
 }
 
+/// Pins the files of one partition that no merge may take, and gives the others the row ids that keep them apart.
+pub fn find_obstacles(
+    context: &Context,
+    listing: &Listing,
+    policy: &dyn Policy,
+    files: &[DataFile],
+    candidates: &mut [Candidate],
+) -> Result<Vec<(usize, Obstacle)>> {
+    let mut obstacles = Vec::new();
+    for (position, file) in files.iter().enumerate() {
+        let mapping = file.mapping.and_then(|id| listing.definition.mappings.get(&id));
+        if mapping.is_some_and(|mapping| listing.history.disagrees_on(file.begin, mapping)) {
+            candidates[position].pinned = true;
+            obstacles.push((position, Obstacle::Contract(REREAD)));
+        }
+    }
+    obstacles.extend(add_row_ids(context, listing, policy, files, candidates)?);
+    Ok(obstacles)
+}
+
 /// Reads the row ids of the files of one partition that may hold two versions of a row between them. The older
 /// version is a deleted row that history still sees, and the newer is in a file no older than that delete.
-pub fn add_row_ids(
+fn add_row_ids(
     context: &Context,
     listing: &Listing,
     policy: &dyn Policy,
@@ -67,7 +92,8 @@ pub fn add_row_ids(
             Ok(kept) if !kept.ambiguous => candidates[position].row_ids = Some(Arc::new(kept.ids)),
             obstacle => {
                 candidates[position].pinned = true;
-                obstacles.push((position, obstacle.map_or_else(Obstacle::Unreadable, |_| Obstacle::Ambiguous)));
+                obstacles
+                    .push((position, obstacle.map_or_else(Obstacle::Unreadable, |_| Obstacle::Contract(AMBIGUOUS))));
             }
         }
     }

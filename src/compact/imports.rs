@@ -11,7 +11,7 @@ pub fn copy_first(plan: &mut Plan, files: &[DataFile], candidates: &[Candidate])
     for group in plan.groups.extract_if(.., put_off).collect::<Vec<_>>() {
         let (theirs, ours): (Vec<_>, Vec<_>) = group.files.into_iter().partition(imported);
         let (pinned, free): (Vec<_>, Vec<_>) = theirs.into_iter().partition(|&file| candidates[file].pinned);
-        plan.leave(pinned, "it is imported and has deletion vectors, so keep_imported_files cannot be honoured");
+        plan.leave(pinned, "it is imported and no merge may take it, so keep_imported_files cannot be honoured");
         plan.leave(ours, "its major compaction waits for copies of the imported files beside it");
         let reason = "keep_imported_files: a copy takes its place before a major compaction";
         copies.extend(free.into_iter().map(|file| Group {

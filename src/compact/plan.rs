@@ -12,9 +12,6 @@ use crate::model::{
 };
 use crate::policy::{Policy, WAY_OUT, worth};
 
-const AMBIGUOUS: &str =
-    "it holds two deleted versions of one row, which the change feed tells apart only where they are now";
-
 pub struct Planning<'a> {
     pub policy: &'a dyn Policy,
     /// The policy sees only these files.
@@ -67,7 +64,8 @@ impl Compactor {
         for PartitionFiles { partition, files } in &mut partitions {
             files.retain(|file| (planning.admit)(partition, file));
             let mut candidates: Vec<_> = files.iter().map(|file| candidates::describe(&listing, file)).collect();
-            let obstacles = candidates::add_row_ids(&self.context, &listing, planning.policy, files, &mut candidates)?;
+            let obstacles =
+                candidates::find_obstacles(&self.context, &listing, planning.policy, files, &mut candidates)?;
             planned.push(Planned { plan: planning.policy.plan(&candidates, now), candidates, obstacles });
         }
         let mut maker = TaskMaker { listing: &listing, now, schemas: BTreeMap::new() };
@@ -138,7 +136,7 @@ impl TablePlan {
                     continue;
                 }
                 _ if !explain => continue,
-                Some(Obstacle::Ambiguous) => &format!("{AMBIGUOUS}; {WAY_OUT}"),
+                Some(Obstacle::Contract(cause)) => &format!("{cause}; {WAY_OUT}"),
                 None => &**reason,
             };
             let name = file.stored.path.strip_prefix(&table.folder).unwrap_or(&file.stored.path);
@@ -167,7 +165,11 @@ impl TaskMaker<'_> {
         let begins = || inputs.iter().map(|input| input.begin);
         let (begin, drop_before) = match group.kind {
             Kind::Minor => (
-                history.merged_begin(begins().min().unwrap_or_default(), begins().max().unwrap_or_default()),
+                history.merged_begin(
+                    begins().min().unwrap_or_default(),
+                    begins().max().unwrap_or_default(),
+                    inputs.iter().any(|input| input.mapping.is_some()),
+                ),
                 self.listing.oldest(),
             ),
             Kind::Major => (SnapshotId(i64::MAX), SnapshotId(i64::MAX)),

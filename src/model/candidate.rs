@@ -26,7 +26,7 @@ pub struct Candidate {
     pub era: u32,
     /// The row ids that a merge would keep, where another file may hold a version of one of them.
     pub row_ids: Option<Arc<RoaringTreemap>>,
-    /// Its deletes are deletion vectors that history still sees, so only a major compaction may take it.
+    /// Only a major compaction may take it, as where history still sees its deletion vectors.
     pub pinned: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnType, FieldId, SnapshotId};
+use super::{ColumnType, FieldId, MappedName, SnapshotId};
 
 /// A column or a nested field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,10 +19,16 @@ pub struct Column {
 pub const LONGEST_HOURS: u64 = 1192;
 
 impl Column {
-    /// Parquet holds times only in UTC, and intervals only of whole milliseconds, without a sign.
+    /// Whether this version of a field may read a value otherwise than a cast from the `earlier` one would.
+    fn rereads(&self, earlier: &Self) -> bool {
+        let integers = [self, earlier].iter().all(|column| matches!(column.kind, ColumnType::Integer { .. }));
+        self.default != earlier.default || (self.kind != earlier.kind && !integers)
+    }
+
+    /// Parquet holds times only in UTC and before 24:00, and intervals only of whole milliseconds, without a sign.
     fn default_can_be_written(&self) -> bool {
         match (&self.kind, self.default.as_deref()) {
-            (ColumnType::TimeTz, Some(time)) => time.ends_with("+00"),
+            (ColumnType::TimeTz, Some(time)) => time.ends_with("+00") && !time.starts_with("24"),
             (ColumnType::Interval, Some(span)) => {
                 let hours = span.rsplit(' ').next().and_then(|time| time.split_once(':')?.0.parse().ok());
                 let digits = span.split_once('.').map_or(0, |(_, fraction)| fraction.len());
@@ -51,25 +57,38 @@ pub struct SchemaHistory {
     oldest: SnapshotId,
     /// The snapshots, ascending, at which a field that is still in use was added or widened.
     seams: Vec<SnapshotId>,
-    /// Those that added a default which cannot be written, and so are never crossed.
+    /// Those that are not crossed however old they are: their default cannot be written, or a retained snapshot
+    /// reads their field anew.
     lasting: Vec<SnapshotId>,
+    /// The versions of fields from which on older values may read otherwise than after a detour through the version
+    /// before, as the text 0.1 does as a FLOAT and then a DOUBLE. Each has the type that it replaced.
+    rereads: Vec<(SnapshotId, FieldId, ColumnType)>,
 }
 
 impl SchemaHistory {
     pub fn new(versions: Vec<ColumnVersion>, oldest: SnapshotId) -> Self {
-        let mut history = Self { versions, oldest, seams: Vec::new(), lasting: Vec::new() };
+        let mut history = Self { versions, oldest, ..Self::default() };
         let mut by_field: Vec<_> = history.versions.iter().collect();
         by_field.sort_by_key(|version| (version.column.id, version.begin));
-        let (mut seams, mut lasting) = (Vec::new(), Vec::new());
+        let (mut seams, mut lasting, mut rereads) = (Vec::new(), Vec::new(), Vec::new());
         for field in by_field.chunk_by(|a, b| a.column.id == b.column.id) {
-            if field.iter().any(|version| history.is_seen(version)) {
-                seams.extend(field.chunk_by(|a, b| a.column.kind == b.column.kind).map(|same| same[0].begin));
-                lasting.extend((!field[0].column.default_can_be_written()).then_some(field[0].begin));
+            if !field.iter().any(|version| history.is_seen(version)) {
+                continue;
             }
+            let own: Vec<_> = field.chunk_by(|a, b| a.column.kind == b.column.kind).map(|same| same[0].begin).collect();
+            let added = &field[0].column;
+            lasting.extend((!added.default_can_be_written()).then_some(own[0]));
+            for pair in field.windows(2).filter(|pair| pair[1].column.rereads(&pair[0].column)) {
+                rereads.push((pair[1].begin, added.id, pair[0].column.kind.clone()));
+                // A NULL that is filled in reads the same for ever.
+                let converting = own.iter().skip(added.default.is_none().into());
+                lasting.extend(converting.filter(|_| pair[1].begin >= oldest));
+            }
+            seams.extend(own);
         }
         seams.sort_unstable();
         seams.dedup();
-        (history.seams, history.lasting) = (seams, lasting);
+        (history.seams, history.lasting, history.rereads) = (seams, lasting, rereads);
         history
     }
 
@@ -86,9 +105,23 @@ impl SchemaHistory {
             .count() as u32
     }
 
-    /// Where a merge of files that begin from `first` to `last` begins: no earlier than any field that they hold.
-    pub fn merged_begin(&self, first: SnapshotId, last: SnapshotId) -> SnapshotId {
-        self.seams.iter().copied().filter(|&seam| seam <= last).fold(first, SnapshotId::max)
+    /// Where a merge of files that begin from `first` to `last` begins: no earlier than any field that they hold. One
+    /// that converts values, across a seam or from imported files, does so as the oldest retained snapshot reads them.
+    pub fn merged_begin(&self, first: SnapshotId, last: SnapshotId, imported: bool) -> SnapshotId {
+        let begin = self.seams.iter().copied().filter(|&seam| seam <= last).fold(first, SnapshotId::max);
+        let rereads = self.rereads.iter().map(|reread| reread.0).filter(|&reread| reread < self.oldest);
+        if imported || begin > first { rereads.fold(begin, SnapshotId::max) } else { begin }
+    }
+
+    /// Whether retained snapshots may disagree on what an imported file holds. A value in its path, or a timestamp in
+    /// it, can be finer than the type that its column had.
+    pub fn disagrees_on(&self, begin: SnapshotId, mapping: &[MappedName]) -> bool {
+        self.rereads.iter().any(|(snapshot, field, earlier)| {
+            let in_path = mapping.iter().any(|name| name.field == *field && name.in_path);
+            *snapshot >= self.oldest
+                && *snapshot > begin
+                && (in_path || matches!(earlier, ColumnType::Timestamp(_) | ColumnType::TimestampTz))
+        })
     }
 
     /// The latest snapshot up to this one at which any column changed.
@@ -162,7 +195,7 @@ mod tests {
 
     #[test]
     fn an_output_begins_at_the_last_seam_that_it_crosses() {
-        let begin = |first, last| history(10).merged_begin(SnapshotId(first), SnapshotId(last)).0;
+        let begin = |first, last| history(10).merged_begin(SnapshotId(first), SnapshotId(last), false).0;
         assert_eq!([begin(2, 4), begin(2, 8), begin(2, 10)], [2, 5, 9]);
     }
 

@@ -31,10 +31,11 @@ impl Policy for Major {
             (0..files.len()).partition(|&file| self.is_due(&files[file]) || self.sizes.may_merge(files[file].size));
         for bin in pack(files, chosen, self.sizes.target, Kind::Major) {
             let due = bin.files.iter().filter(|&&file| self.is_due(&files[file])).count();
-            let spans_eras = bin.files.iter().any(|&file| files[file].era != files[bin.files[0]].era);
+            let kept_apart = bin.files.len() > 1
+                && bin.files.iter().any(|&file| files[file].pinned || files[file].era != files[bin.files[0]].era);
             let reason = match (due, bin.files.len() - due) {
                 // Every file reaches a threshold of zero, but only these gain by it.
-                (0, _) if spans_eras && self.delete_threshold == 0.0 => {
+                (0, _) if kept_apart && self.delete_threshold == 0.0 => {
                     "a schema change keeps these small files from merging".into()
                 }
                 (0, _) => {

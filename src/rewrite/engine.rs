@@ -103,7 +103,7 @@ impl Engine<'_> {
     fn sort(&self, inputs: &[Shaped]) -> Result<DataFile> {
         let (definition, scan) = (&self.task.definition, self.scan()?);
         sorting::prepare(&scan.connection, definition)?;
-        let databases = sorting::databases(self.context, definition, inputs)?;
+        let databases = sorting::databases(self.context, &scan.connection, definition, inputs)?;
         if databases.is_empty() {
             return self.stage(scan, inputs, Pass::Sort);
         }

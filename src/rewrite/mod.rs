@@ -86,18 +86,19 @@ impl Context {
     /// Writes a task's outputs, as one of `beside` tasks that run at once. After an error nothing is left of them.
     pub fn rewrite(&self, task: &Task, beside: usize, verify: bool) -> Result<Rewritten> {
         let start = Instant::now();
-        let (mut drafts, mut rewritten) = self.write(task, beside, true)?;
-        // DuckDB's shredding of variants can lose data, such as keys that differ only in case.
-        let reshredded = rewritten.method == Method::Engine && task.columns.iter().any(verify::has_variant);
-        if verify || reshredded {
-            match verify::verify(self, task, &rewritten) {
-                Err(Error::Internal(_)) if reshredded => {
-                    (drafts, rewritten) = self.write(task, beside, false)?;
-                    verify::verify(self, task, &rewritten)?;
-                }
-                verified => verified?,
+        // DuckDB's shredding of variants can fail, or lose data such as keys that differ only in case.
+        let has_variants = task.columns.iter().any(verify::has_variant);
+        let checked = |shred| {
+            let (drafts, rewritten) = self.write(task, beside, shred)?;
+            if verify || (has_variants && rewritten.method == Method::Engine) {
+                verify::verify(self, task, &rewritten)?;
             }
-        }
+            Ok((drafts, rewritten))
+        };
+        let (drafts, mut rewritten) = match checked(true) {
+            Err(Error::Internal(_) | Error::File { .. } | Error::Database(_)) if has_variants => checked(false),
+            first => first,
+        }?;
         // A later flush would otherwise give these ended files a delete file that lasts, and history their rows twice.
         for input in task.inputs.iter().filter(|input| task.kind == Kind::Major && !input.deletes.inlined.is_empty()) {
             let all = deletes::read(self, input)?;

@@ -37,7 +37,10 @@ pub fn from_text(text: &str, column: &Column, purpose: Purpose) -> Result<String
         format!("CAST(CAST({text} AS {}) AS {})", type_name(column, Purpose::Read)?, type_name(column, purpose)?);
     // A default, a path or a cast can give values that DuckDB would write as others.
     let (lossy, what) = match (&column.kind, purpose) {
-        (ColumnType::TimeTz, Purpose::Write(_)) => (format!("date_part('timezone', {value}) <> 0"), "a time's offset"),
+        (ColumnType::TimeTz, Purpose::Write(_)) => (
+            format!("date_part('timezone', {value}) <> 0 OR date_part('hour', {value}) = 24"),
+            "a time's offset, nor 24:00",
+        ),
         (ColumnType::Interval, Purpose::Write(_)) => (
             format!("date_part('microseconds', {value}) % 1000 <> 0 OR date_part('hour', {value}) > {LONGEST_HOURS}"),
             "an interval of parts of a millisecond, or of so many hours",
@@ -48,9 +51,21 @@ pub fn from_text(text: &str, column: &Column, purpose: Purpose) -> Result<String
     Ok(format!("CASE WHEN {lossy} THEN error({refusal}) ELSE {value} END"))
 }
 
+/// DuckLake reads one without an offset in UTC, whatever the session's zone. A widened column has such.
+fn default(column: &Column) -> String {
+    let Some(text) = &column.default else { return "NULL".into() };
+    let utc = match text.split_once(':') {
+        _ if column.kind != ColumnType::TimestampTz || text.contains("infinity") => "",
+        Some((_, rest)) if rest.contains(['+', '-']) => "",
+        Some(_) => "+00",
+        None => " 00:00:00+00",
+    };
+    sql::text(&format!("{text}{utc}"))
+}
+
 fn field(column: &Column, source: Option<(String, &Node)>, purpose: Purpose) -> Result<String> {
     let Some((value, node)) = source else {
-        return from_text(&column.default.as_deref().map_or("NULL".into(), sql::text), column, purpose);
+        return from_text(&default(column), column, purpose);
     };
     let item = format!("v{}", column.id);
     let child = |position: usize, of: &dyn Fn(usize) -> String| {

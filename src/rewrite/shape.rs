@@ -120,11 +120,18 @@ fn children_mut(node: &mut Node) -> &mut [Node] {
 }
 
 fn tie_by_name(nodes: &mut [Node], names: &[MappedName]) {
+    let mut taken = foldhash::HashSet::default();
     for node in nodes {
-        let (own, in_file) = (node.source.name(), || names.iter().filter(|name| !name.in_path));
+        // DuckDB numbers a name that an earlier sibling has.
+        let numbered = (1..).map(|number| format!("{}_{number}", node.source.name()));
+        let own = std::iter::once(node.source.name().into())
+            .chain(numbered)
+            .find(|name| taken.insert(name.to_ascii_lowercase()))
+            .unwrap_or_default();
+        let in_file = || names.iter().filter(|name| !name.in_path);
         let name = in_file()
             .find(|name| name.name == own)
-            .or_else(|| in_file().find(|name| name.name.eq_ignore_ascii_case(own)));
+            .or_else(|| in_file().find(|name| name.name.eq_ignore_ascii_case(&own)));
         let internal = node.field.filter(|&field| field == FieldId::ROW_ID || field == FieldId::SNAPSHOT_ID);
         node.field = name.map(|name| name.field).or(internal);
         tie_children_by_name(node, name.map_or(&[], |name| &name.children));

@@ -21,21 +21,39 @@ pub fn key(keys: &[SortKey], last: &str) -> String {
     format!("system.main.create_sort_key({parts}{last}, 'ASC NULLS LAST')")
 }
 
-/// `key` knows no collations.
-pub fn has_key(definition: &Definition) -> bool {
-    !definition.sort.iter().any(|key| key.expression.to_lowercase().contains("collate"))
+/// A row of NULLs for the keys to be tried on.
+fn nulls(definition: &Definition) -> Result<String> {
+    let mut columns = String::new();
+    for column in &definition.columns {
+        let null = projection::from_text("NULL", column, Purpose::Read)?;
+        columns += &format!("{null} AS {}, ", sql::identifier(&column.name));
+    }
+    Ok(format!("(SELECT {columns}0 AS {ORIGIN})"))
+}
+
+/// Whether text is sorted otherwise than by its bytes, which `key` knows nothing of. A collation can come from a
+/// macro or a setting, so this lends each key's type to two comparisons. They fail where that is not text.
+pub fn is_collated(connection: &Connection, definition: &Definition) -> Result<bool> {
+    let nulls = nulls(definition)?;
+    Ok(definition.sort.iter().any(|SortKey { expression, .. }| {
+        let sql = format!(
+            "SELECT if(false, k, 'a') < 'B' OR if(false, k, 'é') < 'f' FROM (SELECT ({expression}
+) AS k FROM {nulls})"
+        );
+        connection.query(&sql, &[], |mut row| row.next()) == Ok(vec![true])
+    }))
 }
 
 /// Whether the rows, file after file, are in order already, as those of a stream that is sorted by time are.
 pub fn is_in_order(context: &Context, definition: &Definition, inputs: &[Shaped]) -> Result<bool> {
-    if !has_key(definition) {
-        return Ok(false);
-    }
     let mut highest = Vec::new();
     for stretch in scan::stretches(inputs) {
         let Some(last) = stretch.iter().map(|input| input.file.rows).sum::<u64>().checked_sub(1) else { continue };
         let mut scan = Scan::of(context, &definition.table)?;
         find_macros(&scan.connection, definition)?;
+        if is_collated(&scan.connection, definition)? {
+            return Ok(false);
+        }
         let (source, key) = (scan.query(stretch, &[], Purpose::Read, &definition.columns)?, key(&definition.sort, "0"));
         // The first and the last row, and those that are out of order. A third row settles it.
         let sql = format!(
@@ -59,12 +77,7 @@ pub fn is_in_order(context: &Context, definition: &Definition, inputs: &[Shaped]
 /// Adds the lake's macros to those of the default database, but only where the keys need them: DuckLake then opens a
 /// connection of its own, which a background compactor must take for a user's.
 pub fn find_macros(connection: &Connection, definition: &Definition) -> Result<()> {
-    let mut columns = String::new();
-    for column in &definition.columns {
-        let null = projection::from_text("NULL", column, Purpose::Read)?;
-        columns += &format!("{null} AS {}, ", sql::identifier(&column.name));
-    }
-    let trial = format!("DESCRIBE FROM (SELECT {columns}0 AS {ORIGIN}) ORDER BY {}", order(&definition.sort));
+    let trial = format!("DESCRIBE FROM {} ORDER BY {}", nulls(definition)?, order(&definition.sort));
     if connection.execute(&trial, &[]).is_err() {
         let default = connection.query("SELECT current_database()", &[], |mut row| row.next::<String>())?.concat();
         let places = [(&definition.lake, &*definition.table.schema), (&definition.lake, "main"), (&default, "main")];

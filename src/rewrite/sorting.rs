@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::scan::Shaped;
-use super::sort_keys::{find_macros, has_key};
+use super::sort_keys::{find_macros, is_collated};
 use super::{Context, Limits};
 use crate::host::Connection;
 use crate::model::size::{self, MIB};
@@ -31,18 +31,22 @@ type Settings = [(&'static str, String); 4];
 
 /// The databases of our own that these rows should be tried in, each with twice the memory of the one before.
 /// There are none for an encrypted table, as they lack its cipher.
-pub fn databases(context: &Context, definition: &Definition, inputs: &[Shaped]) -> Result<Vec<Settings>> {
+pub fn databases(
+    context: &Context,
+    connection: &Connection,
+    definition: &Definition,
+    inputs: &[Shaped],
+) -> Result<Vec<Settings>> {
     let Limits { threads, memory } = context.limits;
     let decoded = |Shaped { file, shape }: &Shaped| {
         4 * file.stored.size + 32 * file.rows * (shape.schema.num_columns() as u64 + 3)
     };
     if definition.table.is_encrypted()
-        || !has_key(definition)
         || inputs.iter().map(decoded).sum::<u64>() <= memory / threads as u64
+        || is_collated(connection, definition)?
     {
         return Ok(Vec::new());
     }
-    let connection = context.storage.connect()?;
     let spill = connection.text_setting("temp_directory")?;
     let shared = size::parse(&connection.text_setting("memory_limit")?).unwrap_or(u64::MAX);
     if spill.is_empty() || shared <= memory {

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from inspection import live
+from inspection import live, reasons
 
 from harness import literal, unchanged
 
@@ -149,3 +149,26 @@ def test_imported_files_can_be_kept_through_a_major_compaction_and_expiry(lake, 
     lake.sql("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
     assert (tmp_path / "mine.parquet").exists() == keep
     assert (lake.value("SELECT count(*) FROM lake.t"), len(lake.files())) == (100, 1)
+
+
+@pytest.mark.parametrize(("column", "wider"), [("p", "DOUBLE"), ("seen", "TIMESTAMP_NS")])
+def test_values_that_are_finer_than_their_old_type_wait_for_its_expiry(lake, tmp_path, column, wider):
+    lake.sql("CREATE TABLE lake.t (seen TIMESTAMP, p FLOAT)")
+    (tmp_path / "p=0.1").mkdir()
+    for name in "ab":
+        pq.write_table(pa.table({"seen": pa.array([1999], pa.timestamp("ns"))}), tmp_path / "p=0.1" / name)
+        add(lake, tmp_path / "p=0.1" / name, "hive_partitioning => true")
+    lake.sql(f"ALTER TABLE lake.t ALTER {column} TYPE {wider}; CREATE TABLE lake.later (id INTEGER)")
+    assert ["may read differently" in reason for reason in reasons(lake.merge(dry_run=True))] == [True, True]
+    lake.expire()
+    with unchanged(lake):
+        assert len(lake.merge()) == 1
+
+
+def test_columns_whose_names_differ_only_in_case_are_numbered_as_duckdb_numbers_them(lake, tmp_path):
+    lake.sql("CREATE TABLE lake.t (a BIGINT, a_1 BIGINT); INSERT INTO lake.t VALUES (0, 0)")
+    pq.write_table(pa.table({"a": [1], "A": [2], "A_1": [3]}), tmp_path / "a.parquet")
+    add(lake, tmp_path / "a.parquet")
+    assert lake.sql("FROM lake.t") == [(0, 0), (1, 2)]
+    lake.merge()
+    assert (lake.sql("FROM lake.t"), len(lake.files())) == ([(0, 0), (1, 2)], 1)

@@ -140,6 +140,7 @@ def test_a_cast_uses_the_callers_time_zone(lake):
     ("default", "cause"),
     [
         ("TIMETZ DEFAULT '01:02:03+05'", "cannot hold a time's offset"),
+        ("TIMETZ DEFAULT '24:00:00+00'", "nor 24:00"),
         ("INTERVAL DEFAULT '2 microseconds'", "cannot hold an interval"),
         ("INTERVAL DEFAULT '2000 hours'", "cannot hold an interval"),
         ("INTERVAL DEFAULT '-1 day'", "negative intervals"),
@@ -160,5 +161,36 @@ def test_a_default_is_filled_in_only_if_parquet_can_hold_it(lake, default, cause
 def test_a_column_may_have_the_name_of_an_internal_one(lake):
     lake.sql("CREATE TABLE lake.t AS SELECT i, i::INTEGER AS _ducklake_internal_row_id FROM range(5, 9) r(i)")
     lake.sql("INSERT INTO lake.t VALUES (1, 1); DELETE FROM lake.t WHERE i = 6")
+    with unchanged(lake):
+        assert len(lake.merge()) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("ADD c FLOAT DEFAULT 0.1", "ALTER c TYPE DOUBLE"),
+        ("ALTER n TYPE FLOAT", "ALTER n TYPE DOUBLE"),
+        ("ADD s.b INTEGER DEFAULT 5", "RENAME s.b TO d"),
+        ("ADD c TIMESTAMP DEFAULT '2026-01-01 10:00:00'", "ALTER c TYPE TIMESTAMPTZ"),
+        ("ADD c DATE DEFAULT '2026-01-01'", "ALTER c TYPE TIMESTAMPTZ"),
+    ],
+)
+def test_a_value_is_converted_once_and_only_when_all_snapshots_read_it_alike(lake, first, second):
+    lake.sql("SET SESSION TimeZone = 'Asia/Tokyo'; CREATE TABLE lake.t AS SELECT 16777217 AS n, {a: 1} AS s")
+    lake.sql(f"ALTER TABLE lake.t {first}; INSERT INTO lake.t FROM lake.t")
+    lake.expire()
+    lake.sql(f"ALTER TABLE lake.t {second}; CREATE TABLE lake.later (id INTEGER)")
+    assert lake.merge() == []
+    lake.expire()
+    # DuckLake filters the newer file at its narrower type, and is right only after the cast.
+    with unchanged(lake, present=False):
+        assert len(lake.merge(verify=True)) == 1
+
+
+def test_a_recent_widening_of_integers_holds_no_older_files_apart(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT 1 AS n; ALTER TABLE lake.t ADD c SMALLINT DEFAULT 7")
+    lake.sql("INSERT INTO lake.t FROM lake.t")
+    lake.expire()
+    lake.sql("ALTER TABLE lake.t ALTER c TYPE BIGINT")
     with unchanged(lake):
         assert len(lake.merge()) == 1

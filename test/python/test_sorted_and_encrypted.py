@@ -85,6 +85,8 @@ def test_rows_that_are_in_order_already_are_not_sorted(open_lake, files, encrypt
     ("setup", "key", "values"),
     [
         ("SELECT 1", "lower(v) COLLATE noaccent", ["f", "é"]),
+        ("CREATE MACRO lake.folded(text) AS text::VARCHAR COLLATE nocase", "folded(v)", ["B", "a"]),
+        ("SET GLOBAL default_collation = 'nocase'", "v", ["B", "a"]),
         ("CREATE MACRO backwards(text) AS reverse(text)", "backwards(v)", ["ab", "ba"]),
         (
             "SET SESSION TimeZone = 'Asia/Tokyo'",
