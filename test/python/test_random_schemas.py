@@ -45,7 +45,7 @@ def test_a_random_table_keeps_its_rows(lake, seed, way):
         lake.sql(f"INSERT INTO lake.t SELECT i, {columns} FROM range({first}, {first + rows}) r(i)")
         first += rows
     if way == "engine":
-        lake.sql("ALTER TABLE lake.t SET SORTED BY (i)")
+        lake.sql("ALTER TABLE lake.t SET SORTED BY (i DESC)")
 
     def in_pyarrow():
         whole = pa.concat_tables(pq.read_table(path, columns=["i", "c0", "c1", "c2", "c3"]) for path in lake.files())
