@@ -5,8 +5,11 @@ pub mod compact;
 mod functions;
 pub mod host;
 pub mod model;
+pub mod parquet;
 pub mod policy;
 pub mod rewrite;
 pub mod service;
+pub mod storage;
+pub mod upkeep;
 
 host::entry_point!(lake_compactor_init_c_api, functions::all);

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::forecast;
 use crate::model::size::show;
-use crate::model::{Error, Outcome, Status, Task};
-use crate::rewrite::Context;
+use crate::model::{Cancel, Error, Outcome, Status, Task};
+use crate::rewrite::OnWrite;
 
 /// A group counts as this many times its forecast, so that `max_bytes` holds where the forecast is low.
 const MARGIN: f64 = 1.15;
@@ -31,10 +31,11 @@ impl Budget {
     }
 
     /// After each row group, a writer stops if the call has passed its bytes, and waits until it is back at its rate.
-    pub(super) fn enforce(self, context: &mut Context) {
-        let (start, spent, cancel) = (OnceLock::new(), Mutex::new((0, Duration::ZERO)), context.cancel.clone());
-        let before = std::mem::replace(&mut context.on_write, Box::new(|_, _| Ok(())));
-        context.on_write = Box::new(move |rows, bytes| {
+    pub(super) fn enforce(self, on_write: &mut Box<OnWrite<'static>>, cancel: Cancel) {
+        let start = OnceLock::new();
+        let spent = Mutex::new((0, Duration::ZERO));
+        let before = std::mem::replace(on_write, Box::new(|_, _| Ok(())));
+        *on_write = Box::new(move |rows, bytes| {
             before(rows, bytes)?;
             let mut spent = spent.lock();
             spent.0 += bytes;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::catalog::Listing;
+use crate::model::parallel;
 use crate::model::{Candidate, DataFile, Error, Result};
 use crate::policy::Policy;
-use crate::rewrite::{Context, parallel};
+use crate::rewrite::Rewriter;
 
 /// What an output's footer has beyond an input's: the snapshot column, and the magic numbers around it all.
 const EXTRA_FOOTER: u64 = 160;
@@ -42,7 +43,7 @@ pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
 
 /// Pins the files of one partition that no merge may take, and gives the others the row ids that keep them apart.
 pub fn find_obstacles(
-    context: &Context,
+    rewriter: &Rewriter,
     listing: &Listing,
     policy: &dyn Policy,
     files: &[DataFile],
@@ -56,14 +57,14 @@ pub fn find_obstacles(
             obstacles.push((position, Obstacle::Contract(REREAD)));
         }
     }
-    obstacles.extend(add_row_ids(context, listing, policy, files, candidates)?);
+    obstacles.extend(add_row_ids(rewriter, listing, policy, files, candidates)?);
     Ok(obstacles)
 }
 
 /// Reads the row ids of the files of one partition that may hold two versions of a row between them. The older
 /// version is a deleted row that history still sees, and the newer is in a file no older than that delete.
 fn add_row_ids(
-    context: &Context,
+    rewriter: &Rewriter,
     listing: &Listing,
     policy: &dyn Policy,
     files: &[DataFile],
@@ -81,8 +82,8 @@ fn add_row_ids(
     let Some(first_delete) = first_delete.filter(|_| mergeable.len() > 1) else { return Ok(Vec::new()) };
     let suspects: Vec<_> =
         mergeable.into_iter().filter(|&n| in_history(&files[n]) || files[n].last >= first_delete).collect();
-    let readers = if suspects.len() < 8 { 1 } else { context.limits.readers(&listing.definition.table.folder) };
-    let found = parallel::collect(readers, &suspects, |&n| match context.kept_rows(&files[n], listing.oldest()) {
+    let readers = if suspects.len() < 8 { 1 } else { rewriter.limits().readers(&listing.definition.table.folder) };
+    let found = parallel::collect(readers, &suspects, |&n| match rewriter.kept_rows(&files[n], listing.oldest()) {
         Err(Error::Interrupted) => Err(Error::Interrupted),
         kept => Ok(kept),
     })?;

@@ -3,8 +3,9 @@
 
 use super::Compactor;
 use crate::catalog::{Batch, Change, Commit, Verdict};
+use crate::model::parallel;
 use crate::model::{Cancel, Error, Kind, Outcome, Result, Rewritten, SnapshotId, Status, StoredFile, Task, is_remote};
-use crate::rewrite::{Context, parallel};
+use crate::rewrite::Rewriter;
 
 /// How often a commit is repeated, mostly to catch up with new deletes, before it gives way.
 const CATCH_UPS: usize = 50;
@@ -18,11 +19,13 @@ pub struct Finished {
 
 impl Finished {
     /// Syncs its files. If that fails, they are removed.
-    pub(super) fn secured(self, context: &Context) -> Self {
+    pub(super) fn secured(self, rewriter: &Rewriter) -> Self {
         let result = self.result.and_then(|rewritten| {
-            let synced =
-                context.cancel.check().and_then(|()| rewritten.files().try_for_each(|file| context.secure(file)));
-            synced.inspect_err(|_| context.discard(rewritten.paths())).map(|()| rewritten)
+            let synced = rewriter
+                .cancel()
+                .check()
+                .and_then(|()| rewritten.files().try_for_each(|file| rewriter.storage().sync(file)));
+            synced.inspect_err(|_| rewriter.storage().discard(rewritten.paths())).map(|()| rewritten)
         });
         Self { result, ..self }
     }
@@ -89,7 +92,7 @@ impl Compactor {
             }
         }
         let (minor, major): (Vec<_>, Vec<_>) =
-            pending.into_iter().partition(|pending| pending.task.kind == Kind::Minor);
+            pending.into_iter().partition(|pending| pending.task.kind() == Kind::Minor);
         for mut pending in [minor, major] {
             let mut attempts = 0;
             while !pending.is_empty() {
@@ -121,14 +124,15 @@ impl Compactor {
         let mut again = Vec::new();
         for (mut pending, verdict) in pending.into_iter().zip(verdicts) {
             let Pending { task, rewritten, .. } = &mut pending;
-            let can_carry = may_repeat && task.kind == Kind::Minor && !task.definition.table.writes_deletion_vectors();
+            let can_carry =
+                may_repeat && task.kind() == Kind::Minor && !task.definition.table.writes_deletion_vectors();
             let deleted = "rows were deleted from its files meanwhile";
             match verdict {
                 Verdict::Committed(snapshot) => ledger.settled.push(committed(pending, snapshot)),
                 Verdict::Conflict(cause) => ledger.abandon(pending, Status::Conflict, cause),
                 Verdict::DeletesChanged(_) if !can_carry => ledger.abandon(pending, Status::Conflict, deleted),
                 Verdict::DeletesChanged(present) => {
-                    match Error::catch(|| self.context.catch_up(task, rewritten, present)) {
+                    match Error::catch(|| self.rewriter.catch_up(task, rewritten, present)) {
                         Ok(()) => again.push(pending),
                         Err(error) => ledger.abandon(pending, Status::Conflict, format!("{deleted}: {error}")),
                     }
@@ -140,12 +144,12 @@ impl Compactor {
 
     /// For each change, whether its files are all still there. A clean-up of orphans may have taken some.
     fn look_for_outputs(&self, changes: &[Change]) -> Result<Vec<Result<()>>> {
-        let (context, folder) =
-            (&self.context, changes.first().map_or("", |first| &first.task.definition.table.folder));
+        let (rewriter, folder) =
+            (&self.rewriter, changes.first().map_or("", |first| &first.task.definition.table.folder));
         let (storage, width) =
-            (context.uncached_storage()?, if is_remote(folder) { context.limits.readers(folder) } else { 1 });
+            (rewriter.storage().uncached()?, if is_remote(folder) { rewriter.limits().readers(folder) } else { 1 });
         parallel::collect(width, changes, |change| {
-            context.cancel.check().map(|()| change.rewritten.files().try_for_each(|file| storage.expect(file)))
+            rewriter.cancel().check().map(|()| change.rewritten.files().try_for_each(|file| storage.expect(file)))
         })
     }
 
@@ -182,7 +186,7 @@ impl Compactor {
                     ledger.settled.push(committed(pending, snapshot));
                     continue;
                 }
-                (Ok(false), _) => self.context.discard(pending.rewritten.paths()),
+                (Ok(false), _) => self.rewriter.storage().discard(pending.rewritten.paths()),
                 (Err(_), Some(_)) => reason += "; the commit may have taken effect, so its files were kept",
                 (_, None) => {}
             }
@@ -191,7 +195,7 @@ impl Compactor {
     }
 
     pub(super) fn remove_litter(&self) {
-        let litter = self.context.take_litter();
+        let litter = self.rewriter.storage().take_litter();
         if !litter.is_empty() {
             // What stays is an orphan, which `ducklake_delete_orphaned_files` finds.
             let _ = self.catalog.remove_through_ducklake(&litter.iter().map(String::as_str).collect::<Vec<_>>());
@@ -205,7 +209,7 @@ fn gains_nothing(task: &Task, rewritten: &Rewritten) -> bool {
     let data = |file: &StoredFile| file.size.saturating_sub(file.footer_size);
     let before: u64 = task.inputs.iter().map(|input| data(&input.stored)).sum();
     let after: u64 = rewritten.outputs.iter().map(|output| data(&output.stored)).sum();
-    task.kind == Kind::Minor
+    task.kind() == Kind::Minor
         && rewritten.outputs.len() >= task.inputs.len()
         && rewritten.rows() == task.input_rows()
         && task.inputs.iter().all(|input| input.mapping.is_none())
@@ -226,7 +230,7 @@ fn committed(Pending { number, task, rewritten }: Pending, snapshot: SnapshotId)
         method: Some(rewritten.method),
         snapshot: Some(snapshot),
         duration: Some(rewritten.duration),
-        ..outcome(&task, if task.kind == Kind::Minor { Status::Merged } else { Status::Rewritten }, &task.reason)
+        ..outcome(&task, if task.kind() == Kind::Minor { Status::Merged } else { Status::Rewritten }, &task.reason)
     };
     (number, (outcome, rewritten.outputs.into_iter().map(|output| output.stored.path).collect()))
 }

@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 
 use super::commit::Executed;
 use super::{Compactor, Finished};
+use crate::model::parallel;
 use crate::model::size::MIB;
 use crate::model::{Error, Outcome, Result, Rewritten, Task, is_remote};
-use crate::rewrite::{Context, parallel};
+use crate::rewrite::{Execution, Rewriter};
 
 /// Each commit aborts the DELETEs that are open on the table, so groups wait this long for company.
 const BATCH_TIME: Duration = Duration::from_secs(5);
@@ -24,13 +25,13 @@ const MANY: usize = 256;
 
 impl Compactor {
     /// Executes one task, as one of `beside` that run at once. Its files are not yet synced.
-    fn rewrite(context: &Context, task: Task, beside: usize, verify: bool) -> Finished {
-        Finished { result: Error::catch(|| context.rewrite(&task, beside, verify)), task }
+    fn rewrite(rewriter: &Rewriter, task: Task, execution: Execution) -> Finished {
+        Finished { result: Error::catch(|| rewriter.rewrite(&task, execution)), task }
     }
 
     /// Executes one task and syncs its files, for a commit elsewhere.
-    pub fn execute(context: &Context, task: Task, verify: bool) -> Finished {
-        Self::rewrite(context, task, 1, verify).secured(context)
+    pub fn execute(rewriter: &Rewriter, task: Task, verify: bool) -> Finished {
+        Self::rewrite(rewriter, task, Execution { verify, ..Execution::default() }).secured(rewriter)
     }
 
     /// Executes and commits tasks of one table, starting them in order. It gives each one's outcome, with the paths
@@ -42,10 +43,12 @@ impl Compactor {
     /// As `run`, but the tasks that have not started by the deadline are dropped, and have no outcome.
     pub(super) fn run_until(&self, tasks: Vec<Task>, deadline: Option<Instant>) -> Result<Vec<(Outcome, Vec<String>)>> {
         let Some(first) = tasks.first() else { return Ok(Vec::new()) };
-        let (context, verify, folder) = (&self.context, self.options.verify, &first.definition.table.folder);
+        let (rewriter, verify, folder) = (&self.rewriter, self.options.verify, &first.definition.table.folder);
         let average = tasks.iter().map(Task::input_bytes).sum::<u64>() / tasks.len() as u64;
-        let width = if average > LARGE { context.limits.threads.div_ceil(4) } else { context.limits.writers(folder) };
+        let width =
+            if average > LARGE { rewriter.limits().threads.div_ceil(4) } else { rewriter.limits().writers(folder) };
         let beside = tasks.len().min(width);
+        let execution = Execution { beside, verify, check_pages: false, on_write: &*self.on_write };
         // Large outputs are synced while the next are written. Many small ones are synced together.
         let sync_each = !is_remote(folder) && (tasks.len() < MANY || average > MIB);
         let syncers = if sync_each { tasks.len().min(SYNCERS) } else { 0 };
@@ -59,20 +62,20 @@ impl Compactor {
             // The receivers outlive the senders, so no send fails.
             for wrote in std::iter::repeat_n(wrote, beside).map(|wrote| if sync_each { wrote } else { synced.clone() })
             {
-                let tasks = std::iter::from_fn(|| context.cancel.check().ok().and_then(|()| queue.lock().next()));
-                let finished = tasks.map(move |(number, task)| (number, Self::rewrite(context, task, beside, verify)));
+                let tasks = std::iter::from_fn(|| rewriter.cancel().check().ok().and_then(|()| queue.lock().next()));
+                let finished = tasks.map(move |(number, task)| (number, Self::rewrite(rewriter, task, execution)));
                 scope.spawn(move || finished.for_each(|finished| _ = wrote.send(finished)));
             }
             for synced in std::iter::repeat_n(synced, syncers) {
                 let written = std::iter::from_fn(|| written.lock().recv().ok());
-                let secured = written.map(|(number, finished): (_, Finished)| (number, finished.secured(context)));
+                let secured = written.map(|(number, finished): (_, Finished)| (number, finished.secured(rewriter)));
                 scope.spawn(move || secured.for_each(|finished| _ = synced.send(finished)));
             }
             let mut outcomes = Vec::new();
             while let Some(mut batch) = next_batch(&ready) {
                 batch.sort_by_key(|finished| finished.0);
                 let (numbers, batch): (Vec<_>, _) = batch.into_iter().unzip();
-                let batch = if sync_each { batch } else { secured(context, batch) };
+                let batch = if sync_each { batch } else { secured(rewriter, batch) };
                 outcomes.extend(numbers.into_iter().zip(self.settle(batch, Executed::Here)));
             }
             outcomes
@@ -84,13 +87,15 @@ impl Compactor {
     }
 }
 
-fn secured(context: &Context, batch: Vec<Finished>) -> Vec<Finished> {
-    if !context.cancel.is_raised()
-        && context.secure_together(batch.iter().flat_map(|finished| &finished.result).flat_map(Rewritten::files))
+fn secured(rewriter: &Rewriter, batch: Vec<Finished>) -> Vec<Finished> {
+    if !rewriter.cancel().is_raised()
+        && rewriter
+            .storage()
+            .sync_together(batch.iter().flat_map(|finished| &finished.result).flat_map(Rewritten::files))
     {
         return batch;
     }
-    let each = |finished: Finished| Ok(finished.secured(context));
+    let each = |finished: Finished| Ok(finished.secured(rewriter));
     std::thread::scope(|scope| parallel::map(scope, SYNCERS, batch.into_iter(), each).flatten().collect())
 }
 

@@ -2,10 +2,9 @@
 //! memory.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use crate::model::{DataFile, Error, Kind, Method, Outcome, Result, Rewritten, Status, Task};
-use crate::rewrite::{Context, SAMPLE_BYTES, STITCHED_ROWS};
+use crate::model::{DataFile, Error, Kind, Method, Outcome, Result, Status, Task};
+use crate::rewrite::{Rewriter, SAMPLE_BYTES, STITCHED_ROWS};
 
 const SAMPLE_FILES: usize = 256;
 /// A table's first tasks get a trial each, until they have taken this many samples of the largest size.
@@ -21,7 +20,7 @@ pub fn is_tiny(file: &DataFile) -> bool {
 
 /// The rows that are sure to be dropped. Where history still sees some of the deleted ones, only their files can tell.
 fn dropped(task: &Task, file: &DataFile) -> u64 {
-    if file.deletes.any_since(task.drop_before) { 0 } else { file.deletes.count() }
+    if file.deletes.any_since(task.history.drop_before()) { 0 } else { file.deletes.count() }
 }
 
 /// The bytes of the rows that are not dropped, if they were to keep their size.
@@ -37,7 +36,7 @@ struct Trial {
 }
 
 /// `None` where the files are too large to sort for a sample, need the engine, or cannot be read.
-fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
+fn trial(rewriter: &Rewriter, task: &Task) -> Result<Option<Trial>> {
     let mut bytes = 0;
     let fits = |input: &&DataFile| {
         bytes += input.stored.size;
@@ -47,27 +46,21 @@ fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
     // Without sorting, a trial can stop inside a file.
     let inputs: Vec<_> = task.inputs.iter().take(count.max(task.definition.sort.is_empty().into())).cloned().collect();
     let weight: f64 = inputs.iter().map(|input| weight(task, input)).sum();
-    let Task { kind, begin, drop_before, .. } = *task;
     let (definition, partition, columns, reason) =
         (task.definition.clone(), task.partition.clone(), task.columns.clone(), task.reason.clone());
     let sample = Task {
-        kind,
+        history: task.history,
+        arrangement: task.arrangement.clone(),
         definition,
         partition,
         inputs,
         columns,
-        begin,
-        drop_before,
         target: u64::MAX,
         forecast: 0,
         value: 0.0,
         reason,
     };
-    let rewritten = if sample.definition.sort.is_empty() {
-        context.trial(&sample)
-    } else {
-        sorted_trial(context, sample).map(Some)
-    };
+    let rewritten = rewriter.trial(&sample);
     let output = match rewritten {
         Err(Error::Interrupted) => return Err(Error::Interrupted),
         rewritten => rewritten.ok().flatten().and_then(|mut rewritten| rewritten.outputs.pop()),
@@ -78,34 +71,25 @@ fn trial(context: &Context, task: &Task) -> Result<Option<Trial>> {
     }))
 }
 
-/// Sorting can change the size severalfold either way, and DuckDB sorts only into a file, so this trial is written
-/// to the temporary folder.
-fn sorted_trial(context: &Context, mut sample: Task) -> Result<Rewritten> {
-    let table = &mut Arc::make_mut(&mut sample.definition).table;
-    table.folder = context.scratch_folder()?;
-    table.options.insert("hive_file_pattern".into(), "false".into());
-    context.rewrite(&sample, 1, false).inspect(|rewritten| context.discard(rewritten.paths()))
-}
-
-pub fn shrinkage(context: &Context, task: &Task) -> Result<Option<f64>> {
-    Ok(trial(context, task)?.map(|trial| trial.shrinkage))
+pub fn shrinkage(rewriter: &Rewriter, task: &Task) -> Result<Option<f64>> {
+    Ok(trial(rewriter, task)?.map(|trial| trial.shrinkage))
 }
 
 /// Corrects the forecasts by trials.
-pub fn check(context: &Context, tasks: &mut [Task]) -> Result<()> {
+pub fn check(rewriter: &Rewriter, tasks: &mut [Task]) -> Result<()> {
     let (mut shared, mut spent) = (BTreeMap::new(), 0.0);
     for task in tasks {
         let (files, rows) = (task.inputs.len() as u64, task.input_rows());
         let weight: f64 = task.inputs.iter().map(|input| weight(task, input)).sum();
         let magnitude = |number: u64| number.max(1).ilog2();
         let looks = (
-            task.kind,
+            task.kind(),
             magnitude(rows / files.max(1)) / 2,
             magnitude(files) / 2,
             magnitude(weight as u64 / rows.max(1)),
         );
         if spent < OWN_TRIALS || (!shared.contains_key(&looks) && shared.len() < SHARED_TRIALS) {
-            shared.insert(looks, trial(context, task)?);
+            shared.insert(looks, trial(rewriter, task)?);
             spent += (files as f64 / SAMPLE_FILES as f64)
                 .max(task.input_bytes() as f64 / SAMPLE_BYTES as f64)
                 .clamp(LEAST_TRIAL, 1.0);
@@ -147,14 +131,16 @@ pub fn cut(task: &mut Task, bytes: u64, fewest: usize) -> usize {
 pub fn outcome(task: &Task) -> Outcome {
     let method = |file: &DataFile| match file.rows {
         _ if !task.definition.sort.is_empty() => Method::Engine,
-        _ if is_tiny(file) || file.mapping.is_some() || file.deletes.any_before(task.drop_before) => Method::Recode,
+        _ if is_tiny(file) || file.mapping.is_some() || file.deletes.any_before(task.history.drop_before()) => {
+            Method::Recode
+        }
         rows if rows * 2 > task.definition.table.row_group_rows() || task.inputs.len() == 1 => Method::Copy,
         _ => Method::Stitch,
     };
     let mut bytes = BTreeMap::<Method, u64>::new();
     task.inputs.iter().for_each(|input| *bytes.entry(method(input)).or_default() += input.stored.size);
     let rows = task.input_rows().saturating_sub(task.inputs.iter().map(|input| dropped(task, input)).sum());
-    let files = if task.kind == Kind::Major { task.forecast.div_ceil(task.largest_output()) } else { 1 };
+    let files = if task.kind() == Kind::Major { task.forecast.div_ceil(task.largest_output()) } else { 1 };
     Outcome {
         files_processed: task.inputs.len() as u64,
         files_created: if rows > 0 { files } else { 0 },

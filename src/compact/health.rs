@@ -44,7 +44,7 @@ impl Compactor {
         let mut partitions = Vec::with_capacity(listing.partitions.len());
         for listed in &listing.partitions {
             let mut files: Vec<_> = listed.files.iter().map(|file| candidates::describe(&listing, file)).collect();
-            candidates::find_obstacles(&self.context, &listing, policy, &listed.files, &mut files)?;
+            candidates::find_obstacles(&self.rewriter, &listing, policy, &listed.files, &mut files)?;
             partitions.push(Health::of(listed.partition.clone(), &files, policy, now));
         }
         Ok(partitions)

@@ -25,7 +25,7 @@ use crate::model::{
     Table,
 };
 use crate::policy::{Chosen, Policy};
-use crate::rewrite::{Context, Limits};
+use crate::rewrite::{Limits, OnWrite, Rewriter};
 
 /// DuckLake's default.
 const DEFAULT_TARGET: u64 = 512 * MIB;
@@ -43,8 +43,9 @@ pub struct Options {
 /// One lake, for the length of one call.
 pub struct Compactor {
     pub catalog: Catalog,
-    pub context: Context,
+    pub rewriter: Rewriter,
     options: Options,
+    on_write: Box<OnWrite<'static>>,
 }
 
 /// What to do with one table.
@@ -70,17 +71,17 @@ pub fn policy_of(table: &Table, settings: &PolicySettings) -> Result<Chosen> {
 
 impl Compactor {
     pub fn new(catalog: Catalog, options: Options, cancel: Cancel) -> Result<Self> {
-        let (mut context, progress) =
-            (Context::new(catalog.connection(), options.limits, cancel)?, options.progress.clone());
-        context.on_write = Box::new(move |rows, bytes| {
+        let rewriter = Rewriter::new(catalog.connection(), options.limits, cancel)?;
+        let progress = options.progress.clone();
+        let on_write = Box::new(move |rows, bytes| {
             progress.wrote(rows, bytes);
             Ok(())
         });
-        Ok(Self { catalog, context, options })
+        Ok(Self { catalog, rewriter, options, on_write })
     }
 
     pub fn cancel(&self) -> &Cancel {
-        &self.context.cancel
+        self.rewriter.cancel()
     }
 
     /// The tables in a scope. One whose `auto_compact` is off is taken only by name.

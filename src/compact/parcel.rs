@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Compactor, Finished};
 use crate::model::{Error, Key, Result, Rewritten, Statistics, StoredFile, Table, Task};
-use crate::rewrite::{Cipher, Context};
+use crate::parquet::Cipher;
+use crate::rewrite::Rewriter;
 
 /// It changes with the serialised form of anything in a parcel.
 const FORMAT: &str = "1";
@@ -90,8 +91,8 @@ impl Parcel for ResultParcel {
 
 impl TaskParcel {
     /// Rewrites its files. It needs no catalog, once the task has its keys.
-    pub fn execute(self, context: &Context, verify: bool) -> Result<ResultParcel> {
-        let Finished { mut task, result } = Compactor::execute(context, self.task, verify);
+    pub fn execute(self, rewriter: &Rewriter, verify: bool) -> Result<ResultParcel> {
+        let Finished { mut task, result } = Compactor::execute(rewriter, self.task, verify);
         let mut rewritten = result?;
         let mut sealed = None;
         if let Some(key) = task.inputs.first().and_then(|input| input.stored.key.clone()) {

@@ -7,8 +7,8 @@ use super::candidates::{self, Obstacle};
 use super::{Compactor, forecast, imports};
 use crate::catalog::{Listing, PartitionFiles};
 use crate::model::{
-    Candidate, Column, DataFile, FileId, Group, Kind, Outcome, Partition, Plan, Result, SnapshotId, Status, Table,
-    Task, Timestamp,
+    Arrangement, Candidate, Column, DataFile, FileId, Group, History, Kind, Outcome, Partition, Plan, Result,
+    SnapshotId, Status, Table, Task, Timestamp,
 };
 use crate::policy::{Policy, WAY_OUT, worth};
 
@@ -65,7 +65,7 @@ impl Compactor {
             files.retain(|file| (planning.admit)(partition, file));
             let mut candidates: Vec<_> = files.iter().map(|file| candidates::describe(&listing, file)).collect();
             let obstacles =
-                candidates::find_obstacles(&self.context, &listing, planning.policy, files, &mut candidates)?;
+                candidates::find_obstacles(&self.rewriter, &listing, planning.policy, files, &mut candidates)?;
             planned.push(Planned { plan: planning.policy.plan(&candidates, now), candidates, obstacles });
         }
         let mut maker = TaskMaker { listing: &listing, now, schemas: BTreeMap::new() };
@@ -79,7 +79,8 @@ impl Compactor {
         let sample = tiny.map(|(files, planned, group)| {
             maker.task(files.partition.clone(), |file| files.files[file].clone(), planned, group)
         });
-        if let Some(shrinkage) = sample.map(|sample| forecast::shrinkage(&self.context, &sample)).transpose()?.flatten()
+        if let Some(shrinkage) =
+            sample.map(|sample| forecast::shrinkage(&self.rewriter, &sample)).transpose()?.flatten()
         {
             for (files, planned) in partitions.iter().zip(&mut planned) {
                 let tiny = planned.candidates.iter_mut().zip(&files.files).filter(|(_, file)| forecast::is_tiny(file));
@@ -110,7 +111,7 @@ impl Compactor {
             }
         }
         if planning.explain {
-            forecast::check(&self.context, &mut whole.tasks)?;
+            forecast::check(&self.rewriter, &mut whole.tasks)?;
         }
         Ok(whole)
     }
@@ -176,13 +177,12 @@ impl TaskMaker<'_> {
         };
         let columns = self.schemas.entry(history.last_change(begin)).or_insert_with(|| Arc::new(history.at(begin)));
         Task {
-            kind: group.kind,
+            history: if group.kind == Kind::Minor { History::Kept { begin, drop_before } } else { History::BegunAnew },
+            arrangement: Arrangement::TableOrder,
             definition: Arc::clone(&self.listing.definition),
             partition,
             inputs,
             columns: Arc::clone(columns),
-            begin,
-            drop_before,
             target: group.target,
             forecast: worth::cost(&planned.candidates, group),
             value: worth::value(&planned.candidates, group, self.now),

@@ -37,7 +37,7 @@ impl Compactor {
         if plan_until.is_some() {
             fastrand::shuffle(&mut tables);
         }
-        sweep.budget.enforce(&mut self.context);
+        sweep.budget.enforce(&mut self.on_write, self.rewriter.cancel().clone());
         // Tables that need not compete are planned only when their turn comes, so that no plan goes stale.
         let together = if sweep.budget.bytes().is_some() || deadline.is_some() { usize::MAX } else { 1 };
         let mut outcomes = Vec::new();
@@ -90,7 +90,7 @@ impl Compactor {
         let Some(budget) = sweep.budget.bytes() else { return Ok(plan.tasks) };
         // A dry run has checked its forecasts already, and the real call must choose the same groups.
         if !dry_run {
-            forecast::check(&self.context, &mut plan.tasks)?;
+            forecast::check(&self.rewriter, &mut plan.tasks)?;
         }
         budget::cut_down(&mut plan.tasks, budget, subject.fewest_inputs, outcomes);
         Ok(plan.tasks)

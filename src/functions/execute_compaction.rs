@@ -8,7 +8,7 @@ use crate::catalog::Access;
 use crate::compact::{Compactor, Parcel, TaskParcel};
 use crate::host::{Call, Function, Type, Value};
 use crate::model::{Error, Result};
-use crate::rewrite::Context;
+use crate::rewrite::Rewriter;
 
 pub fn function() -> Function {
     Function {
@@ -37,12 +37,12 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
             compactor.fetch_keys(&mut parcel.task)?;
         }
         Arc::make_mut(&mut parcel.task.definition).lake.clone_from(&compactor.catalog.lake.name);
-        parcel.execute(&compactor.context, verify)
+        parcel.execute(&compactor.rewriter, verify)
     } else if table.is_encrypted() {
         let problem = format!("{table} is encrypted, and its keys are in the catalog: attach the lake and name it");
         Err(Error::argument("lake", problem))
     } else {
-        parcel.execute(&Context::new(&call.connect()?, options.limits, call.cancel.clone())?, verify)
+        parcel.execute(&Rewriter::new(&call.connect()?, options.limits, call.cancel.clone())?, verify)
     };
     Ok(vec![vec![result?.to_text()?.into()]])
 }

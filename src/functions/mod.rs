@@ -2,6 +2,7 @@
 
 mod abort_compaction;
 mod arguments;
+mod check_lake;
 mod commit_compaction;
 mod compact_lake;
 mod compaction;
@@ -9,8 +10,10 @@ mod compaction_policies;
 mod compaction_progress;
 mod compaction_status;
 mod execute_compaction;
+mod maintain_lake;
 mod merge_adjacent_files;
 mod plan_compaction;
+mod reorganize_files;
 mod request_compaction;
 mod requests;
 mod rewrite_data_files;
@@ -26,7 +29,7 @@ mod unattended;
 use crate::host::Function;
 
 pub fn all() -> Vec<Function> {
-    vec![
+    let mut all = vec![
         merge_adjacent_files::function("merge_adjacent_files"),
         // After `USE lake`, DuckLake's own macro hides the first name.
         merge_adjacent_files::function("compact_files"),
@@ -45,5 +48,7 @@ pub fn all() -> Vec<Function> {
         plan_compaction::function(),
         execute_compaction::function(),
         commit_compaction::function(),
-    ]
+    ];
+    all.extend([reorganize_files::function(), maintain_lake::function(), check_lake::function()].into_iter().flatten());
+    all
 }

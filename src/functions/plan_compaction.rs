@@ -46,7 +46,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
                 bytes_read: task.input_bytes(),
                 ..Outcome::new(table, &task.partition, Status::Planned, &task.reason)
             };
-            rows.push(row(outcome, Some(task.kind), Some(TaskParcel { origin: origin.clone(), task }.to_text()?)));
+            rows.push(row(outcome, Some(task.kind()), Some(TaskParcel { origin: origin.clone(), task }.to_text()?)));
         }
         rows.extend(left.into_iter().map(|outcome| row(outcome, None, None)));
         Ok(rows)

@@ -1,10 +1,10 @@
 //! Which leaf of an input fills each leaf of an output, where that needs no cast.
 
-use super::format::Leaf;
 use super::layout::Layout;
 use super::shape::{Form, Node, Shape};
 use super::types;
 use crate::model::{Column, ColumnType};
+use crate::parquet::Leaf;
 
 #[derive(Debug)]
 pub struct Source {

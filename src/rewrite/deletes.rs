@@ -4,10 +4,10 @@ use roaring::RoaringTreemap;
 
 use super::Context;
 use super::drafts::Drafts;
-use super::format::Recoder;
 use super::layout::{Layout, Options, SNAPSHOT_ID_NAME, internal_column};
 use super::reader::Reader;
 use crate::model::{ColumnType, DataFile, Delete, DeleteFile, Error, FieldId, NewDeleteFile, Result, SnapshotId};
+use crate::parquet::Recoder;
 
 const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 const ROW_GROUP_ROWS: usize = 1 << 20;
@@ -103,5 +103,5 @@ pub fn write(drafts: &Drafts, options: Options, data_path: &str, deletes: &[Dele
             &[paths.finish(&mut codecs)?, positions.finish(&mut codecs)?, snapshots.finish(&mut codecs)?],
         )?;
     }
-    Ok(Some(NewDeleteFile { stored: writer.finish()?.0, count: deletes.len() as u64, begin, last }))
+    Ok(Some(NewDeleteFile { stored: writer.finish()?.0, count: deletes.len() as u64, row_groups: None, begin, last }))
 }

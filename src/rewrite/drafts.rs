@@ -12,12 +12,13 @@ pub struct Drafts<'a> {
     task: &'a Task,
     /// A trial writes nothing.
     pub trial: bool,
+    pub on_write: &'a super::OnWrite<'a>,
     paths: Mutex<Vec<String>>,
 }
 
 impl<'a> Drafts<'a> {
     pub fn new(context: &'a Context, task: &'a Task, trial: bool) -> Self {
-        Self { context, task, trial, paths: Mutex::default() }
+        Self { context, task, trial, on_write: &|_, _| Ok(()), paths: Mutex::default() }
     }
 
     pub fn name(&self, folder: &str, suffix: &str) -> String {
@@ -39,7 +40,7 @@ impl<'a> Drafts<'a> {
 
     /// Counts a row group towards the call's progress.
     pub fn wrote(&self, rows: u64, bytes: u64) -> Result<()> {
-        if self.trial { Ok(()) } else { (self.context.on_write)(rows, bytes) }
+        if self.trial { Ok(()) } else { (self.on_write)(rows, bytes) }
     }
 
     /// Keeps these files. Any others are removed.
@@ -51,6 +52,6 @@ impl<'a> Drafts<'a> {
 
 impl Drop for Drafts<'_> {
     fn drop(&mut self) {
-        self.context.discard(self.paths.get_mut().iter().map(String::as_str));
+        self.context.storage.discard(self.paths.get_mut().iter().map(String::as_str));
     }
 }

@@ -182,7 +182,7 @@ impl Engine<'_> {
     /// Beside the outputs, where DuckLake's clean-up of orphans finds what a crash leaves, unless that is remote.
     fn folder(&self) -> Result<String> {
         let folder = &self.task.definition.table.folder;
-        if is_remote(folder) { self.context.scratch_folder() } else { Ok(folder.clone()) }
+        if is_remote(folder) { self.context.storage.scratch_folder() } else { Ok(folder.clone()) }
     }
 
     fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Deletes> {
@@ -192,7 +192,7 @@ impl Engine<'_> {
             inlined.extend(by_origin.get(&(origin as u64)).map(|&snapshot| Delete { position, snapshot }));
             position += 1;
         })?;
-        Ok(Deletes { files: Vec::new(), inlined })
+        Ok(Deletes { inlined, ..Deletes::default() })
     }
 }
 

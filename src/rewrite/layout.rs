@@ -6,10 +6,10 @@ use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{GroupTypeBuilder, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
-use super::format::{Codec, Codecs, Leaf};
 use super::shape::{Form, Node, Shape};
 use super::types;
 use crate::model::{Column, ColumnType, Error, FieldId, Result, Table};
+use crate::parquet::{Codec, Codecs, Leaf};
 
 pub const ROW_ID_NAME: &str = "_ducklake_internal_row_id";
 pub const SNAPSHOT_ID_NAME: &str = "_ducklake_internal_snapshot_id";
@@ -81,7 +81,7 @@ impl Layout {
         let schema = Arc::new(SchemaDescriptor::new(built(root.build())?));
         let target = |(column, (field, kind)): (&Arc<_>, (FieldId, ColumnType))| {
             let ordered_as = if kind == ColumnType::Variant { types::stored_type(column) } else { Some(kind.clone()) };
-            let order = ordered_as.map_or(super::format::Order::None, |kind| types::order(&kind));
+            let order = ordered_as.map_or(crate::parquet::Order::None, |kind| types::order(&kind));
             // Row ids count up, so as deltas they take next to nothing. Only an explicit version 1 forbids that.
             let modern = options.version.map_or(field == FieldId::ROW_ID, |version| version == 2);
             Target { leaf: Leaf { order, modern, ..Leaf::of(column) }, field, kind }

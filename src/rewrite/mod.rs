@@ -6,13 +6,12 @@ mod bound_text;
 mod deletes;
 mod drafts;
 mod engine;
-mod format;
 mod input;
 mod layout;
 mod limits;
 mod native;
 mod outputs;
-pub mod parallel;
+use crate::model::parallel;
 mod pieces;
 mod projection;
 mod reader;
@@ -24,7 +23,6 @@ mod shape;
 mod sort_keys;
 mod sorting;
 mod statistics;
-mod storage;
 mod types;
 mod verify;
 mod writer;
@@ -34,7 +32,6 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-pub use format::Cipher;
 pub use limits::Limits;
 pub use row_group::STITCHED_ROWS;
 pub use sample::SAMPLE_BYTES;
@@ -43,24 +40,40 @@ use self::advice::Advice;
 use self::drafts::Drafts;
 use self::engine::Engine;
 use self::native::Surprise;
-use self::storage::Storage;
 use crate::host::Connection;
-use crate::model::{Cancel, DataFile, Error, Kind, Method, Result, Rewritten, StoredFile, TableId, Task};
+use crate::model::{Cancel, DataFile, Error, Kind, Method, Result, Rewritten, TableId, Task};
+use crate::storage::Storage;
 
 /// Told the rows and the bytes of each row group that is written. It may sleep, and its error ends the task.
-pub type OnWrite = Box<dyn Fn(u64, u64) -> Result<()> + Send + Sync>;
+pub type OnWrite<'a> = dyn Fn(u64, u64) -> Result<()> + Send + Sync + 'a;
+
+/// How one task is executed.
+#[derive(Clone, Copy)]
+pub struct Execution<'a> {
+    /// The tasks that run at once, this one included. They share the threads and the memory.
+    pub beside: usize,
+    pub verify: bool,
+    pub check_pages: bool,
+    pub on_write: &'a OnWrite<'a>,
+}
+
+impl Default for Execution<'_> {
+    fn default() -> Self {
+        Self { beside: 1, verify: false, check_pages: false, on_write: &|_, _| Ok(()) }
+    }
+}
+
+pub use self::Context as Rewriter;
 
 /// What the tasks of one call share. Any number of threads may use it.
 pub struct Context {
-    pub limits: Limits,
-    pub cancel: Cancel,
-    pub on_write: OnWrite,
+    limits: Limits,
+    cancel: Cancel,
     storage: Storage,
     cores: parallel::Cores,
-    footers: format::footer::Reader,
+    footers: crate::parquet::footer::Reader,
     advice: Mutex<foldhash::HashMap<TableId, Arc<Advice>>>,
-    recoders: Mutex<Vec<format::Recoder>>,
-    litter: Mutex<Vec<String>>,
+    recoders: Mutex<Vec<crate::parquet::Recoder>>,
     /// Held by the sort that has the whole memory limit.
     large_sort: Mutex<()>,
 }
@@ -68,29 +81,18 @@ pub struct Context {
 impl Context {
     pub fn new(connection: &Connection, limits: Limits, cancel: Cancel) -> Result<Self> {
         let (storage, cores) = (Storage::new(connection)?, parallel::Cores::new(limits.threads));
-        let (footers, advice, recoders, litter, large_sort) = Default::default();
-        Ok(Self {
-            limits,
-            cancel,
-            on_write: Box::new(|_, _| Ok(())),
-            storage,
-            cores,
-            footers,
-            advice,
-            recoders,
-            litter,
-            large_sort,
-        })
+        let (footers, advice, recoders, large_sort) = Default::default();
+        Ok(Self { limits, cancel, storage, cores, footers, advice, recoders, large_sort })
     }
 
     /// Writes a task's outputs, as one of `beside` tasks that run at once. After an error nothing is left of them.
-    pub fn rewrite(&self, task: &Task, beside: usize, verify: bool) -> Result<Rewritten> {
+    pub fn rewrite(&self, task: &Task, execution: Execution) -> Result<Rewritten> {
         let start = Instant::now();
         // DuckDB's shredding of variants can fail, or lose data such as keys that differ only in case.
         let has_variants = task.columns.iter().any(verify::has_variant);
         let checked = |shred| {
-            let (drafts, rewritten) = self.write(task, beside, shred)?;
-            if verify || (has_variants && rewritten.method == Method::Engine) {
+            let (drafts, rewritten) = self.write(task, execution, shred)?;
+            if execution.verify || (has_variants && rewritten.method == Method::Engine) {
                 verify::verify(self, task, &rewritten)?;
             }
             Ok((drafts, rewritten))
@@ -100,7 +102,8 @@ impl Context {
             first => first,
         }?;
         // A later flush would otherwise give these ended files a delete file that lasts, and history their rows twice.
-        for input in task.inputs.iter().filter(|input| task.kind == Kind::Major && !input.deletes.inlined.is_empty()) {
+        for input in task.inputs.iter().filter(|input| task.kind() == Kind::Major && !input.deletes.inlined.is_empty())
+        {
             let all = deletes::read(self, input)?;
             let file = deletes::write(&drafts, layout::Options::of(&task.definition.table)?, &input.stored.path, &all)?;
             rewritten.folded.extend(file.map(|file| (input.id, file)));
@@ -110,16 +113,16 @@ impl Context {
     }
 
     /// Takes the cheapest way that these inputs allow.
-    fn write<'a>(&'a self, task: &'a Task, beside: usize, shred: bool) -> Result<(Drafts<'a>, Rewritten)> {
+    fn write<'a>(&'a self, task: &'a Task, execution: Execution<'a>, shred: bool) -> Result<(Drafts<'a>, Rewritten)> {
         let engine = Engine { context: self, task, drafts: &Drafts::new(self, task, false), shred };
-        let from_staged = |inputs: Vec<DataFile>| match self.stream(task, &inputs, beside, false)? {
+        let from_staged = |inputs: Vec<DataFile>| match self.stream(task, &inputs, execution, false)? {
             Some((drafts, rewritten)) => Ok((drafts, Rewritten { method: Method::Engine, ..rewritten })),
             None => Err(Error::Internal("a staged file does not fit the output".into())),
         };
         if let Some(sorted) = engine.stage_unsorted()? {
             return from_staged(sorted);
         }
-        match self.stream(task, &task.inputs, beside, false) {
+        match self.stream(task, &task.inputs, execution, false) {
             Ok(Some(done)) => Ok(done),
             Ok(None) => from_staged(engine.stage_misfits()?),
             // DuckDB forgives some faults of other writers.
@@ -130,9 +133,18 @@ impl Context {
         }
     }
 
-    /// Rewrites in memory, unsorted, to learn the outputs' sizes. `None` where that would need the engine.
+    /// Rewrites a sample, to learn the outputs' sizes. `None` where that would need the engine.
     pub fn trial(&self, task: &Task) -> Result<Option<Rewritten>> {
-        Ok(self.stream(task, &task.inputs, 1, true)?.map(|done| done.1))
+        if !task.definition.sort.is_empty() {
+            let mut sample = task.clone();
+            let table = &mut Arc::make_mut(&mut sample.definition).table;
+            table.folder = self.storage.scratch_folder()?;
+            table.options.insert("hive_file_pattern".into(), "false".into());
+            let rewritten = self.rewrite(&sample, Execution::default())?;
+            self.storage.discard(rewritten.paths());
+            return Ok(Some(rewritten));
+        }
+        Ok(self.stream(task, &task.inputs, Execution::default(), true)?.map(|done| done.1))
     }
 
     /// `None` if an input needs the engine.
@@ -140,12 +152,13 @@ impl Context {
         &'a self,
         task: &'a Task,
         inputs: &[DataFile],
-        beside: usize,
+        execution: Execution<'a>,
         trial: bool,
     ) -> Result<Option<(Drafts<'a>, Rewritten)>> {
         for row_ids in [!native::ids_run_unbroken(task, inputs), true] {
-            let drafts = Drafts::new(self, task, trial);
-            match native::rewrite(self, &drafts, task, inputs, row_ids, beside)? {
+            let mut drafts = Drafts::new(self, task, trial);
+            drafts.on_write = execution.on_write;
+            match native::rewrite(self, &drafts, task, inputs, row_ids, execution.beside)? {
                 Ok(rewritten) => return Ok(Some((drafts, rewritten))),
                 Err(Surprise::RowIds) => {}
                 Err(Surprise::NeedsEngine) => break,
@@ -154,34 +167,16 @@ impl Context {
         Ok(None)
     }
 
-    /// Storage that has seen no file yet. DuckDB remembers what it has learned of a remote one.
-    pub fn uncached_storage(&self) -> Result<Storage> {
-        self.storage.uncached()
+    pub fn storage(&self) -> &Storage {
+        &self.storage
     }
 
-    pub fn scratch_folder(&self) -> Result<String> {
-        self.storage.scratch_folder()
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
-    /// Makes sure that a new file will outlast a crash.
-    pub fn secure(&self, file: &StoredFile) -> Result<()> {
-        self.storage.secure(file)
-    }
-
-    /// As `secure` for each file, but far cheaper for many small ones. It says whether that could be done.
-    pub fn secure_together<'f>(&self, files: impl Iterator<Item = &'f StoredFile>) -> bool {
-        Storage::secure_together(files).is_some()
-    }
-
-    /// Removes new files that will not be committed. Remote ones wait for `take_litter`.
-    pub fn discard<'p>(&self, paths: impl Iterator<Item = &'p str>) {
-        let remote: Vec<_> = paths.filter(|path| !Storage::remove_local(path)).map(String::from).collect();
-        self.litter.lock().extend(remote);
-    }
-
-    /// The discarded files that only DuckLake can remove.
-    pub fn take_litter(&self) -> Vec<String> {
-        std::mem::take(&mut self.litter.lock())
+    pub fn cancel(&self) -> &Cancel {
+        &self.cancel
     }
 
     fn advice(&self, table: TableId) -> Arc<Advice> {

@@ -28,8 +28,8 @@ pub enum Surprise {
 /// The task's columns and the internal ones.
 pub fn output_columns(task: &Task, row_ids: bool) -> Vec<Column> {
     let row_id = row_ids.then(|| internal_column(FieldId::ROW_ID, ROW_ID_NAME, ColumnType::BIGINT));
-    let snapshot =
-        (task.kind == Kind::Minor).then(|| internal_column(FieldId::SNAPSHOT_ID, SNAPSHOT_ID_NAME, ColumnType::BIGINT));
+    let snapshot = (task.kind() == Kind::Minor)
+        .then(|| internal_column(FieldId::SNAPSHOT_ID, SNAPSHOT_ID_NAME, ColumnType::BIGINT));
     task.columns.iter().cloned().chain(row_id).chain(snapshot).collect()
 }
 
@@ -37,8 +37,9 @@ pub fn output_columns(task: &Task, row_ids: bool) -> Vec<Column> {
 pub fn ids_run_unbroken(task: &Task, inputs: &[DataFile]) -> bool {
     let adjacent =
         |pair: &[DataFile]| pair[0].row_id_start.map(|start| start + pair[0].rows as i64) == pair[1].row_id_start;
-    let whole = |input: &DataFile| input.row_id_start.is_some() && !input.deletes.any_before(task.drop_before);
-    task.kind == Kind::Minor && inputs.iter().all(whole) && inputs.windows(2).all(adjacent)
+    let whole =
+        |input: &DataFile| input.row_id_start.is_some() && !input.deletes.any_before(task.history.drop_before());
+    task.kind() == Kind::Minor && inputs.iter().all(whole) && inputs.windows(2).all(adjacent)
 }
 
 /// A schema and a name mapping, with the binding of the files that have them.
@@ -101,7 +102,7 @@ pub fn rewrite(
     let advice = context.advice(task.definition.table.id);
     let builder = Builder {
         layout: &layout,
-        drop_before: task.drop_before,
+        drop_before: task.history.drop_before(),
         advice: &advice,
         cancel: &context.cancel,
         recoders: &context.recoders,
@@ -131,11 +132,14 @@ pub fn rewrite(
         });
         let opened = opened
             .flat_map(|part| part.map_or_else(|error| vec![Err(error)], |part| part.into_iter().map(Ok).collect()));
-        let groups =
-            RowGroups::new(std::iter::once(opener.open(first, Some(example))).chain(opened), most, task.drop_before);
+        let groups = RowGroups::new(
+            std::iter::once(opener.open(first, Some(example))).chain(opened),
+            most,
+            task.history.drop_before(),
+        );
         let groups = groups.filter(move |pieces| match pieces {
             Ok(pieces) if drafts.trial => {
-                sample.takes(pieces.iter().map(|piece| piece.kept_bytes(task.drop_before)).sum())
+                sample.takes(pieces.iter().map(|piece| piece.kept_bytes(task.history.drop_before())).sum())
             }
             _ => true,
         });

@@ -73,12 +73,14 @@ impl<'a> Outputs<'a> {
                 .0
                 .range()
                 .ok_or_else(|| Error::Lake("an input's snapshot column has no bounds".into()))?;
-            Ok((self.task.begin.max(SnapshotId(min)), self.task.begin.max(SnapshotId(max))))
+            Ok(self.task.history.snapshots_of_output(SnapshotId(min), SnapshotId(max)))
         });
         self.finished.push(Output {
             rows,
             row_id_start: first_id.filter(|_| layout.position(FieldId::ROW_ID).is_none()),
-            snapshots: snapshots.transpose()?,
+            snapshots: snapshots.transpose()?.flatten(),
+            partition: self.task.partition.clone(),
+            row_groups: None,
             statistics: statistics::of(layout, &columns),
             deletes: deletes::write(self.drafts, layout.options, &stored.path, &deletes)?,
             stored,

@@ -7,9 +7,9 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
 use super::Context;
-use super::format::{Chunk, Cipher, Codec, Codecs, Leaf, Recoder, Rows, Summary, footer, read_pages};
 use crate::model::size::MIB;
 use crate::model::{ColumnType, Error, FieldId, Result, StoredFile, is_remote};
+use crate::parquet::{Chunk, Cipher, Codec, Codecs, Leaf, Recoder, Rows, Summary, footer, read_pages};
 
 /// A file up to this size is read whole, at once.
 pub const SMALL_FILE: u64 = 4 * MIB;

@@ -5,12 +5,12 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use super::advice::Advice;
-use super::format::{Chunk, Codecs, Recoder, Rows, can_stitch, footer, stitch};
 use super::layout::Layout;
 use super::pieces::Piece;
 use super::reader::Window;
 use super::row_ids::without_ids;
 use crate::model::{Cancel, Delete, FieldId, Method, Result, SnapshotId};
+use crate::parquet::{Chunk, Codecs, Recoder, Rows, can_stitch, footer, stitch};
 
 /// Chunks of fewer rows and fewer uncompressed bytes than these would slow scans, so they are recoded.
 pub const STITCHED_ROWS: u64 = 4096;

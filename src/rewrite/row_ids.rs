@@ -94,9 +94,9 @@ impl Context {
         if !late.is_empty() {
             return Err(Error::Internal("a row that was deleted during the merge is not in its output".into()));
         }
-        updated.files().try_for_each(|file| self.secure(file))?;
+        updated.files().try_for_each(|file| self.storage.sync(file))?;
         drafts.keep(updated.paths());
-        self.discard(rewritten.paths().filter(|old| !updated.paths().any(|new| new == *old)));
+        self.storage.discard(rewritten.paths().filter(|old| !updated.paths().any(|new| new == *old)));
         task.inputs.iter_mut().zip(present).for_each(|(input, now)| input.deletes = now);
         *rewritten = updated;
         Ok(())

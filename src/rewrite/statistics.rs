@@ -4,10 +4,10 @@ use parquet::geospatial::statistics::GeospatialStatistics;
 use serde_json::json;
 
 use super::bound_text::bound_text;
-use super::format::{Bounds, Summary};
 use super::layout::{Layout, Target};
 use super::types;
 use crate::model::{ColumnType, FieldId, Statistics, sql};
+use crate::parquet::{Bounds, Summary};
 
 /// One row for every leaf field, and one for each fully shredded field of a variant.
 pub fn of(layout: &Layout, columns: &[(Summary, u64)]) -> Vec<Statistics> {
@@ -37,6 +37,7 @@ fn of_leaf(field: FieldId, kind: &ColumnType, (summary, bytes): &(Summary, u64))
         nulls: summary.nulls,
         min,
         max,
+        exact: false,
         has_nan: matches!(kind, ColumnType::Float32 | ColumnType::Float64).then_some(summary.has_nan),
         extra: summary.geometry.as_deref().map(of_geometry),
     }

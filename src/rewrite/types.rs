@@ -3,8 +3,8 @@
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::schema::types::{ColumnDescriptor, PrimitiveTypeBuilder, Type};
 
-use super::format::Order;
 use crate::model::{ColumnType, Unit};
+use crate::parquet::Order;
 
 /// DuckDB stores a 128-bit integer as a double. One that was widened from 64 bits needs this to keep its value.
 pub const EXACT_INT128: ColumnType = ColumnType::Decimal { width: 38, scale: 0 };
@@ -40,6 +40,8 @@ pub fn leaf<'a>(name: &'a str, kind: &ColumnType) -> Option<PrimitiveTypeBuilder
         ColumnType::TimeTz => logical(Physical::INT64, LogicalType::time(true, TimeUnit::MICROS)),
         ColumnType::Timestamp(precision) => logical(Physical::INT64, LogicalType::timestamp(false, unit(precision))),
         ColumnType::TimestampTz => logical(Physical::INT64, LogicalType::timestamp(true, TimeUnit::MICROS)),
+        ColumnType::TimestampTzNanos => logical(Physical::INT64, LogicalType::timestamp(true, TimeUnit::NANOS)),
+        ColumnType::Null => logical(Physical::INT32, LogicalType::Unknown),
         ColumnType::Interval => {
             plain(Physical::FIXED_LEN_BYTE_ARRAY).with_length(12).with_converted_type(ConvertedType::INTERVAL)
         }

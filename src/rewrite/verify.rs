@@ -33,7 +33,7 @@ fn digest(context: &Context, task: &Task, files: &[DataFile]) -> Result<Digest> 
         .map(|column| scan::name_of(column) + if has_variant(column) { "::VARCHAR" } else { "" })
         .collect();
     hashed.push(ROW_ID.into());
-    hashed.extend((task.kind == Kind::Minor).then(|| SNAPSHOT.into()));
+    hashed.extend((task.kind() == Kind::Minor).then(|| SNAPSHOT.into()));
     let mut digest: Digest = (0, 0);
     for stretch in scan::stretches(&scan::shapes(context, task, files)?) {
         let deleted = deletes::by_origin(context, stretch.iter().map(|input| input.file))?;
@@ -49,7 +49,7 @@ fn digest(context: &Context, task: &Task, files: &[DataFile]) -> Result<Digest> 
         let add = |mut row: crate::host::Row| {
             let (origin, count, hash): (Option<u64>, u64, i64) = (row.next()?, row.next()?, row.next()?);
             let hash = match origin.and_then(|origin| deleted.get(&origin)) {
-                Some(&snapshot) if snapshot < task.drop_before => return Ok(()),
+                Some(&snapshot) if snapshot < task.history.drop_before() => return Ok(()),
                 Some(snapshot) => foldhash::quality::FixedState::default().hash_one((hash, snapshot)),
                 None => hash as u64,
             };

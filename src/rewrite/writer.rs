@@ -3,11 +3,11 @@
 use parquet::basic::{Encoding, EncodingMask};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
-use super::format::{Bounds, Chunk, Cipher, Summary, footer};
 use super::layout::Layout;
 use super::types::stored_type;
 use crate::host::FileWriter;
 use crate::model::{ColumnType, Error, Key, Result, StoredFile};
+use crate::parquet::{Bounds, Chunk, Cipher, Summary, footer};
 
 /// Smaller pieces are gathered before they are written.
 const GATHERED: usize = 64 << 10;

@@ -55,7 +55,7 @@ fn find(compactor: &Compactor, table: &Table, settings: &PolicySettings) -> Resu
         Err(Error::Interrupted) => return Err(Error::Interrupted),
         Err(error) => vec![(Kind::Minor, None, error.to_string())],
         Ok(plan) => {
-            let tasks = plan.tasks.iter().map(|task| (task.kind, task.partition.label(), task.reason.to_string()));
+            let tasks = plan.tasks.iter().map(|task| (task.kind(), task.partition.label(), task.reason.to_string()));
             tasks.chain(plan.left.into_iter().map(|failed| (Kind::Minor, failed.partition, failed.reason))).collect()
         }
     };

@@ -1,0 +1,1 @@
+//! What upkeep asks of the catalog, and its calls of DuckLake's own functions.

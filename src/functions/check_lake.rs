@@ -1,0 +1,7 @@
+//! `check_lake`.
+
+use crate::host::Function;
+
+pub fn function() -> Option<Function> {
+    None
+}

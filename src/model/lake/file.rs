@@ -1,0 +1,134 @@
+//! Data files and their deletes, as the catalog lists them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Error, FieldId, FileId, Result, SnapshotId, Timestamp};
+
+/// A file's encryption key. It is never printed, and never serialised with the value that holds it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Key(pub Box<[u8]>);
+
+impl Key {
+    pub fn generate() -> Result<Self> {
+        let mut key = [0; 32];
+        getrandom::fill(&mut key).map_err(|error| Error::Internal(format!("no randomness for a key: {error}")))?;
+        Ok(Self(key.into()))
+    }
+}
+
+impl std::fmt::Debug for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Key(..)")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredFile {
+    /// In full, with the data path.
+    pub path: String,
+    pub size: u64,
+    /// Zero where the catalog does not know it.
+    pub footer_size: u64,
+    #[serde(skip)]
+    pub key: Option<Key>,
+}
+
+impl StoredFile {
+    /// The time in the UUID of version 7 that DuckLake names its files with.
+    pub fn made(&self) -> Option<Timestamp> {
+        let uuid = self.path.rsplit_once("ducklake-")?.1.strip_suffix(".parquet")?;
+        let (seconds, nanos) = uuid::Uuid::try_parse(uuid).ok()?.get_timestamp()?.to_unix();
+        Some(Timestamp::default().plus(std::time::Duration::new(seconds, nanos)))
+    }
+}
+
+pub fn is_remote(path: &str) -> bool {
+    path.split_once("://").is_some_and(|(scheme, _)| scheme != "file")
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    pub id: FileId,
+    pub stored: StoredFile,
+    /// Deleted ones included.
+    pub rows: u64,
+    pub begin: SnapshotId,
+    /// The snapshot of its newest rows, which is `begin` unless it has a snapshot column.
+    pub last: SnapshotId,
+    /// A row id column in the file wins over this.
+    pub row_id_start: Option<i64>,
+    /// The name mapping of an imported file.
+    pub mapping: Option<i64>,
+    pub deletes: Deletes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deletes {
+    /// Oldest first. Each holds all that the one before it does, and only the last is live.
+    pub files: Vec<DeleteFile>,
+    /// Those that the catalog holds itself, by position.
+    pub inlined: Vec<Delete>,
+    /// The snapshot of a DELETE that took all the remaining rows, and so ended the file. Only a commit finds one.
+    #[serde(default)]
+    pub emptied: Option<SnapshotId>,
+}
+
+impl Deletes {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.inlined.is_empty() && self.emptied.is_none()
+    }
+
+    /// Whether a row may have been deleted before a snapshot.
+    pub fn any_before(&self, snapshot: SnapshotId) -> bool {
+        self.first().is_some_and(|first| first < snapshot)
+    }
+
+    /// Whether a row was deleted at a snapshot or later.
+    pub fn any_since(&self, snapshot: SnapshotId) -> bool {
+        self.files.iter().any(|file| file.last >= snapshot)
+            || self.inlined.iter().any(|delete| delete.snapshot >= snapshot)
+    }
+
+    /// The snapshot of the earliest delete.
+    pub fn first(&self) -> Option<SnapshotId> {
+        self.files.iter().map(|file| file.begin).chain(self.inlined.iter().map(|delete| delete.snapshot)).min()
+    }
+
+    /// The snapshot of the latest delete.
+    pub fn last(&self) -> Option<SnapshotId> {
+        self.files.iter().map(|file| file.last).chain(self.inlined.iter().map(|delete| delete.snapshot)).max()
+    }
+
+    pub fn count(&self) -> u64 {
+        self.files.last().map_or(0, |file| file.count) + self.inlined.len() as u64
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeleteFile {
+    pub id: FileId,
+    pub stored: StoredFile,
+    pub is_vector: bool,
+    pub count: u64,
+    pub begin: SnapshotId,
+    /// The snapshot of its newest deletes.
+    pub last: SnapshotId,
+    pub end: Option<SnapshotId>,
+}
+
+/// One deleted row of a data file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Delete {
+    pub position: u64,
+    pub snapshot: SnapshotId,
+}
+
+/// Which table field a column of an imported file is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MappedName {
+    pub name: String,
+    pub field: FieldId,
+    /// Its value is in the file's path, not in the file.
+    pub in_path: bool,
+    pub children: Vec<MappedName>,
+}

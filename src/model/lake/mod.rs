@@ -1,0 +1,15 @@
+//! What the catalog says: tables, schemas, files and partitions.
+
+mod column_type;
+mod file;
+mod ids;
+mod partition_filter;
+mod schema;
+mod table;
+
+pub use column_type::*;
+pub use file::*;
+pub use ids::*;
+pub use partition_filter::*;
+pub use schema::*;
+pub use table::*;

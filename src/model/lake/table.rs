@@ -1,0 +1,122 @@
+//! A table as a compaction needs it: where its files go, and how they are written.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Column, FieldId, MappedName, TableId};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub id: TableId,
+    pub schema_id: i64,
+    pub schema: String,
+    pub name: String,
+    /// In full, and ending in a separator.
+    pub folder: String,
+    /// DuckLake's options in force: the table's, else its schema's, else the lake's.
+    pub options: BTreeMap<String, String>,
+}
+
+impl Table {
+    /// The caller's settings on which values depend. They travel among the options.
+    pub const SESSION_SETTINGS: [&str; 2] = ["TimeZone", "Calendar"];
+
+    pub fn flag(&self, option: &str) -> Option<bool> {
+        self.options.get(option).map(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn number<T: std::str::FromStr>(&self, option: &str) -> Option<T> {
+        self.options.get(option)?.parse().ok()
+    }
+
+    pub fn row_group_rows(&self) -> u64 {
+        self.number("parquet_row_group_size").unwrap_or(122_880).max(1)
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.flag("encrypted") == Some(true)
+    }
+
+    /// DuckLake's next DELETE then flattens the history of a file's deletes.
+    pub fn writes_deletion_vectors(&self) -> bool {
+        self.flag("write_deletion_vectors") == Some(true)
+    }
+
+    /// The folder for a partition's new files.
+    pub fn folder_of(&self, partition: &Partition) -> String {
+        const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'~').remove(b'.');
+        let mut folder = self.folder.clone();
+        if self.flag("hive_file_pattern").unwrap_or(!self.is_encrypted()) {
+            for (key, value) in &partition.values {
+                let value = value.as_deref().unwrap_or(Partition::NULL_IN_PATH);
+                folder += &format!("{}={}/", utf8_percent_encode(key, KEPT), utf8_percent_encode(value, KEPT));
+            }
+        }
+        folder
+    }
+}
+
+impl std::fmt::Display for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+/// What the rewriting of a table's files needs beside the files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub lake: String,
+    pub table: Table,
+    /// Today's columns, in which the sort keys are written.
+    pub columns: Vec<Column>,
+    /// Every field that a retained snapshot sees, dropped ones included, at its newest type. A task of format 1 has none.
+    #[serde(default)]
+    pub visible_columns: Vec<Column>,
+    /// Today's, if the table is partitioned.
+    #[serde(default)]
+    pub partition_spec: Option<PartitionSpec>,
+    pub sort: Vec<SortKey>,
+    pub mappings: BTreeMap<i64, Vec<MappedName>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SortKey {
+    pub expression: String,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartitionSpec {
+    pub id: i64,
+    pub keys: Vec<PartitionKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartitionKey {
+    /// As it stands in folders and labels.
+    pub name: String,
+    pub field: FieldId,
+    /// As the catalog has it, such as `identity`, `month` or `bucket(8)`.
+    pub transform: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Partition {
+    /// The partition spec that its files were written under, if any.
+    pub spec: Option<i64>,
+    /// Each key's name and value, in the spec's order.
+    pub values: Vec<(String, Option<String>)>,
+}
+
+impl Partition {
+    pub const NULL_IN_PATH: &str = "__HIVE_DEFAULT_PARTITION__";
+
+    /// Such as `year=2026/region=eu`, or `None` for files without a partition.
+    pub fn label(&self) -> Option<String> {
+        let pairs = self.values.iter().map(|(key, value)| format!("{key}={}", value.as_deref().unwrap_or("NULL")));
+        (!self.values.is_empty()).then(|| pairs.collect::<Vec<_>>().join("/"))
+    }
+}

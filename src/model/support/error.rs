@@ -1,0 +1,67 @@
+//! The one error type. A message names the object, the cause and, where there is one, the way out.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{name}: {problem}")]
+    Argument { name: String, problem: String },
+    /// The lake, or something in it, cannot be compacted as it is.
+    #[error("{0}")]
+    Lake(String),
+    /// DuckDB or the catalog database refused a statement.
+    #[error("{0}")]
+    Database(String),
+    /// Bytes that break their format or one of our limits. `in_file` adds whose they are.
+    #[error("{0}")]
+    Format(String),
+    #[error("file '{path}': {cause}")]
+    File { path: String, cause: String },
+    /// An input holds a field that the task's columns lack, or holds it at a later type. A new plan can mend that.
+    #[error(
+        "file '{path}': it holds column '{column}' as a later schema has it, which this plan would lose; plan again"
+    )]
+    LaterSchema { path: String, column: String, field_id: i64 },
+    /// Work that was given up for now, which is no failure.
+    #[error("{0}")]
+    Deferred(String),
+    #[error("interrupted")]
+    Interrupted,
+    #[error("internal error in lake_compactor, please report it: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub fn argument(name: &str, problem: impl Into<String>) -> Self {
+        Self::Argument { name: name.into(), problem: problem.into() }
+    }
+
+    /// What DuckDB says, less any password: its errors about PostgreSQL quote the connection string.
+    pub fn database(message: String) -> Self {
+        Self::Database(super::secrets::hide(&message))
+    }
+
+    pub fn format(problem: impl Into<String>) -> Self {
+        Self::Format(problem.into())
+    }
+
+    pub fn file(path: &str, cause: impl ToString) -> Self {
+        Self::File { path: path.into(), cause: cause.to_string() }
+    }
+
+    /// Names the file that a format error was found in.
+    pub fn in_file(self, path: &str) -> Self {
+        match self {
+            Self::Format(cause) => Self::file(path, cause),
+            other => other,
+        }
+    }
+
+    /// Runs `work`, and turns a panic in it into an error.
+    pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(Self::Internal(text.unwrap_or("a panic without a message").into()))
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! How a task treats the history of its rows.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Deletes, Kind, SnapshotId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+pub enum History {
+    /// The outputs replace the inputs at every snapshot. Each row keeps its snapshot, and deleted rows stay.
+    #[serde(rename = "Minor")]
+    Kept {
+        /// No output begins earlier, since the task's columns are the schema there.
+        begin: SnapshotId,
+        /// The oldest retained snapshot. No reader can see a row that was deleted before it.
+        drop_before: SnapshotId,
+    },
+    /// The inputs end at the commit, and stay for older snapshots. The outputs begin there, with the live rows.
+    #[serde(rename = "Major")]
+    BegunAnew,
+}
+
+impl History {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Kept { .. } => Kind::Minor,
+            Self::BegunAnew => Kind::Major,
+        }
+    }
+
+    /// Rows that were deleted before this snapshot are left out of the outputs.
+    pub fn drop_before(self) -> SnapshotId {
+        match self {
+            Self::Kept { drop_before, .. } => drop_before,
+            Self::BegunAnew => SnapshotId(i64::MAX),
+        }
+    }
+
+    /// How many of a file's rows are left out for certain. Where a retained snapshot still sees some of the deleted
+    /// rows, only the delete files can tell.
+    pub fn rows_surely_dropped(self, deletes: &Deletes) -> u64 {
+        if deletes.any_since(self.drop_before()) { 0 } else { deletes.count() }
+    }
+
+    /// Whether the outputs say for each row, and for each delete, at which snapshot it was committed.
+    pub fn dates_rows(self) -> bool {
+        matches!(self, Self::Kept { .. })
+    }
+
+    /// Whether the inputs stay in the catalog, for the snapshots before the commit.
+    pub fn retains_inputs(self) -> bool {
+        self == Self::BegunAnew
+    }
+
+    /// The `begin_snapshot` and the `partial_max` of an output whose rows were committed from `first` to `last`.
+    pub fn snapshots_of_output(self, first: SnapshotId, last: SnapshotId) -> Option<(SnapshotId, SnapshotId)> {
+        match self {
+            Self::Kept { begin, .. } => Some((begin.max(first), begin.max(last))),
+            Self::BegunAnew => None,
+        }
+    }
+}

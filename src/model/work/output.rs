@@ -1,0 +1,122 @@
+//! The files that executing a task gives.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{DataFile, DeleteFile, Deletes, FieldId, FileId, Partition, SnapshotId, StoredFile};
+
+/// The ways to rewrite, cheapest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Method {
+    #[default]
+    Copy,
+    Stitch,
+    Recode,
+    Engine,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        ["copy", "stitch", "recode", "engine"][self as usize]
+    }
+}
+
+/// Files that are written, and that no catalog row names yet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rewritten {
+    pub outputs: Vec<Output>,
+    /// For a major compaction: the new delete file of each input that has inlined deletes.
+    pub folded: Vec<(FileId, NewDeleteFile)>,
+    /// The way that most bytes took.
+    pub method: Method,
+    pub duration: Duration,
+}
+
+impl Rewritten {
+    pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
+        let deletes = self.outputs.iter().flat_map(|output| &output.deletes);
+        let deletes = deletes.chain(self.folded.iter().map(|folded| &folded.1)).map(|file| &file.stored);
+        self.outputs.iter().map(|output| &output.stored).chain(deletes)
+    }
+
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
+        let outputs = self
+            .outputs
+            .iter_mut()
+            .flat_map(|output| output.deletes.iter_mut().map(|file| &mut file.stored).chain([&mut output.stored]));
+        outputs.chain(self.folded.iter_mut().map(|folded| &mut folded.1.stored))
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files().map(|file| file.path.as_str())
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.outputs.iter().map(|output| output.rows).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub stored: StoredFile,
+    /// A result of format 1 has none: there it is the task's.
+    #[serde(default)]
+    pub partition: Partition,
+    pub rows: u64,
+    /// `None` in a result of format 1.
+    #[serde(default)]
+    pub row_groups: Option<u64>,
+    /// `None` where the file has a row id column.
+    pub row_id_start: Option<i64>,
+    /// A merge's `begin_snapshot` and `partial_max`. A major compaction's output begins at its commit.
+    pub snapshots: Option<(SnapshotId, SnapshotId)>,
+    pub statistics: Vec<Statistics>,
+    pub deletes: Option<NewDeleteFile>,
+}
+
+impl From<&Output> for DataFile {
+    fn from(output: &Output) -> Self {
+        let (begin, last) = output.snapshots.unwrap_or_default();
+        let deletes = Deletes { files: output.deletes.iter().map(Into::into).collect(), ..Deletes::default() };
+        let Output { rows, row_id_start, .. } = *output;
+        Self { stored: output.stored.clone(), rows, begin, last, row_id_start, deletes, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NewDeleteFile {
+    pub stored: StoredFile,
+    pub count: u64,
+    /// `None` in a result of format 1.
+    #[serde(default)]
+    pub row_groups: Option<u64>,
+    /// The snapshots of its first and its last delete. On the output of a major compaction they mean nothing: such a
+    /// delete file has no snapshot column, and begins at the commit as its data file does.
+    pub begin: SnapshotId,
+    pub last: SnapshotId,
+}
+
+impl From<&NewDeleteFile> for DeleteFile {
+    fn from(&NewDeleteFile { ref stored, count, begin, last, .. }: &NewDeleteFile) -> Self {
+        Self { id: FileId::default(), stored: stored.clone(), is_vector: false, count, begin, last, end: None }
+    }
+}
+
+/// A row of the column or the variant statistics. `None` is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Statistics {
+    pub field: FieldId,
+    /// The path and the type of a variant's shredded field.
+    pub shredded: Option<(String, String)>,
+    pub bytes: u64,
+    pub values: Option<u64>,
+    pub nulls: Option<u64>,
+    pub min: Option<String>,
+    pub max: Option<String>,
+    /// Whether `min` and `max` are values that the file holds, and not only bounds.
+    #[serde(default)]
+    pub exact: bool,
+    pub has_nan: Option<bool>,
+    pub extra: Option<String>,
+}

@@ -1,0 +1,60 @@
+//! What planning gives. Executing a `Task` gives a `Rewritten`, and committing that an `Outcome`.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Arrangement, Column, DataFile, Definition, History, Kind, Partition, Reason, StoredFile};
+
+/// One group of files, with all that is needed to rewrite it without the catalog.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    #[serde(flatten)]
+    pub history: History,
+    #[serde(default)]
+    pub arrangement: Arrangement,
+    pub definition: Arc<Definition>,
+    /// The partition of the inputs.
+    pub partition: Partition,
+    /// In the order of their insertion.
+    pub inputs: Vec<DataFile>,
+    /// The outputs' columns.
+    pub columns: Arc<Vec<Column>>,
+    pub target: u64,
+    /// The bytes that the outputs are expected to take.
+    pub forecast: u64,
+    /// Its gain for each byte written. A bounded call takes the highest first.
+    pub value: f64,
+    pub reason: Reason,
+}
+
+impl Task {
+    pub fn kind(&self) -> Kind {
+        self.history.kind()
+    }
+
+    pub fn input_bytes(&self) -> u64 {
+        self.inputs.iter().map(|input| input.stored.size).sum()
+    }
+
+    pub fn largest_output(&self) -> u64 {
+        self.target.saturating_add(self.target / 10)
+    }
+
+    /// The inputs and their delete files.
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
+        self.inputs
+            .iter_mut()
+            .flat_map(|input| input.deletes.files.iter_mut().map(|file| &mut file.stored).chain([&mut input.stored]))
+    }
+
+    pub fn input_rows(&self) -> u64 {
+        self.inputs.iter().map(|input| input.rows).sum()
+    }
+
+    /// At most: a merge also drops the deleted rows that no snapshot sees.
+    pub fn rows_to_write(&self) -> u64 {
+        let dropped: u64 = self.inputs.iter().map(|input| self.history.rows_surely_dropped(&input.deletes)).sum();
+        self.input_rows().saturating_sub(dropped)
+    }
+}

@@ -1,0 +1,1 @@
+//! A lake's upkeep beside compaction: flush, expire, clean up and check.
