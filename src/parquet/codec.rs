@@ -52,6 +52,8 @@ pub struct Codecs {
     zstd_writer: Option<zstd::bulk::Compressor<'static>>,
     zstd_reader: Option<zstd::bulk::Decompressor<'static>>,
     scratch: Vec<u8>,
+    /// Room for one page, which a caller takes and gives back.
+    pub(super) spare: Vec<u8>,
 }
 
 fn room(buffer: &mut Vec<u8>, size: usize) -> &mut [u8] {
@@ -71,6 +73,7 @@ impl Codecs {
             zstd_writer: None,
             zstd_reader: None,
             scratch: Vec::new(),
+            spare: Vec::new(),
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod codec;
 mod crypto;
+mod decoded;
 mod delta;
 mod dictionary;
 pub mod footer;
@@ -23,11 +24,11 @@ mod tests;
 
 pub use codec::{Codec, Codecs};
 pub use crypto::Cipher;
+pub use decoded::{Decoded, Pick, Rows};
 pub use page::{Page, read_pages};
 pub use recode::Recoder;
 pub use stitch::{can_stitch, stitch};
 pub use summary::{Bounds, Order, Summary};
-pub use unpack::Rows;
 
 use parquet::basic::Type as Physical;
 
@@ -47,6 +48,11 @@ pub struct Leaf {
 }
 
 impl Leaf {
+    /// Whether it lies within a list or a map, so that a row may have several entries.
+    pub fn is_repeated(&self) -> bool {
+        self.max_repetition > 0
+    }
+
     /// A column as a file has it, whose values are not compared.
     pub fn of(column: &parquet::schema::types::ColumnDescriptor) -> Self {
         let width = match column.physical_type() {

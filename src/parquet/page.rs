@@ -37,6 +37,11 @@ pub enum PageKind {
     },
 }
 
+impl PageKind {
+    /// The data pages that we write.
+    pub const DATA: Self = Self::Data { rle_levels: true };
+}
+
 #[derive(Clone, Debug)]
 pub struct Page {
     pub kind: PageKind,

@@ -165,6 +165,45 @@ fn recoding_keeps_just_the_wanted_rows() {
 }
 
 #[test]
+fn picked_rows_come_in_their_order_also_after_a_spill() {
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let (leaf, codecs) = (random_leaf(random), &mut random_codecs(random));
+        let parts: Vec<_> = (0..random.usize(1..4)).map(|_| random_rows(random, leaf)).collect();
+        let mut sources = Vec::new();
+        for rows in &parts {
+            let chunk = if random.bool() { encoded(leaf, rows, codecs) } else { plain_chunk(leaf, rows, codecs) };
+            let all = 0..rows.len() as u64;
+            let mut column = Decoded::new(leaf);
+            column.push_chunk(&chunk, &Rows { leaf, levels: None, count: all.end, wanted: &[all] }, codecs).unwrap();
+            let mut spilled = Vec::new();
+            column.write_to(&mut spilled);
+            let mut column = Decoded::read_from(leaf, &mut &spilled[..]).unwrap();
+            column.index_rows();
+            sources.push(column);
+        }
+        let mut picks = Vec::new();
+        for _ in 0..50 {
+            let source = random.usize(..parts.len());
+            let first = random.usize(..parts[source].len());
+            let rows = (first..parts[source].len()).take(random.usize(1..5));
+            picks.extend(rows.map(|row| Pick { source: source as u32, row: row as u32 }));
+        }
+        let mut picked = Decoded::new(leaf);
+        for batch in picks.chunks(30) {
+            picked.push_picked(&sources.iter().collect::<Vec<_>>(), batch).unwrap();
+        }
+        let expected: Vec<_> =
+            picks.iter().flat_map(|pick| parts[pick.source as usize][pick.row as usize].clone()).collect();
+        assert_eq!(picked.rows(), picks.len());
+        assert_eq!(entries(leaf, &picked.encode(codecs).unwrap(), codecs), expected, "seed {seed}");
+        if !leaf.is_repeated() {
+            picked.for_each_value(|row, value| assert_eq!(value, expected[row].2.as_deref(), "seed {seed}"));
+        }
+    }
+}
+
+#[test]
 fn damaged_chunks_give_an_error_or_a_chunk_of_bounded_size() {
     let (mut refused, mut accepted) = (0, 0);
     for seed in 0..400 {

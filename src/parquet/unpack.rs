@@ -1,25 +1,11 @@
 //! Opens a page into its levels and its values.
 
-use std::ops::Range;
-
 use super::page::{Page, PageKind, encoding};
 use super::rle::{self, Run};
 use super::thrift::Cursor;
 use super::values::Values;
 use super::{Codec, Codecs, Leaf, damaged};
 use crate::model::{Error, Result};
-
-/// Which rows of a chunk are wanted, and how they are to be read.
-pub struct Rows<'a> {
-    /// The column as its file has it.
-    pub leaf: Leaf,
-    /// The output's definition level for each of the file's, where they differ.
-    pub levels: Option<&'a [u8]>,
-    /// All rows of the chunk.
-    pub count: u64,
-    /// Ascending, and apart.
-    pub wanted: &'a [Range<u64>],
-}
 
 /// The three parts of a data page, each still encoded.
 pub struct Unpacked<'a> {
@@ -102,6 +88,21 @@ pub fn read_levels(bytes: &[u8], max: u8, entries: usize, out: &mut Vec<u8>) -> 
         return Err(damaged("a page's levels"));
     }
     Ok(())
+}
+
+pub fn count_level(levels: &[u8], wanted: u8) -> usize {
+    // A narrow sum is vectorised.
+    levels.chunks(255).map(|part| part.iter().fold(0u8, |sum, &level| sum + u8::from(level == wanted)) as usize).sum()
+}
+
+/// Appends the definition levels of entries that all have a value.
+pub fn put_full_levels(out: &mut Vec<u8>, max: u8, entries: usize) {
+    if max > 0 {
+        let start = out.len();
+        out.extend([0; 4]);
+        rle::put_same(out, rle::bit_width(max.into()), max.into(), entries);
+        out[start] = (out.len() - start - 4) as u8;
+    }
 }
 
 pub fn put_levels(out: &mut Vec<u8>, max: u8, levels: &[u8]) {

@@ -15,7 +15,7 @@ pub struct Values {
     pub width: usize,
     pub bytes: Vec<u8>,
     /// Where each byte array begins, and where the last one ends.
-    starts: Vec<usize>,
+    starts: Vec<u32>,
 }
 
 /// A value of at most eight bytes as a number, without its sign.
@@ -29,50 +29,97 @@ pub fn word(value: &[u8]) -> u64 {
 
 impl Values {
     pub fn new(width: usize) -> Self {
-        Self { width, bytes: Vec::new(), starts: Vec::new() }
+        Self { width, bytes: Vec::new(), starts: vec![0] }
+    }
+
+    /// Refuses more bytes or entries than an offset of 32 bits reaches.
+    pub fn check_size(size: usize) -> Result<()> {
+        if u32::try_from(size).is_err() {
+            return Err(Error::format("a column of one row group takes more than the limit of 4 GiB"));
+        }
+        Ok(())
     }
 
     /// Empties it for another type, and keeps its memory.
     pub fn reset(&mut self, width: usize) {
         self.width = width;
         self.bytes.clear();
-        self.starts.clear();
+        self.starts.truncate(1);
     }
 
+    pub fn memory(&self) -> usize {
+        self.bytes.capacity() + 4 * self.starts.capacity()
+    }
+
+    pub fn shrink(&mut self) {
+        self.bytes.shrink_to_fit();
+        self.starts.shrink_to_fit();
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
-        self.bytes.len().checked_div(self.width).unwrap_or(self.starts.len())
+        match self.width {
+            0 => self.starts.len() - 1,
+            4 => self.bytes.len() / 4,
+            8 => self.bytes.len() / 8,
+            width => self.bytes.len() / width,
+        }
     }
 
-    pub fn plain(&self, range: Range<usize>) -> &[u8] {
-        let start = |n: usize| {
-            if self.width > 0 { n * self.width } else { self.starts.get(n).copied().unwrap_or(self.bytes.len()) }
-        };
-        &self.bytes[start(range.start)..start(range.end)]
+    #[inline]
+    fn start(&self, index: usize) -> usize {
+        if self.width > 0 { index * self.width } else { self.starts[index] as usize }
     }
 
     #[inline]
     pub fn get(&self, index: usize) -> &[u8] {
-        &self.plain(index..index + 1)[if self.width == 0 { 4 } else { 0 }..]
+        if self.width > 0 {
+            return &self.bytes[index * self.width..][..self.width];
+        }
+        &self.bytes[self.starts[index] as usize + 4..self.starts[index + 1] as usize]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    #[inline]
     pub fn push(&mut self, value: &[u8]) {
         if self.width == 0 {
-            self.starts.push(self.bytes.len());
-            self.bytes.extend((value.len() as u32).to_le_bytes());
+            self.bytes.extend_from_slice(&(value.len() as u32).to_le_bytes());
+            self.starts.push((self.bytes.len() + value.len()) as u32);
         }
         self.bytes.extend_from_slice(value);
     }
 
+    #[inline]
     pub fn push_range(&mut self, other: &Self, range: Range<usize>) {
+        let bytes = other.start(range.start)..other.start(range.end);
         if self.width == 0 {
-            let (base, first) = (self.bytes.len(), other.starts[range.start]);
-            self.starts.extend(other.starts[range.clone()].iter().map(|start| start - first + base));
+            let shift = self.bytes.len().wrapping_sub(bytes.start) as u32;
+            self.starts.extend(other.starts[range.start + 1..=range.end].iter().map(|end| end.wrapping_add(shift)));
         }
-        self.bytes.extend_from_slice(other.plain(range));
+        self.bytes.extend_from_slice(&other.bytes[bytes]);
+    }
+
+    /// Of the values from `first` on, keeps only these, which ascend.
+    pub fn close_up(&mut self, first: usize, kept: &[Range<usize>]) {
+        let mut values = first;
+        let mut length = self.start(first);
+        for range in kept {
+            let bytes = self.start(range.start)..self.start(range.end);
+            if self.width == 0 {
+                self.starts.copy_within(range.start + 1..range.end + 1, values + 1);
+                for end in &mut self.starts[values + 1..][..range.len()] {
+                    *end -= (bytes.start - length) as u32;
+                }
+            }
+            self.bytes.copy_within(bytes.clone(), length);
+            values += range.len();
+            length += bytes.len();
+        }
+        self.bytes.truncate(length);
+        self.starts.truncate(values + 1);
     }
 
     /// Appends the `count` values of a page in any encoding but a dictionary's indices.
@@ -87,8 +134,8 @@ impl Values {
             (encoding::PLAIN, Physical::BYTE_ARRAY) => {
                 let end = self.bytes.len() + data.len();
                 for _ in 0..count {
-                    self.starts.push(end - cursor.rest.len());
                     cursor.counted()?;
+                    self.starts.push((end - cursor.rest.len()) as u32);
                 }
                 self.bytes.extend_from_slice(&data[..data.len() - cursor.rest.len()]);
             }
