@@ -7,6 +7,16 @@ PYTHON ?= python3
 PYTEST_ARGS ?= --numprocesses 2
 # Arguments for the benchmark, such as BENCH_ARGS='tiny small --runs 1'.
 BENCH_ARGS ?=
+# Runs the tests on another DuckDB. It names a folder with the Python package duckdb and, anywhere below, that DuckDB's
+# build of ducklake.duckdb_extension. Tests that need a further extension which is not there are skipped, by name.
+#   pip install --target other duckdb==2.0.1 && cp /path/to/*.duckdb_extension other && make test OTHER_DUCKDB=other
+export OTHER_DUCKDB ?=
+# With OTHER_DUCKDB, the catalog version of new lakes, such as 1.0. By default it is that DuckLake's own choice.
+export CATALOG_VERSION ?=
+# The seeds of `fuzz`.
+FUZZ_SEEDS ?= 200000
+# The seeds of `histories` and `feeds`, as first:end.
+SEEDS ?= 0:2000
 
 VENV := $(abspath $(TOOLS))/venv
 # Named after its input's content, as file times mean nothing between checkouts.
@@ -19,7 +29,7 @@ CARGO_FLAGS_release := --locked --release
 extension = build/$(1)/lake_compactor.duckdb_extension
 run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=python:test $(VENV)/bin/python
 
-.PHONY: release debug configure dist test demo bench lint clean
+.PHONY: release debug configure dist test fuzz histories feeds demo bench lint clean
 
 release debug:
 	$(PYTHON) scripts/build_extension.py --profile $@ $(addprefix --platform=,$(DUCKDB_PLATFORM)) $(call extension,$@)
@@ -34,6 +44,17 @@ dist: release
 test: configure $(PROFILE)
 	cargo test $(CARGO_FLAGS_$(PROFILE))
 	$(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS)
+
+# `test` runs each of the next three on a few seeds.
+fuzz:
+	FUZZ_SEEDS=$(FUZZ_SEEDS) cargo test --locked --release fuzz_
+
+histories: $(PACKAGES) $(PROFILE)
+	SEEDS=$(SEEDS) $(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS) test/python/test_random_histories.py
+
+# Reads the change feeds of a compacted lake and its twin twice, and names the cause of each difference.
+feeds: $(PACKAGES) $(PROFILE)
+	$(call run,$(PROFILE)) -m harness.feeds $(SEEDS)
 
 demo: $(PACKAGES) $(PROFILE)
 	$(call run,$(PROFILE)) scripts/demo.py

@@ -1,13 +1,46 @@
 import os
+import sys
 from contextlib import ExitStack, closing
+from pathlib import Path
 
+# This comes before the first import of duckdb. Child processes inherit the path.
+if os.environ.get("OTHER_DUCKDB"):
+    os.environ["OTHER_DUCKDB"] = str(Path(os.environ["OTHER_DUCKDB"]).absolute())
+    sys.path.insert(0, os.environ["OTHER_DUCKDB"])
+
+import duckdb
 import pytest
 
 from harness import Catalog, Lake, Store
+from harness.database import CATALOG_VERSION, OTHER_DUCKDB, MissingExtension, extension_file, has_extension
 from harness.proxy import HttpProxy
 from harness.servers import S3, Azurite, Postgres
 from harness.trials import RemoteCopies
 from harness.user import User
+
+
+def pytest_configure():
+    if os.environ.get("OTHER_DUCKDB") and not OTHER_DUCKDB:
+        raise pytest.UsageError(f"OTHER_DUCKDB: there is no Python package duckdb in {os.environ['OTHER_DUCKDB']}")
+    if os.environ.get("CATALOG_VERSION") and not OTHER_DUCKDB:
+        raise pytest.UsageError("CATALOG_VERSION needs OTHER_DUCKDB, as the pinned DuckLake writes only 1.0")
+    if not has_extension("ducklake"):
+        raise pytest.UsageError(f"OTHER_DUCKDB: there is no ducklake.duckdb_extension under {OTHER_DUCKDB}")
+
+
+def pytest_report_header():
+    return f"DuckDB {duckdb.__version__}, {extension_file('ducklake')}, catalog version {CATALOG_VERSION or 'default'}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except MissingExtension as missing:
+        pytest.skip(str(missing))
+
+
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,24 @@ def _latest_build() -> Path:
 EXTENSION = Path(os.environ.get("LAKE_COMPACTOR") or _latest_build()).resolve()
 
 
+def _other_duckdb() -> Path | None:
+    """The folder that OTHER_DUCKDB names, if this process has its DuckDB from there."""
+    folder = os.environ.get("OTHER_DUCKDB")
+    if folder and Path(duckdb.__file__).is_relative_to(Path(folder).absolute()):
+        return Path(folder).absolute()
+    return None
+
+
+#: Holds a DuckDB and its extensions that take the place of the pinned ones. The Makefile says how to fill it.
+OTHER_DUCKDB = _other_duckdb()
+#: The catalog version of new lakes on that DuckDB, if not its DuckLake's default.
+CATALOG_VERSION = os.environ.get("CATALOG_VERSION") if OTHER_DUCKDB else None
+
+
+class MissingExtension(Exception):
+    """The other DuckDB came without an extension. A test that meets this is skipped, with the message as its reason."""
+
+
 def identifier(*names: str) -> str:
     return ".".join('"{}"'.format(name.replace('"', '""')) for name in names)
 
@@ -35,7 +53,18 @@ def literal(value: object) -> str:
 def extension_file(name: str) -> Path:
     if name == "lake_compactor":
         return EXTENSION
-    return next(Path(str(files(f"duckdb_extension_{name}"))).rglob(f"{name}.duckdb_extension"))
+    folder = OTHER_DUCKDB or Path(str(files(f"duckdb_extension_{name}")))
+    for path in folder.rglob(f"{name}.duckdb_extension"):
+        return path
+    raise MissingExtension(f"DuckDB {duckdb.__version__} has no {name} extension in {folder}")
+
+
+def has_extension(name: str) -> bool:
+    try:
+        extension_file(name)
+    except MissingExtension:
+        return False
+    return True
 
 
 def connect(*extensions: str) -> duckdb.DuckDBPyConnection:
@@ -44,4 +73,6 @@ def connect(*extensions: str) -> duckdb.DuckDBPyConnection:
     con.execute(f"SET secret_directory = {literal(TOOLS / 'secrets')}; SET enable_progress_bar = false")
     for name in extensions:
         con.execute(f"LOAD {literal(extension_file(name))}")
+    if CATALOG_VERSION and "ducklake" in extensions:
+        con.execute(f"SET GLOBAL ducklake_default_version = {literal(CATALOG_VERSION)}")
     return con

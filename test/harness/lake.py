@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.database import connect, literal
+from harness.database import connect, has_extension, literal
 
 Rows = list[tuple[Any, ...]]
 Records = list[dict[str, Any]]
@@ -57,8 +57,10 @@ class Lake:
         return Lake(Catalog.duckdb(folder), Store.local(folder), **options)
 
     def _open(self) -> None:
-        # httpfs also brings the cipher that writes encrypted lakes.
-        extensions = ["ducklake", "httpfs", *self.catalog.extensions, *self.store.extensions]
+        extensions = ["ducklake", *self.catalog.extensions, *self.store.extensions]
+        # httpfs also brings the cipher that writes encrypted lakes. Other local lakes can do without it.
+        if has_extension("httpfs") or self.options.get("encrypted"):
+            extensions.insert(1, "httpfs")
         self.con = connect(*extensions, *(["lake_compactor"] if self.compactor else []))
         self.attach(self.catalog, self.store)
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.database import connect
+from harness.database import connect, has_extension
 
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(r"(--|#) Not run by the tests: \S")
@@ -37,7 +37,7 @@ def blocks(page: Path) -> list[Block]:
 
 
 def prepared() -> dict[str, Any]:
-    con = connect("ducklake", "httpfs", "lake_compactor")
+    con = connect(*filter(has_extension, ["ducklake", "httpfs", "lake_compactor"]))
     con.execute("ATTACH 'ducklake:shop.ducklake' AS lake")
     con.execute("CREATE TABLE lake.events (id BIGINT, seen TIMESTAMP, kind VARCHAR, amount DOUBLE)")
     for first in range(0, 12_000, 1000):

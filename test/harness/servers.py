@@ -149,7 +149,7 @@ class S3(Server):
         secret = f"""CREATE OR REPLACE SECRET store (
             TYPE s3, KEY_ID '{self.key}', SECRET '{self.secret}', REGION 'us-east-1',
             ENDPOINT '{HOST}:{port or self.port}', URL_STYLE 'path', USE_SSL false)"""
-        return Store(path or f"s3://{self.bucket}/{_unique_name()}/", secret=secret)
+        return Store(path or f"s3://{self.bucket}/{_unique_name()}/", ("httpfs",), secret)
 
 
 class Azurite(Server):

@@ -5,9 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import duckdb
-
-from harness.database import EXTENSION, TOOLS, connect, extension_file
+from harness.database import EXTENSION, OTHER_DUCKDB, TOOLS, connect, extension_file, has_extension
 
 ROOT = Path(__file__).resolve().parents[2]
 # With these in place, neither INSTALL nor autoloading downloads anything.
@@ -20,14 +18,18 @@ class User:
         self.project.mkdir()
         with connect() as con:
             ((platform,),) = con.execute("PRAGMA platform").fetchall()
-        for file in map(extension_file, INSTALLED):
-            link(home / ".duckdb" / "extensions" / f"v{duckdb.__version__}" / platform / file.name, file)
+            ((version, commit),) = con.execute("SELECT library_version, source_id FROM pragma_version()").fetchall()
+        # DuckDB keeps the extensions of a development build under its commit.
+        installed = home / ".duckdb" / "extensions" / (commit if "-dev" in version else version) / platform
+        for file in map(extension_file, filter(has_extension, INSTALLED)):
+            link(installed / file.name, file)
+        packages = [folder for folder in (OTHER_DUCKDB, ROOT / "python", ROOT / "test") if folder]
         link(self.checkout / "build" / "release" / "lake_compactor.duckdb_extension", EXTENSION)
         link(self.checkout / "dbt", ROOT / "dbt")
         self.env = os.environ | {
             "HOME": str(home),
             "PATH": os.pathsep.join([str(TOOLS / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
-            "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), str(ROOT / "test")]),
+            "PYTHONPATH": os.pathsep.join(map(str, packages)),
             "LAKE_COMPACTOR": str(EXTENSION),
             "MPLBACKEND": "agg",
             "DO_NOT_TRACK": "1",
