@@ -10,6 +10,7 @@ mod delta;
 mod dictionary;
 pub mod footer;
 mod page;
+pub mod puffin;
 mod recode;
 mod rle;
 mod short_pages;
