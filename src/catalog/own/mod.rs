@@ -1,9 +1,11 @@
-//! Our own tables in the catalog database: policies, the queue, and the files that were replaced.
+//! Our own tables in the catalog database: policies, the queue, failures, and the files that were replaced.
 
+mod failures;
 mod own_tables;
 mod policies;
 mod queue;
 pub(super) mod replaced;
 
+pub use failures::Failure;
 pub use policies::StoredPolicies;
 pub use replaced::Freed;
