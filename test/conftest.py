@@ -1,6 +1,7 @@
 import os
 import sys
-from contextlib import ExitStack, closing
+from collections import Counter
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 # This comes before the first import of duckdb. Child processes inherit the path.
@@ -11,7 +12,7 @@ if os.environ.get("OTHER_DUCKDB"):
 import duckdb
 import pytest
 
-from harness import Catalog, Lake, Store
+from harness import Catalog, Lake, Store, checks
 from harness.database import CATALOG_VERSION, OTHER_DUCKDB, MissingExtension, extension_file, has_extension
 from harness.proxy import HttpProxy
 from harness.servers import S3, Azurite, Postgres
@@ -19,7 +20,8 @@ from harness.trials import RemoteCopies
 from harness.user import User
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", f"drops_checks(*causes): history() may drop checks for {list(checks.CAUSES)}")
     if os.environ.get("OTHER_DUCKDB") and not OTHER_DUCKDB:
         raise pytest.UsageError(f"OTHER_DUCKDB: there is no Python package duckdb in {os.environ['OTHER_DUCKDB']}")
     if os.environ.get("CATALOG_VERSION") and not OTHER_DUCKDB:
@@ -33,14 +35,39 @@ def pytest_report_header():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    try:
+def pytest_runtest_setup():
+    checks.dropped.clear()
+    with skipping_missing_extensions():
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with skipping_missing_extensions():
+        result = yield
+    item.user_properties.append(("dropped checks", dict(Counter(check.cause for check in checks.dropped))))
+    expected = [cause for marker in item.iter_markers("drops_checks") for cause in marker.args]
+    if complaint := checks.unexpected_drops(expected):
+        pytest.fail(complaint, pytrace=False)
+    return result
+
+
+@contextmanager
+def skipping_missing_extensions():
+    try:
+        yield
     except MissingExtension as missing:
         pytest.skip(str(missing))
 
 
-pytest_runtest_setup = pytest_runtest_call
+def pytest_terminal_summary(terminalreporter):
+    queries, tests = Counter(), Counter()
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        counts = dict(getattr(report, "user_properties", [])).get("dropped checks", {})
+        queries.update(counts)
+        tests.update(counts.keys())
+    for cause, count in queries.items():
+        terminalreporter.line(f"dropped {count} checks in {tests[cause]} tests: {checks.CAUSES[cause]}")
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 from harness.checks import History, catalog_faults, differences, history, stray_files, unchanged
 from harness.database import EXTENSION, connect, identifier, literal
 from harness.lake import Catalog, Lake, Store
+from harness.waiting import wait_until
 
 __all__ = [
     "EXTENSION",
@@ -18,4 +19,5 @@ __all__ = [
     "literal",
     "stray_files",
     "unchanged",
+    "wait_until",
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import duckdb
 
@@ -17,6 +18,26 @@ UNORDERED_TYPES = ("[]", "GEOMETRY", "JSON", "MAP(", "STRUCT(", "VARIANT")
 FILE_DETAILS = ("delete_file", "file_column_stats", "file_partition_value", "file_variant_stats")
 
 
+#: Why a check can be dropped. A test names those that it expects, as in `@pytest.mark.drops_checks("failed feed")`.
+CAUSES = {
+    "misdated deletes": "DuckLake misdates a delete, so the change feed is compared without the deletes' snapshots",
+    "widened column": "a test for NULL on a widened column can end in an internal error of DuckDB's",
+    "failed feed": "DuckLake fails on the change feed before any compaction",
+    "failed filter": "DuckLake fails on the filter or aggregate before any compaction",
+}
+
+
+@dataclass(frozen=True)
+class DroppedCheck:
+    cause: str
+    query: str
+    error: str = ""
+
+
+#: Every check that `history` has dropped in this process. `conftest.py` empties and judges it after each test.
+dropped: list[DroppedCheck] = []
+
+
 def history(lake: Lake, present: bool = True) -> History:
     """Rows, `rowid`, `snapshot_id` and the change feed of every table at every retained snapshot.
 
@@ -24,23 +45,44 @@ def history(lake: Lake, present: bool = True) -> History:
     if the lake is written to before the comparison.
     """
     snapshots = lake.snapshots()
-    required, optional = [], []
-    feed_is_sound = not _misdates_deletes(lake)
+    answers: History = {}
+
+    def ask(query: str) -> None:
+        answers[query] = _answer(lake, query)
+
+    def ask_or_drop(query: str, cause: str) -> None:
+        try:
+            ask(query)
+        except duckdb.Error as error:
+            dropped.append(DroppedCheck(cause, query, str(error)))
+
+    misdated = _tables_with_misdated_deletes(lake)
     for at in snapshots:
-        for schema, table in _tables(lake, at):
+        for table_id, schema, table in _tables(lake, at):
             source = identifier("lake", schema, table)
-            required.append(f"SELECT rowid, snapshot_id, * FROM {source} AT (VERSION => {at})")
-            feed = f"FROM ducklake_table_changes('lake', {literal(schema)}, {literal(table)}"
-            optional += [f"{feed}, {since}, {at})" for since in {snapshots[0], at} if feed_is_sound]
+            ask(f"SELECT rowid, snapshot_id, * FROM {source} AT (VERSION => {at})")
+            for since in {snapshots[0], at}:
+                span = f"'lake', {literal(schema)}, {literal(table)}, {since}, {at}"
+                for query in _feed_queries(span, table_id in misdated):
+                    ask_or_drop(query, "failed feed")
             if present and at == snapshots[-1]:
-                required += [f"SELECT rowid, * FROM {source}", f"SELECT count(*) FROM {source}"]
-                optional += _pruning_queries(lake, source)
-    answers = {query: _answer(lake, query) for query in required}
-    for query in optional:
-        # Stock DuckLake fails on a few change feeds and filters of lakes that were never compacted.
-        with suppress(duckdb.Error):
-            answers[query] = _answer(lake, query)
+                ask(f"SELECT rowid, * FROM {source}")
+                ask(f"SELECT count(*) FROM {source}")
+                for query in _pruning_queries(lake, source, table_id):
+                    ask_or_drop(query, "failed filter")
     return answers
+
+
+def unexpected_drops(expected: list[str]) -> str:
+    """Describes the first dropped check of each cause that is not expected. It is empty if there is none."""
+    complaints: dict[str, str] = {}
+    for check in dropped:
+        if check.cause not in expected and check.cause not in complaints:
+            complaints[check.cause] = (
+                f"A check was dropped, because {CAUSES[check.cause]}:\n  {check.query}\n  {check.error}\n"
+                f'If the test has to bring that about, mark it with @pytest.mark.drops_checks("{check.cause}").'
+            )
+    return "\n".join(complaints.values())
 
 
 def differences(before: History, lake: Lake) -> list[str]:
@@ -103,13 +145,24 @@ def _answer(lake: Lake, query: str) -> Rows:
     return sorted(lake.sql(f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query})"), key=repr)
 
 
-def _misdates_deletes(lake: Lake) -> bool:
-    """Whether a file with a snapshot column has a delete file without one, which its first DELETE gives it.
+def _tables_with_misdated_deletes(lake: Lake) -> list[int]:
+    """Those where a file with a snapshot column has a delete file without one, which its first DELETE gives it.
 
     DuckLake's change feed then dates those deletes at the rows' insertion, until a merge carries them over.
     """
     files = f"{lake.metadata}.ducklake_data_file f JOIN {lake.metadata}.ducklake_delete_file d USING (data_file_id)"
-    return bool(lake.sql(f"SELECT 1 FROM {files} WHERE f.partial_max IS NOT NULL AND d.partial_max IS NULL"))
+    return lake.column(f"SELECT f.table_id FROM {files} WHERE f.partial_max IS NOT NULL AND d.partial_max IS NULL")
+
+
+def _feed_queries(span: str, misdates_deletes: bool) -> list[str]:
+    changes = f"FROM ducklake_table_changes({span})"
+    if not misdates_deletes:
+        return [changes]
+    dropped.append(DroppedCheck("misdated deletes", changes))
+    return [
+        f"SELECT rowid, snapshot_id, * FROM ducklake_table_insertions({span})",
+        f"SELECT rowid, * FROM ducklake_table_deletions({span})",
+    ]
 
 
 def _tables(lake: Lake, at: int) -> Rows:
@@ -118,18 +171,22 @@ def _tables(lake: Lake, at: int) -> Rows:
         return f"(FROM {lake.metadata}.{table} WHERE {lifetime})"
 
     tables = f"{alive('ducklake_schema')} JOIN {alive('ducklake_table')} USING (schema_id)"
-    return lake.sql(f"SELECT schema_name, table_name FROM {tables}")
+    return lake.sql(f"SELECT table_id, schema_name, table_name FROM {tables}")
 
 
-def _pruning_queries(lake: Lake, source: str) -> Iterator[str]:
+def _pruning_queries(lake: Lake, source: str, table_id: int) -> Iterator[str]:
     """Filters at both ends and the middle of each column, where a wrong bound loses rows."""
     columns = [(identifier(name), kind) for name, kind, *_ in lake.sql(f"DESCRIBE {source}")]
-    # A test for NULL on a widened column can end in an internal error of DuckDB's, also without any compaction.
-    versions = f"SELECT list(column_name) AS names FROM {lake.metadata}.ducklake_column GROUP BY table_id, column_id"
-    widened = lake.column(f"SELECT unnest(names) FROM ({versions} HAVING count(DISTINCT column_type) > 1)")
+    widened = lake.column(
+        f"""SELECT unnest(list(column_name)) FROM {lake.metadata}.ducklake_column WHERE table_id = {table_id}
+            GROUP BY column_id HAVING count(DISTINCT column_type) > 1"""
+    )
     for column, kind in columns:
-        if column not in map(identifier, widened):
-            yield f"SELECT rowid FROM {source} WHERE {column} IS NULL"
+        nulls = f"SELECT rowid FROM {source} WHERE {column} IS NULL"
+        if column in map(identifier, widened):
+            dropped.append(DroppedCheck("widened column", nulls))
+        else:
+            yield nulls
         if any(word in kind for word in UNORDERED_TYPES):
             continue
         yield f"SELECT min({column}), max({column}) FROM {source}"

@@ -15,6 +15,7 @@ from http.client import HTTPConnection, parse_headers
 from typing import TypeVar
 
 from harness.servers import HOST
+from harness.waiting import wait_until
 
 AnyProxy = TypeVar("AnyProxy", bound="Proxy")
 
@@ -24,7 +25,8 @@ class Fault(Enum):
     LOSE_REQUEST = auto()
     #: The server acts on the request, and the connection is cut before it answers.
     LOSE_REPLY = auto()
-    #: TCP only: the connection is cut, and the request reaches the server a second later.
+    #: TCP only: the connection is cut, and the request reaches the server only after the client has come back and
+    #: run a whole transaction of its own.
     DELIVER_LATE = auto()
     #: HTTP only: the answer is 403.
     DENY = auto()
@@ -97,14 +99,24 @@ class TcpProxy(Proxy):
             if source is client and (fault := self._admit(Request(data)) or fault) is Fault.LOSE_REQUEST:
                 return
             if fault is Fault.DELIVER_LATE:
-                client.close()
-                time.sleep(1)
+                self._cut_and_await_next_transaction(client)
                 server.sendall(data)
                 server.recv(1)
                 return
             if source is server:
                 self.replied_bytes += len(data)
             (server if source is client else client).sendall(data)
+
+    def _cut_and_await_next_transaction(self, client: socket.socket) -> None:
+        earlier = len(self.requests)
+        client.close()
+
+        def has_ended() -> bool:
+            later = b"".join(request.body for request in self.requests[earlier:])
+            _, _, after_first_look = later.partition(b"ducklake_")
+            return b"COMMIT" in after_first_look or b"ROLLBACK" in after_first_look
+
+        wait_until(has_ended)
 
 
 class HttpProxy(Proxy):

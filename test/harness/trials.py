@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from harness.checks import History, catalog_faults, differences, history
 from harness.lake import Catalog, Lake, Store
 from harness.proxy import Fault, HttpProxy, Request, TcpProxy
 from harness.servers import S3, Postgres
+from harness.waiting import wait_until as wait_until
 
 #: A copy has a data path of its own. Small deletes are inlined, as they are by default.
 ATTACH: dict[str, Any] = {"override_data_path": True, "data_inlining_row_limit": 10}
@@ -145,11 +145,3 @@ class RemoteCopies:
         with self.catalog_proxy, self.store_proxy:
             self.caller.close()
             self.judge.close()
-
-
-def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {seconds} s in vain")
-        time.sleep(0.02)

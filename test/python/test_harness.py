@@ -1,10 +1,14 @@
 """The checks that judge every other test must be able to fail."""
 
+import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from harness import sqllogic, unchanged
+from harness import checks, history, sqllogic, unchanged, wait_until
 
 
 @pytest.fixture
@@ -56,3 +60,61 @@ def test_a_wrong_sqllogictest_record_fails(script, tmp_path):
     (tmp_path / "wrong.test").write_text(script)
     with pytest.raises(AssertionError, match=r"wrong\.test:\d"):
         sqllogic.run(tmp_path / "wrong.test", tmp_path)
+
+
+def misdate_a_delete(lake):
+    lake.sql("CALL ducklake_merge_adjacent_files('lake'); DELETE FROM lake.t WHERE id < 50")
+
+
+def widen_a_column(lake):
+    lake.sql("ALTER TABLE lake.t ADD COLUMN small INTEGER; ALTER TABLE lake.t ALTER small TYPE BIGINT")
+
+
+@pytest.mark.parametrize(("act", "cause"), [(misdate_a_delete, "misdated deletes"), (widen_a_column, "widened column")])
+def test_a_dropped_check_is_counted_under_its_cause(stock, act, cause):
+    history(stock)
+    assert checks.dropped == []
+    act(stock)
+    history(stock)
+    assert {check.cause for check in checks.dropped} == {cause}
+    checks.dropped.clear()
+
+
+def test_a_test_fails_if_it_drops_a_check_that_it_did_not_expect(tmp_path):
+    (tmp_path / "test_drops.py").write_text(
+        """
+import pytest
+from harness import checks
+
+def drop():
+    checks.dropped.append(checks.DroppedCheck("failed feed", "FROM the_feed"))
+
+def test_unmarked():
+    drop()
+
+@pytest.mark.drops_checks("failed filter")
+def test_marked_otherwise():
+    drop()
+
+@pytest.mark.drops_checks("failed feed")
+def test_marked():
+    drop()
+
+def test_dropping_nothing():
+    pass
+"""
+    )
+    command = [sys.executable, "-m", "pytest", "-p", "conftest", "-rf"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    output = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
+    assert re.findall(r"FAILED \S+::(\w+)", output) == ["test_unmarked", "test_marked_otherwise"]
+    assert "FROM the_feed" in output
+    assert "dropped 3 checks in 3 tests" in output
+
+
+def test_waiting_ends_with_the_condition_or_fails():
+    answers = iter([False, False, True])
+    wait_until(lambda: next(answers))
+    assert list(answers) == []
+    with pytest.raises(TimeoutError):
+        wait_until(lambda: False, seconds=0)

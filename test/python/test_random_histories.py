@@ -115,6 +115,7 @@ class Twins:
                 assert self.lake.sql(query) == self.twin.sql(query), query
 
 
+@pytest.mark.drops_checks("misdated deletes", "widened column", "failed feed")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_history_reads_as_in_a_lake_that_was_never_compacted(open_lake, seed):
     twins = Twins(open_lake, seed)
