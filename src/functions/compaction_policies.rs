@@ -12,9 +12,14 @@ pub fn function() -> Function {
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let catalog = arguments::catalog(call, Access::Read)?;
     let mut stored = catalog.stored_policies(&call.cancel)?;
-    let mut rows = Vec::from_iter((stored.lake != PolicySettings::default()).then(|| settings::row(None, stored.lake)));
+    let mut rows = Vec::new();
+    if stored.lake != PolicySettings::default() {
+        rows.push(settings::row(None, stored.lake));
+    }
     for table in catalog.tables(&arguments::scope(call)?, &call.cancel)? {
-        rows.extend(stored.tables.remove(&table.id).map(|own| settings::row(Some(&table), own)));
+        if let Some(own) = stored.tables.remove(&table.id) {
+            rows.push(settings::row(Some(&table), own));
+        }
     }
     Ok(rows)
 }

@@ -8,6 +8,7 @@ mod output;
 mod policy_settings;
 mod progress;
 mod request;
+mod run;
 mod task;
 
 pub use arrangement::*;
@@ -18,4 +19,5 @@ pub use output::*;
 pub use policy_settings::*;
 pub use progress::*;
 pub use request::*;
+pub use run::*;
 pub use task::*;

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::size::show;
 use crate::model::{Error, Result};
 
+const MOST_CLUSTER_KEYS: usize = 8;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PolicyName {
@@ -63,6 +65,39 @@ pub struct PolicySettings {
     pub no_cleanup: Option<bool>,
     /// The workers that take the table's requests.
     pub pool: Option<String>,
+
+    // The first release refuses a stored policy with a field that it does not know. So the fields below are written
+    // only where they are set, and a policy that sets none of them stays readable for it.
+    /// Whether the policy also clusters, splits and repartitions files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reorganize: Option<bool>,
+    /// The names of the columns to cluster by, in place of the table's sort keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_by: Option<Vec<String>>,
+    /// The overlap that is good enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_overlap: Option<f64>,
+    /// Whether pages that are copied are first decompressed and validated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check_pages: Option<bool>,
+    /// The count of inlined rows at which upkeep flushes a table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flush_threshold: Option<u64>,
+    /// The age at which upkeep expires a snapshot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expire_older_than: Option<Duration>,
+    /// How long a file has been scheduled for deletion when upkeep removes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delete_older_than: Option<Duration>,
+    /// The age at which upkeep removes a file that the catalog does not name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orphans_older_than: Option<Duration>,
+    /// Upkeep expires no snapshot, and removes no orphan, that is younger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longest_transaction: Option<Duration>,
+    /// Whether upkeep erases deleted values once no retained snapshot sees them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purge: Option<bool>,
 }
 
 impl PolicySettings {
@@ -85,51 +120,99 @@ impl PolicySettings {
             cleaner_retention: self.cleaner_retention.or(wider.cleaner_retention),
             no_cleanup: self.no_cleanup.or(wider.no_cleanup),
             pool: self.pool.or(wider.pool),
+            reorganize: self.reorganize.or(wider.reorganize),
+            cluster_by: self.cluster_by.or(wider.cluster_by),
+            max_overlap: self.max_overlap.or(wider.max_overlap),
+            check_pages: self.check_pages.or(wider.check_pages),
+            flush_threshold: self.flush_threshold.or(wider.flush_threshold),
+            expire_older_than: self.expire_older_than.or(wider.expire_older_than),
+            delete_older_than: self.delete_older_than.or(wider.delete_older_than),
+            orphans_older_than: self.orphans_older_than.or(wider.orphans_older_than),
+            longest_transaction: self.longest_transaction.or(wider.longest_transaction),
+            purge: self.purge.or(wider.purge),
         }
     }
 
     /// The policy that is named, or else the one whose own argument is given.
     pub fn stated_policy(&self) -> Option<PolicyName> {
-        let tiered = self.tiers.as_ref().map(|_| PolicyName::Tiered);
-        self.policy.or(tiered).or(self.merge_factor.map(|_| PolicyName::Adaptive))
+        if self.policy.is_some() {
+            self.policy
+        } else if self.tiers.is_some() {
+            Some(PolicyName::Tiered)
+        } else if self.merge_factor.is_some() {
+            Some(PolicyName::Adaptive)
+        } else {
+            None
+        }
+    }
+
+    /// Whether the policy reorganizes. Giving `cluster_by` turns that on, unless `reorganize` says otherwise.
+    pub fn reorganizes(&self) -> bool {
+        self.reorganize.unwrap_or(self.cluster_by.is_some())
     }
 
     /// Checks the arguments of one call. Settings that `over` has combined may hold another policy's arguments.
     pub fn validate(&self) -> Result<()> {
+        self.refuse_arguments_of_other_policies()?;
+        require_between("merge_factor", self.merge_factor, 2.0, 1000.0)?;
+        require_between("delete_threshold", self.delete_threshold, 0.0, 1.0)?;
+        require_one_or_more("min_growth", self.min_growth)?;
+        require_one_or_more("max_overlap", self.max_overlap)?;
+        refuse_zero("max_file_size", self.max_file_size)?;
+        refuse_zero("target_file_size", self.target_file_size)?;
+        refuse_zero("min_input_files", self.min_input_files)?;
+        refuse_zero("small_file_threshold", self.small_file_threshold)?;
+        refuse_zero("flush_threshold", self.flush_threshold)?;
+        if self.pool.as_deref() == Some("") {
+            return Err(Error::argument("pool", "must not be empty"));
+        }
+        if let Some(columns) = &self.cluster_by {
+            validate_cluster_by(columns)?;
+        }
+        if let Some(tiers) = &self.tiers {
+            validate_tiers(tiers)?;
+        }
+        Ok(())
+    }
+
+    fn refuse_arguments_of_other_policies(&self) -> Result<()> {
         let policy = self.stated_policy().unwrap_or_default();
-        let tiered = policy == PolicyName::Tiered;
-        let misplaced = [
-            ("tiers", self.tiers.is_some() && !tiered),
-            ("merge_factor", self.merge_factor.is_some() && policy != PolicyName::Adaptive),
-            ("max_file_size", self.max_file_size.is_some() && tiered),
-            ("target_file_size", self.target_file_size.is_some() && tiered),
-        ];
-        for (name, misplaced) in misplaced {
-            let hint = if tiered { ", which takes its sizes from tiers" } else { "" };
-            require(!misplaced, name, format!("does not apply to the policy '{}'{hint}", policy.name()))?;
-        }
-        within("merge_factor", self.merge_factor, 2.0, 1000.0)?;
-        within("delete_threshold", self.delete_threshold, 0.0, 1.0)?;
-        let grows = self.min_growth.is_none_or(|growth| growth.is_finite() && growth >= 1.0);
-        require(grows, "min_growth", "must be a finite number of at least 1")?;
-        for (name, value) in [
-            ("max_file_size", self.max_file_size),
-            ("target_file_size", self.target_file_size),
-            ("min_input_files", self.min_input_files),
-            ("small_file_threshold", self.small_file_threshold),
-        ] {
-            require(value != Some(0), name, "must be more than zero")?;
-        }
-        require(self.pool.as_deref() != Some(""), "pool", "must not be empty")?;
-        self.tiers.as_deref().map_or(Ok(()), validate_tiers)
+        let is_tiered = policy == PolicyName::Tiered;
+        let misplaced = if self.tiers.is_some() && !is_tiered {
+            "tiers"
+        } else if self.merge_factor.is_some() && policy != PolicyName::Adaptive {
+            "merge_factor"
+        } else if self.max_file_size.is_some() && is_tiered {
+            "max_file_size"
+        } else if self.target_file_size.is_some() && is_tiered {
+            "target_file_size"
+        } else {
+            return Ok(());
+        };
+        let hint = if is_tiered { ", which takes its sizes from tiers" } else { "" };
+        Err(Error::argument(misplaced, format!("does not apply to the policy '{}'{hint}", policy.name())))
     }
 }
 
+fn validate_cluster_by(columns: &[String]) -> Result<()> {
+    let problem = if columns.is_empty() {
+        "the list is empty: name at least one column, or leave cluster_by out to use the table's SORTED BY".into()
+    } else if columns.len() > MOST_CLUSTER_KEYS {
+        format!("give at most {MOST_CLUSTER_KEYS} columns: each further one makes a filter on the others skip less")
+    } else {
+        return Ok(());
+    };
+    Err(Error::argument("cluster_by", problem))
+}
+
 fn validate_tiers(tiers: &[Tier]) -> Result<()> {
-    require(!tiers.is_empty(), "tiers", "the list is empty: give at least one tier")?;
+    if tiers.is_empty() {
+        return Err(Error::argument("tiers", "the list is empty: give at least one tier"));
+    }
     let mut below = Tier { max_file_size: 0, target_file_size: 0 };
     for (number, &tier) in (1..).zip(tiers) {
-        let (max, target) = (show(tier.max_file_size), show(tier.target_file_size));
+        let max = show(tier.max_file_size);
+        let target = show(tier.target_file_size);
         let problem = if tier.max_file_size == 0 {
             "is empty: its max_file_size is zero".into()
         } else if tier.max_file_size <= below.max_file_size {
@@ -149,16 +232,25 @@ fn validate_tiers(tiers: &[Tier]) -> Result<()> {
     Ok(())
 }
 
-fn within(name: &str, value: Option<f64>, least: f64, most: f64) -> Result<()> {
-    value.map_or(Ok(()), |value| {
-        require(
-            (least..=most).contains(&value),
-            name,
-            format!("must be between {least} and {most}, and {value} is not"),
-        )
-    })
+fn require_between(name: &str, value: Option<f64>, least: f64, most: f64) -> Result<()> {
+    if let Some(value) = value
+        && !(least..=most).contains(&value)
+    {
+        return Err(Error::argument(name, format!("must be between {least} and {most}, and {value} is not")));
+    }
+    Ok(())
 }
 
-fn require(holds: bool, name: &str, problem: impl Into<String>) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::argument(name, problem)) }
+fn require_one_or_more(name: &str, value: Option<f64>) -> Result<()> {
+    if value.is_some_and(|value| !value.is_finite() || value < 1.0) {
+        return Err(Error::argument(name, "must be a finite number of at least 1"));
+    }
+    Ok(())
+}
+
+fn refuse_zero(name: &str, value: Option<u64>) -> Result<()> {
+    if value == Some(0) {
+        return Err(Error::argument(name, "must be more than zero"));
+    }
+    Ok(())
 }
