@@ -34,12 +34,6 @@ impl Compactor {
         Self::rewrite(rewriter, task, Execution { verify, ..Execution::default() }).secured(rewriter)
     }
 
-    /// Executes and commits tasks of one table, starting them in order. It gives each one's outcome, with the paths
-    /// of the files that it committed. An interrupt is the only error.
-    pub fn run(&self, tasks: Vec<Task>) -> Result<Vec<(Outcome, Vec<String>)>> {
-        self.run_until(tasks, None)
-    }
-
     /// As `run`, but the tasks that have not started by the deadline are dropped, and have no outcome.
     pub(super) fn run_until(&self, tasks: Vec<Task>, deadline: Option<Instant>) -> Result<Vec<(Outcome, Vec<String>)>> {
         let Some(first) = tasks.first() else { return Ok(Vec::new()) };
@@ -48,7 +42,8 @@ impl Compactor {
         let width =
             if average > LARGE { rewriter.limits().threads.div_ceil(4) } else { rewriter.limits().writers(folder) };
         let beside = tasks.len().min(width);
-        let execution = Execution { beside, verify, check_pages: false, on_write: &*self.on_write };
+        let on_write = self.on_write.lock();
+        let execution = Execution { beside, verify, check_pages: self.options.check_pages, on_write: &**on_write };
         // Large outputs are synced while the next are written. Many small ones are synced together.
         let sync_each = !is_remote(folder) && (tasks.len() < MANY || average > MIB);
         let syncers = if sync_each { tasks.len().min(SYNCERS) } else { 0 };

@@ -59,6 +59,8 @@ fn trial(rewriter: &Rewriter, task: &Task) -> Result<Option<Trial>> {
         forecast: 0,
         value: 0.0,
         reason,
+        run: None,
+        overlap: None,
     };
     let rewritten = rewriter.trial(&sample);
     let output = match rewritten {

@@ -3,6 +3,7 @@
 mod budget;
 mod candidates;
 mod commit;
+mod compaction;
 mod execute;
 mod forecast;
 mod health;
@@ -13,6 +14,7 @@ mod sweep;
 
 pub use budget::Budget;
 pub use commit::Finished;
+pub use compaction::{Agenda, Compaction, Selection};
 pub use health::{Health, SIZE_CLASSES};
 pub use parcel::{Parcel, ResultParcel, TaskParcel};
 pub use plan::{Planning, TablePlan};
@@ -34,6 +36,7 @@ const DEFAULT_TARGET: u64 = 512 * MIB;
 pub struct Options {
     pub limits: Limits,
     pub verify: bool,
+    pub check_pages: bool,
     pub keep_imported_files: bool,
     /// The caller's settings, as the table options that they override.
     pub overrides: Vec<(String, String)>,
@@ -45,7 +48,7 @@ pub struct Compactor {
     pub catalog: Catalog,
     pub rewriter: Rewriter,
     options: Options,
-    on_write: Box<OnWrite<'static>>,
+    on_write: parking_lot::Mutex<Box<OnWrite<'static>>>,
 }
 
 /// What to do with one table.
@@ -77,7 +80,7 @@ impl Compactor {
             progress.wrote(rows, bytes);
             Ok(())
         });
-        Ok(Self { catalog, rewriter, options, on_write })
+        Ok(Self { catalog, rewriter, options, on_write: parking_lot::Mutex::new(on_write) })
     }
 
     pub fn cancel(&self) -> &Cancel {
@@ -138,7 +141,7 @@ impl Compactor {
                 plan.tasks.iter().map(|task| task.inputs.iter().map(|input| input.id).collect()).collect();
             outcomes.extend(plan.left);
             let (before, mut may_leave_work) = (ours.len(), plan.may_leave_work);
-            for ((outcome, paths), inputs) in self.run(plan.tasks)?.into_iter().zip(inputs) {
+            for ((outcome, paths), inputs) in self.run_until(plan.tasks, None)?.into_iter().zip(inputs) {
                 tried.extend(inputs.into_iter().filter(|_| outcome.status != Status::Skipped));
                 may_leave_work |= paths.len() > 1;
                 outcomes.push(outcome);

@@ -187,6 +187,8 @@ impl TaskMaker<'_> {
             forecast: worth::cost(&planned.candidates, group),
             value: worth::value(&planned.candidates, group, self.now),
             reason: group.reason.clone(),
+            run: None,
+            overlap: None,
         }
     }
 }

@@ -28,7 +28,7 @@ pub struct Sweep<'a> {
 
 impl Compactor {
     /// An interrupt is the only error. A group that the budget has no room for is a skipped outcome.
-    pub fn sweep(mut self, sweep: &Sweep) -> Result<Vec<Outcome>> {
+    pub fn sweep(&self, sweep: &Sweep) -> Result<Vec<Outcome>> {
         let (start, span) = (Instant::now(), sweep.budget.max_duration);
         let deadline = span.and_then(|span| start.checked_add(span));
         let mut tables: Vec<_> = sweep.tables.iter().collect();
@@ -37,7 +37,7 @@ impl Compactor {
         if plan_until.is_some() {
             fastrand::shuffle(&mut tables);
         }
-        sweep.budget.enforce(&mut self.on_write, self.rewriter.cancel().clone());
+        sweep.budget.enforce(&mut self.on_write.lock(), self.rewriter.cancel().clone());
         // Tables that need not compete are planned only when their turn comes, so that no plan goes stale.
         let together = if sweep.budget.bytes().is_some() || deadline.is_some() { usize::MAX } else { 1 };
         let mut outcomes = Vec::new();

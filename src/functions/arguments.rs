@@ -11,6 +11,9 @@ pub const LAKE: [&str; 3] = ["metadata_catalog", "metadata_schema", "data_path"]
 /// The named arguments of every function that takes an optional table.
 pub const SCOPE: [&str; 2] = ["table_name", "schema"];
 
+/// No useful Parquet file has this few bytes, so a target up to it was most likely meant in megabytes.
+const LARGEST_COUNT_OF_MEGABYTES: f64 = 8192.0;
+
 /// A Rust type that an argument can be read as. The error says what is wrong with the value.
 pub trait FromArgument: Sized {
     fn from_argument(value: &Value) -> Result<Self, String>;
@@ -27,6 +30,17 @@ impl FromArgument for String {
             Value::Text(text) if text.contains('\0') => Err("it holds a NUL character".into()),
             Value::Text(text) => Ok(text.clone()),
             _ => Err("it must be text".into()),
+        }
+    }
+}
+
+/// A list of names, or one name alone.
+impl FromArgument for Vec<String> {
+    fn from_argument(value: &Value) -> Result<Self, String> {
+        match value {
+            Value::List(items) => items.iter().map(String::from_argument).collect(),
+            Value::Text(_) => Ok(vec![String::from_argument(value)?]),
+            _ => Err("it must be a list of text, such as ['a', 'b']".into()),
         }
     }
 }
@@ -106,6 +120,21 @@ pub fn flag(call: &Call, name: &str) -> Result<bool> {
 
 pub fn size(call: &Call, name: &str) -> Result<Option<u64>> {
     Ok(optional::<Size>(call, name)?.map(|size| size.0))
+}
+
+/// What the caller should be told about arguments that are valid, and hardly what was meant.
+pub fn warnings(call: &Call) -> Vec<String> {
+    let bare_number = match call.argument("target_file_size") {
+        Some(value) => f64::from_argument(value).ok(),
+        None => None,
+    };
+    match bare_number {
+        Some(number) if number <= LARGEST_COUNT_OF_MEGABYTES => vec![format!(
+            "target_file_size => {number} means {number} bytes, as a size without a unit is in bytes; \
+             for megabytes, write '{number}MB'"
+        )],
+        _ => Vec::new(),
+    }
 }
 
 pub fn count(call: &Call, name: &str) -> Result<Option<u64>> {

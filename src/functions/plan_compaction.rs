@@ -1,9 +1,7 @@
 //! `plan_compaction(lake [, table], …)`: what `compact_lake` would do, as tasks that can be executed elsewhere.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-
-use super::{compact_lake, compaction, settings, signature};
+use super::compaction::{self, CompactionArguments};
+use super::{compact_lake, settings, signature};
 use crate::catalog::Access;
 use crate::compact::{Parcel, TaskParcel};
 use crate::host::{Call, Columns, Function, Type, Value};
@@ -33,24 +31,25 @@ pub fn function() -> Function {
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    compact_lake::with_sweep(call, Access::Read, |compactor, sweep| {
-        let (mut rows, mut left, mut origins) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for task in compactor.choose(sweep, sweep.tables.iter(), None, &mut left)? {
-            let table = &task.definition.table;
-            let origin = match origins.entry(table.id) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(compactor.origin(table)?),
-            };
-            let outcome = Outcome {
-                files_processed: task.inputs.len() as u64,
-                bytes_read: task.input_bytes(),
-                ..Outcome::new(table, &task.partition, Status::Planned, &task.reason)
-            };
-            rows.push(row(outcome, Some(task.kind()), Some(TaskParcel { origin: origin.clone(), task }.to_text()?)));
-        }
-        rows.extend(left.into_iter().map(|outcome| row(outcome, None, None)));
-        Ok(rows)
-    })
+    let given = CompactionArguments::read(call)?;
+    let compactor = compaction::open(call, Access::Read, compaction::options(call)?)?;
+    let subjects = compact_lake::subjects(call, &compactor)?;
+    let agenda = compactor.choose_tasks(&given.compaction(&subjects))?;
+    let mut rows = Vec::new();
+    for task in agenda.tasks {
+        let outcome = Outcome {
+            files_processed: task.inputs.len() as u64,
+            bytes_read: task.input_bytes(),
+            ..Outcome::of_task(&task, Status::Planned, &task.reason)
+        };
+        let kind = task.kind();
+        let parcel = TaskParcel { origin: compactor.origin(task.table())?, task };
+        rows.push(row(outcome, Some(kind), Some(parcel.to_text()?)));
+    }
+    for outcome in agenda.left {
+        rows.push(row(outcome, None, None));
+    }
+    Ok(rows)
 }
 
 fn row(outcome: Outcome, kind: Option<Kind>, task: Option<String>) -> Vec<Value> {

@@ -2,34 +2,51 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use crate::model::{Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
 
-use crate::model::{Method, Partition, SnapshotId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
+    /// Committed, with its history kept.
     Merged,
+    /// Committed, with its history begun anew.
     Rewritten,
     Planned,
     Skipped,
+    /// Another commit changed its files first. That is no failure: a new plan can succeed at once.
     Conflict,
     Failed,
 }
 
 impl Status {
     pub fn name(self) -> &'static str {
-        ["merged", "rewritten", "planned", "skipped", "conflict", "failed"][self as usize]
+        match self {
+            Self::Merged => "merged",
+            Self::Rewritten => "rewritten",
+            Self::Planned => "planned",
+            Self::Skipped => "skipped",
+            Self::Conflict => "conflict",
+            Self::Failed => "failed",
+        }
+    }
+
+    pub fn is_committed(self) -> bool {
+        matches!(self, Self::Merged | Self::Rewritten)
     }
 }
 
 /// What became of a group, or of a file that was left alone: one row of a call's result.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
+    pub table_id: TableId,
     pub schema: String,
     pub table: String,
     pub partition: Option<String>,
     pub status: Status,
     pub reason: String,
+    /// The path of the missing or damaged file that a failed outcome is about.
+    pub bad_file: Option<String>,
+    /// Whether it is skipped only because the call's budget had no room for it, and so is still due.
+    pub deferred: bool,
     pub files_processed: u64,
     pub files_created: u64,
     pub rows: u64,
@@ -38,17 +55,21 @@ pub struct Outcome {
     pub method: Option<Method>,
     pub snapshot: Option<SnapshotId>,
     pub duration: Option<Duration>,
+    pub overlap: Option<Overlap>,
 }
 
 impl Outcome {
     /// With nothing processed.
-    pub fn new(table: &crate::model::Table, partition: &Partition, status: Status, reason: impl ToString) -> Self {
+    pub fn new(table: &Table, partition: &Partition, status: Status, reason: impl ToString) -> Self {
         Self {
+            table_id: table.id,
             schema: table.schema.clone(),
             table: table.name.clone(),
             partition: partition.label(),
             status,
             reason: reason.to_string(),
+            bad_file: None,
+            deferred: false,
             files_processed: 0,
             files_created: 0,
             rows: 0,
@@ -57,6 +78,16 @@ impl Outcome {
             method: None,
             snapshot: None,
             duration: None,
+            overlap: None,
         }
+    }
+
+    /// With nothing processed. A task that will not be committed does not reach its overlap, and so shows none.
+    pub fn of_task(task: &Task, status: Status, reason: impl ToString) -> Self {
+        let mut outcome = Self::new(task.table(), &task.partition, status, reason);
+        if status.is_committed() || status == Status::Planned {
+            outcome.overlap = task.overlap;
+        }
+        outcome
     }
 }

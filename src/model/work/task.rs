@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Arrangement, Column, DataFile, Definition, History, Kind, Partition, Reason, StoredFile};
+use crate::model::{
+    Arrangement, Column, DataFile, Definition, History, Kind, Partition, Reason, Run, StoredFile, Table,
+};
 
 /// One group of files, with all that is needed to rewrite it without the catalog.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,9 +28,26 @@ pub struct Task {
     /// Its gain for each byte written. A bounded call takes the highest first.
     pub value: f64,
     pub reason: Reason,
+    /// The run that its outputs form, if its purpose is another layout and not fewer files.
+    #[serde(default)]
+    pub run: Option<Run>,
+    #[serde(default)]
+    pub overlap: Option<Overlap>,
+}
+
+/// The mean number of a partition's files whose bounds on the key hold a value that the partition has.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overlap {
+    pub now: f64,
+    /// A forecast.
+    pub after: f64,
 }
 
 impl Task {
+    pub fn table(&self) -> &Table {
+        &self.definition.table
+    }
+
     pub fn kind(&self) -> Kind {
         self.history.kind()
     }
@@ -43,9 +62,14 @@ impl Task {
 
     /// The inputs and their delete files.
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
-        self.inputs
-            .iter_mut()
-            .flat_map(|input| input.deletes.files.iter_mut().map(|file| &mut file.stored).chain([&mut input.stored]))
+        let mut files = Vec::new();
+        for input in &mut self.inputs {
+            files.push(&mut input.stored);
+            for delete_file in &mut input.deletes.files {
+                files.push(&mut delete_file.stored);
+            }
+        }
+        files.into_iter()
     }
 
     pub fn input_rows(&self) -> u64 {
