@@ -1,0 +1,171 @@
+"""Compares the change feeds of compacted lakes with their twins': `python -m harness.feeds 0:2000`.
+
+Each seed is a random history that ends with the expiry of half its snapshots, a merge and a clean-up. Both lakes are
+read twice. Where the readings differ, time travel in the twin says what the feed should have been.
+"""
+
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from harness.checks import tables_with_misdated_deletes
+from harness.lake import Catalog, Lake, Store
+from harness.twins import Twins, inlining_limit
+
+#: How often each row of a feed occurs. A row is the change's snapshot, the `rowid`, and the table's columns.
+Feed = Counter[tuple[Any, ...]]
+
+KINDS = ("insertions", "deletions")
+IN_MEMORY = Catalog(":memory:")
+COSTLY_OPTIMIZERS = "join_order,statistics_propagation,compressed_materialization,common_subplan,expression_rewriter"
+
+
+class Cause(Enum):
+    VARIES = "DuckLake gives two answers for one lake"
+    TWIN_IS_WRONG = "DuckLake is wrong about the twin, and right about the compacted lake"
+    MISDATED = "DuckLake misdates the first DELETE from a merged or flushed file"
+    UNEXPLAINED = "unexplained"
+
+
+@dataclass(frozen=True)
+class Readings:
+    lake: Feed
+    twin: Feed
+    lake_again: Feed
+    twin_again: Feed
+
+    def agree(self) -> bool:
+        return self.lake == self.twin == self.lake_again == self.twin_again
+
+
+def write_history(lake: Lake, twin: Lake, seed: int, folder: Path) -> Twins:
+    for name, each in (("lake", lake), ("twin", twin)):
+        each.options["data_inlining_row_limit"] = inlining_limit(seed)
+        each.attach(IN_MEMORY, Store.local(folder / name))
+        # Threads and these optimizers take a third of the time of statements this small, so few histories get them.
+        if seed % 10 < 2:
+            each.sql("SET threads = 4; RESET disabled_optimizers")
+        else:
+            each.sql(f"SET threads = 1; SET disabled_optimizers = '{COSTLY_OPTIMIZERS}'")
+    twins = Twins(lake, twin, seed)
+
+    def merge() -> None:
+        lake.merge()
+        twins.align()
+
+    def flush() -> None:
+        twins.flush()
+        twins.align()
+
+    steps = [twins.insert] * 4 + [twins.delete] * 3 + [twins.update] * 2 + [twins.alter, merge, flush]
+    for step in [twins.insert, twins.insert, *twins.random.choices(steps, k=8)]:
+        step()
+    return twins
+
+
+def read_feed(lake: Lake, kind: str, span: list[int], threads: int) -> Feed:
+    lake.sql(f"SET threads = {threads}; RESET disabled_optimizers")
+    feed = f"ducklake_table_{kind}('lake', 'main', 't', {span[0]}, {span[-1]})"
+    try:
+        return Counter(lake.sql(f"SELECT snapshot_id, rowid, * FROM {feed}"))
+    except duckdb.Error as error:
+        return Counter([(None, None, str(error))])
+
+
+def true_changes(twin: Lake, kind: str, span: list[int]) -> Feed:
+    """The snapshot and `rowid` of each change, found by time travel. No snapshot may have expired."""
+
+    def row_versions(at: int) -> set[tuple[Any, ...]]:
+        if at < 1:
+            return set()
+        return set(twin.sql(f"SELECT rowid, snapshot_id FROM lake.t AT (VERSION => {at})"))
+
+    changes: Feed = Counter()
+    for at in span:
+        before = row_versions(at - 1)
+        after = row_versions(at)
+        changed = after - before if kind == "insertions" else before - after
+        changes.update((at, rowid) for rowid, _ in changed)
+    return changes
+
+
+def changes_in(feed: Feed) -> Feed:
+    return Counter(row[:2] for row in feed.elements())
+
+
+def without_dates(feed: Feed) -> Feed:
+    return Counter(row[1:] for row in feed.elements())
+
+
+def cause_of(readings: Readings, truth: Feed, misdates_deletes: bool) -> Cause:
+    if readings.lake != readings.lake_again or readings.twin != readings.twin_again:
+        return Cause.VARIES
+    if changes_in(readings.lake) == truth and changes_in(readings.twin) != truth:
+        return Cause.TWIN_IS_WRONG
+    if misdates_deletes and without_dates(readings.lake) == without_dates(readings.twin):
+        return Cause.MISDATED
+    return Cause.UNEXPLAINED
+
+
+def compare(lake: Lake, twin: Lake, seed: int, folder: Path) -> list[Cause]:
+    """The cause of each difference between the feeds of one seed's lakes."""
+    twins = write_history(lake, twin, seed, folder)
+    snapshots = lake.snapshots()
+    expired = snapshots[: len(snapshots) // 2]
+    span = snapshots[len(expired) :]
+    twins.expire_snapshots(expired)
+    lake.merge()
+    twins.clean_up()
+
+    differing = {}
+    for kind in KINDS:
+        readings = Readings(
+            lake=read_feed(lake, kind, span, threads=1),
+            twin=read_feed(twin, kind, span, threads=1),
+            lake_again=read_feed(lake, kind, span, threads=4),
+            twin_again=read_feed(twin, kind, span, threads=4),
+        )
+        if not readings.agree():
+            differing[kind] = readings
+    if not differing:
+        return []
+
+    misdates_deletes = bool(tables_with_misdated_deletes(lake))
+    write_history(lake, twin, seed, folder / "unexpired")
+    causes = []
+    for kind, readings in differing.items():
+        truth = true_changes(twin, kind, span)
+        cause = cause_of(readings, truth, misdates_deletes)
+        causes.append(cause)
+        print(f"seed {seed}, {kind} in snapshots {span[0]} to {span[-1]}: {cause.value}")
+        for name, feed in vars(readings).items():
+            found = changes_in(feed)
+            print(f"  {name}: lacks {list(truth - found)[:4]}, adds {list(found - truth)[:4]}", flush=True)
+    return causes
+
+
+def compare_seeds(seeds: range) -> Counter[Cause]:
+    causes: Counter[Cause] = Counter()
+    with tempfile.TemporaryDirectory() as unused:
+        store = Store.local(Path(unused))
+        with Lake(IN_MEMORY, store) as lake, Lake(IN_MEMORY, store, compactor=False) as twin:
+            for done, seed in enumerate(seeds, start=1):
+                with tempfile.TemporaryDirectory() as folder:
+                    causes.update(compare(lake, twin, seed, Path(folder)))
+                if done % 100 == 0:
+                    print(f"{done} of {len(seeds)} seeds done", flush=True)
+    return causes
+
+
+if __name__ == "__main__":
+    first, end = sys.argv[1].split(":")
+    found = compare_seeds(range(int(first), int(end)))
+    for cause in Cause:
+        print(f"{found[cause]:5} {cause.value}")
+    sys.exit(1 if found[Cause.UNEXPLAINED] else 0)
