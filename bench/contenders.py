@@ -14,7 +14,7 @@ from typing import Any
 
 import duckdb
 
-from harness import Catalog, Lake, Store, connect, literal
+from harness import EXTENSION, Catalog, Lake, Store, connect, literal
 from harness.usage import peak_memory_mib
 
 
@@ -46,9 +46,11 @@ Contender = Callable[[Subject], Figures]
 def timed() -> Iterator[Figures]:
     figures = Figures()
     os.sync()
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall = time.perf_counter()
+    cpu = time.process_time()
     yield figures
-    figures.wall_seconds, figures.cpu_seconds = time.perf_counter() - wall, time.process_time() - cpu
+    figures.wall_seconds = time.perf_counter() - wall
+    figures.cpu_seconds = time.process_time() - cpu
     figures.peak_mib = peak_memory_mib()
 
 
@@ -63,12 +65,14 @@ def scratch_lake(subject: Subject, compactor: bool = False) -> Iterator[Lake]:
     """A copy of the catalog over the same files. Compaction deletes no input, so only its outputs need removing."""
     with scratch_folder(subject) as folder:
         shutil.copy(Catalog.duckdb(subject.folder).address, folder)
-        started = time.time()
-        with Lake(Catalog.duckdb(folder), subject.store, compactor=compactor, override_data_path=True) as lake:
-            yield lake
-    for path in (subject.folder / "data").rglob("*.parquet"):
-        if path.stat().st_mtime > started:
-            path.unlink()
+        try:
+            with Lake(Catalog.duckdb(folder), subject.store, compactor=compactor, override_data_path=True) as lake:
+                yield lake
+        finally:
+            built = (subject.folder / "built").stat().st_mtime
+            for path in (subject.folder / "data").rglob("*.parquet"):
+                if path.stat().st_mtime > built:
+                    path.unlink()
 
 
 def scan_cpu_seconds(con: duckdb.DuckDBPyConnection, source: str) -> float:
@@ -84,14 +88,15 @@ def scan_cpu_seconds(con: duckdb.DuckDBPyConnection, source: str) -> float:
 class SqlCall:
     function: str
     arguments: dict[str, Any] = field(default_factory=dict)
+    build: Path = EXTENSION
 
     def __call__(self, subject: Subject) -> Figures:
         with scratch_lake(subject, compactor=not self.function.startswith("ducklake_")) as lake:
             with timed() as figures:
                 lake.call(self.function, **self.arguments)
             ((figures.files, figures.output_bytes),) = lake.sql(
-                """SELECT count(*), sum(data_file_size_bytes + coalesce(delete_file_size_bytes, 0))
-                   FROM ducklake_list_files('lake', 't')"""
+                """SELECT sum(file_count), sum(file_size_bytes + delete_file_size_bytes)
+                   FROM ducklake_table_info('lake')"""
             )
             figures.checksums = {lake.value("SELECT sum(hash(rowid, t)) FROM lake.t t")}
             figures.scan_cpu_seconds = scan_cpu_seconds(lake.con, "lake.t")
@@ -99,40 +104,44 @@ class SqlCall:
 
 
 def delta_rs(subject: Subject) -> Figures:
-    """`optimize.compact` on a Delta table of the very same files."""
+    """`optimize.compact` on Delta tables of the very same files. It does not sort."""
     # Imported here so that it adds nothing to the other contenders' memory.
     import deltalake
 
     with scratch_folder(subject) as scratch:
-        folder = scratch / "t"
-        shutil.copytree(delta_table(subject.folder), folder, copy_function=os.link)
-        table = deltalake.DeltaTable(folder)
+        shutil.copytree(delta_tables(subject.folder), scratch / "delta", copy_function=os.link)
+        tables = {folder.name: deltalake.DeltaTable(folder) for folder in (scratch / "delta").iterdir()}
         with timed() as figures:
-            table.optimize.compact(target_size=subject.target_bytes)
-        paths = table.file_uris()
-        figures.files, figures.output_bytes = len(paths), sum(Path(path).stat().st_size for path in paths)
-        figures.scan_cpu_seconds = scan_cpu_seconds(connect(), f"read_parquet([{', '.join(map(literal, paths))}])")
+            for table in tables.values():
+                table.optimize.compact(target_size=subject.target_bytes)
+        paths = [path for table in tables.values() for path in table.file_uris()]
+        figures.files = len(paths)
+        figures.output_bytes = sum(Path(path).stat().st_size for path in paths)
+        scanned = ", ".join(map(literal, tables["t"].file_uris()))
+        figures.scan_cpu_seconds = scan_cpu_seconds(connect(), f"read_parquet([{scanned}])")
     return figures
 
 
-def delta_table(lake_folder: Path) -> Path:
-    """Registers links to the lake's files as a Delta table, unless that has been done."""
+def delta_tables(lake_folder: Path) -> Path:
+    """Registers links to each table's files as a Delta table, unless that has been done."""
     import deltalake
 
-    folder, draft = lake_folder / "delta", lake_folder / "delta-draft"
-    if not folder.exists():
-        shutil.rmtree(draft, ignore_errors=True)
-        shutil.copytree(lake_folder / "data" / "main" / "t", draft, copy_function=os.link)
-        if partition_folders := list(draft.glob("part=*")):
+    folder = lake_folder / "delta-tables"
+    draft = lake_folder / "delta-draft"
+    if folder.exists():
+        return folder
+    shutil.rmtree(draft, ignore_errors=True)
+    shutil.copytree(lake_folder / "data" / "main", draft, copy_function=os.link)
+    for table in draft.iterdir():
+        if partition_folders := list(table.glob("part=*")):
             # Delta wants a partition column that is not also in the files.
             for path in partition_folders:
-                path.rename(draft / f"in_{path.name}")
+                path.rename(table / f"in_{path.name}")
             partitions = deltalake.Schema([deltalake.Field("in_part", deltalake.schema.PrimitiveType("long"))])
-            deltalake.convert_to_deltalake(draft, partition_by=partitions, partition_strategy="hive")
+            deltalake.convert_to_deltalake(table, partition_by=partitions, partition_strategy="hive")
         else:
-            deltalake.convert_to_deltalake(draft)
-        draft.rename(folder)
-    return folder
+            deltalake.convert_to_deltalake(table)
+    return draft.rename(folder)
 
 
 def synced_copy(subject: Subject) -> Figures:

@@ -1,16 +1,17 @@
 """Runs contenders in turn on one lake, and prints their figures."""
 
 import multiprocessing
+import os
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TypeVar
 
-from bench.contenders import Contender, Figures, Subject
+from bench.contenders import Contender, Figures, SqlCall, Subject
 from bench.lakes import Recipe
-from harness import Store
+from harness import EXTENSION, Store
 
 Result = TypeVar("Result")
 
@@ -20,23 +21,58 @@ class Settings:
     cache: Path
     runs: int
     scale: float
+    #: Another build of the extension.
+    against: Path | None = None
+    #: Text that the name of each contender in a race must hold.
+    only: str = ""
 
     def subject(self, recipe: Recipe) -> Subject:
         folder = recipe.build(self.cache, self.scale)
         return Subject(folder, Store.local(folder), recipe.target_megabytes * 1_000_000)
 
+    def builds(self, name: str) -> dict[str, Path]:
+        """The builds to measure, by the name of their row."""
+        if self.against is None:
+            return {name: EXTENSION}
+        return {name: EXTENSION, f"{name}, other build": self.against}
 
-def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    def on_each_build(self, name: str, call: SqlCall) -> dict[str, Contender]:
+        return {row: replace(call, build=build) for row, build in self.builds(name).items()}
 
 
-def race(subject: Subject, contenders: dict[str, Contender], runs: int) -> dict[str, Figures]:
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    #: Measures, and prints the results.
+    run: Callable[[Settings], None]
+
+
+def in_new_process(function: Callable[..., Result], *arguments: object, build: Path = EXTENSION) -> Result:
+    """The harness of the new process loads `build` as the extension."""
+    os.environ["LAKE_COMPACTOR"] = str(build)
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
+    finally:
+        os.environ["LAKE_COMPACTOR"] = str(EXTENSION)
+
+
+def race(subject: Subject, contenders: dict[str, Contender], settings: Settings) -> dict[str, Figures]:
     """Medians of alternating runs, so that a change in the machine's load falls on all alike."""
-    rounds = [{name: in_new_process(run, subject) for name, run in contenders.items()} for _ in range(runs)]
-    if len({checksum for results in rounds for figures in results.values() for checksum in figures.checksums}) > 1:
+    runs: dict[str, list[Figures]] = {name: [] for name in contenders if settings.only in name}
+    if not runs:
+        raise SystemExit(f"--only: '{settings.only}' is in none of {', '.join(contenders)}")
+    checksums: set[int] = set()
+    for _ in range(settings.runs):
+        for name in runs:
+            contender = contenders[name]
+            build = contender.build if isinstance(contender, SqlCall) else EXTENSION
+            figures = in_new_process(contender, subject, build=build)
+            runs[name].append(figures)
+            checksums |= figures.checksums
+    if len(checksums) > 1:
         raise SystemExit(f"the contenders left different rows in {subject.folder.name}")
-    return {name: _median([results[name] for results in rounds]) for name in contenders}
+    return {name: _median(figures) for name, figures in runs.items()}
 
 
 def _median(runs: list[Figures]) -> Figures:
@@ -47,21 +83,33 @@ def _median(runs: list[Figures]) -> Figures:
     return median
 
 
-def report(results: dict[str, Figures]) -> None:
-    """A Markdown table. The ratios compare each row with the first."""
-    print("| | CPU s | less CPU | wall s | faster | peak MiB | files | output MB | scan CPU s |")
-    print("|---" + "|--:" * 8 + "|")
-    baseline = next(iter(results.values()))
-    for name, row in results.items():
-        cells = [
-            name,
-            f"{row.cpu_seconds:.2f}",
-            f"{baseline.cpu_seconds / row.cpu_seconds:.1f}x",
-            f"{row.wall_seconds:.2f}",
-            f"{baseline.wall_seconds / row.wall_seconds:.1f}x",
-            f"{row.peak_mib:.0f}",
-            f"{row.files:.0f}",
-            f"{row.output_bytes / 1e6:.1f}",
-            f"{row.scan_cpu_seconds:.3f}" if row.scan_cpu_seconds else "",
-        ]
+def print_table(headings: list[str], rows: Iterable[list[str]]) -> None:
+    """A Markdown table whose first column names the rows."""
+    print(f"| {' | '.join(headings)} |")
+    print("|---" + "|--:" * (len(headings) - 1) + "|")
+    for cells in rows:
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def report(results: dict[str, Figures]) -> None:
+    """The ratios compare each row with the first."""
+    first = next(iter(results.values()))
+    rows = []
+    for name, row in results.items():
+        scan = ""
+        if row.scan_cpu_seconds and first.scan_cpu_seconds:
+            scan = f"{row.scan_cpu_seconds:.3f} ({row.scan_cpu_seconds / first.scan_cpu_seconds:.2f}x)"
+        rows.append(
+            [
+                name,
+                f"{row.cpu_seconds:.2f}",
+                f"{first.cpu_seconds / row.cpu_seconds:.1f}x",
+                f"{row.wall_seconds:.2f}",
+                f"{first.wall_seconds / row.wall_seconds:.1f}x",
+                f"{row.peak_mib:.0f}",
+                f"{row.files:.0f}",
+                f"{row.output_bytes / 1e6:.1f} ({row.output_bytes / first.output_bytes:.2f}x)",
+                scan,
+            ]
+        )
+    print_table(["", "CPU s", "less CPU", "wall s", "faster", "peak MiB", "files", "output MB", "scan CPU s"], rows)

@@ -4,9 +4,9 @@ import statistics
 import time
 from dataclasses import astuple, dataclass
 
+from bench import lakes
 from bench.contenders import Subject, scratch_lake
-from bench.lakes import Recipe
-from bench.race import Settings, in_new_process
+from bench.race import Settings, Workload, in_new_process
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,16 @@ def measure(subject: Subject) -> Steps:
     return Steps(len(tasks), planned - start, executed - planned, committed - executed)
 
 
-def report_serial_share(settings: Settings, recipes: list[Recipe]) -> None:
+def report_serial_share(settings: Settings) -> None:
     print("| lake | tasks | plan s | execute s | commit s | serial share | workers fed |")
     print("|---" + "|--:" * 6 + "|")
-    for recipe in recipes:
+    for recipe in (lakes.TINY, lakes.SMALL, lakes.MEDIUM, lakes.PARTITIONS):
         runs = [astuple(in_new_process(measure, settings.subject(recipe))) for _ in range(settings.runs)]
         tasks, plan, execute, commit = map(statistics.median, zip(*runs, strict=True))
         serial = plan + commit
         times = f"{plan:.3f} | {execute:.2f} | {commit:.3f}"
         share = f"{serial / (serial + execute):.1%} | {execute / serial:.0f}"
         print(f"| {recipe.name} | {tasks:.0f} | {times} | {share} |", flush=True)
+
+
+WORKLOADS = {"steps": Workload("the share of a compaction that one machine must do", report_serial_share)}
