@@ -1,8 +1,24 @@
-"""Our tables as the first release stores them. Every later release must open them, so never change this text."""
+"""What the first release stored still opens, and its functions still take and return what they did.
 
+`test/first_release` holds a lake that its build worked on. Never change those files, nor the text below.
+"""
+
+import json
+import shutil
 from datetime import timedelta
+from pathlib import Path
 
-FIRST_RELEASE = """
+import pytest
+from compactors import NOW
+
+from first_release.record import as_text, signature
+from harness import Store, catalog_faults, stray_files
+
+RECORDING = Path(__file__).parents[1] / "first_release"
+RECORDED = json.loads((RECORDING / "answers.json").read_text())
+
+#: Our tables while a worker has a request, as it leaves them if it dies.
+WITH_A_DEAD_WORKER = """
 CREATE TABLE lake_compactor_format (table_name VARCHAR PRIMARY KEY, version BIGINT NOT NULL);
 CREATE TABLE lake_compactor_policy (table_id BIGINT PRIMARY KEY, settings VARCHAR NOT NULL);
 CREATE TABLE lake_compactor_request (id BIGINT PRIMARY KEY, state VARCHAR NOT NULL, details VARCHAR NOT NULL);
@@ -25,10 +41,10 @@ INSERT INTO lake_compactor_request VALUES (7, 'working', '{
 """
 
 
-def test_what_the_first_release_stored_is_read_and_carried_on(lake):
+def test_a_request_of_a_dead_worker_is_taken_over(lake):
     lake.sql("CREATE TABLE lake.t (id BIGINT, part BIGINT); ALTER TABLE lake.t SET PARTITIONED BY (part)")
     lake.sql("INSERT INTO lake.t VALUES (1, 0);" * 3)
-    lake.cursor().sql(f"USE {lake.metadata}; {FIRST_RELEASE}")
+    lake.cursor().sql(f"USE {lake.metadata}; {WITH_A_DEAD_WORKER}")
 
     (policy,) = lake.call("compaction_policies")
     assert (policy["policy"], policy["cleaner_retention"], policy["pool"]) == ("tiered", timedelta(hours=1), "p")
@@ -36,3 +52,92 @@ def test_what_the_first_release_stored_is_read_and_carried_on(lake):
     assert (request["id"], request["partition"], request["takeovers"]) == (7, "part=0", 1)
     assert (request["state"], request["files_processed"]) == ("ready for cleaning", 5)
     assert lake.call("request_compaction", "t") == [{"id": 8}]
+
+
+@pytest.fixture
+def recorded_lake(open_lake, tmp_path, monkeypatch):
+    """Opens a copy of the recorded lake. Its data path is relative to the working folder."""
+
+    def opened(kind="duckdb"):
+        shutil.copytree(RECORDING / "data", tmp_path / "data")
+        monkeypatch.chdir(tmp_path)
+        lake = open_lake(kind, Store("data/"))
+        with lake.cursor() as loader:
+            loader.sql(f"USE {lake.metadata}; BEGIN; {(RECORDING / 'catalog.sql').read_text()} COMMIT")
+        lake.reopen()
+        return lake
+
+    return opened
+
+
+def assert_answers_as_recorded(lake, function):
+    recorded = RECORDED[function]
+    answered = as_text(lake, f"FROM {function}('lake')")
+    assert [{column: row[column] for column in recorded[0]} for row in answered] == recorded
+
+
+def test_policies_and_history_read_as_they_did_also_after_a_write(recorded_lake, catalog_kind):
+    lake = recorded_lake(catalog_kind)
+    assert_answers_as_recorded(lake, "compaction_policies")
+    assert_answers_as_recorded(lake, "show_compactions")
+    for table, setting in [
+        ([], {"merge_factor": 16}),
+        (["waiting"], {"pool": "heavy"}),
+        (["plain"], {"enabled": False}),
+    ]:
+        lake.call("set_compaction_policy", *table, **setting)
+    assert_answers_as_recorded(lake, "compaction_policies")
+    assert lake.call("request_compaction", "broken") == [{"id": 7}]
+
+
+def test_a_read_only_lake_needs_no_migration_of_our_tables(recorded_lake):
+    lake = recorded_lake()
+    lake.options["read_only"] = True
+    lake.reopen()
+    assert_answers_as_recorded(lake, "compaction_policies")
+    assert_answers_as_recorded(lake, "show_compactions")
+    assert {row["policy"] for row in lake.call("compaction_status")} == {"adaptive", "bin_pack", "tiered"}
+
+
+def test_a_waiting_request_is_done_and_replaced_files_are_removed(recorded_lake, catalog_kind):
+    lake = recorded_lake(catalog_kind)
+
+    def stored(table):
+        return len(list(Path("data/main", table).glob("*.parquet")))
+
+    (request,) = lake.call("run_compactor", pool="heavy", initiator=False, cleaner_retention=NOW)
+    assert (request["id"], request["partition"], request["files_processed"]) == (6, "part=it's é", 2)
+    # The policy of `plain` has no_cleanup, and a retained snapshot still reads the three old files of `major`.
+    assert (stored("replaced"), stored("plain"), stored("major")) == (1, 3, 4)
+
+    lake.call("set_compaction_policy", "plain", no_cleanup=False)
+    lake.expire()
+    lake.call("run_compactor", initiator=False, cleaner_retention=NOW)
+    assert (stored("plain"), stored("major")) == (1, 1)
+    assert lake.column("SELECT id FROM lake.major ORDER BY id") == [0, 2, 3, 4, 5, 6, 7]
+
+
+def test_a_task_is_executed_and_a_result_is_committed(recorded_lake):
+    lake = recorded_lake()
+    feeds = [
+        f"FROM lake.table_changes('{table}', 0, {lake.snapshots()[-1]}) ORDER BY ALL"
+        for table in ("executed", "planned")
+    ]
+    before = [lake.sql(feed) for feed in feeds]
+    results = [lake.value("FROM execute_compaction(?, verify => true)", RECORDED["task"]), RECORDED["result"]]
+    groups = lake.records("FROM commit_compaction('lake', ?) ORDER BY table_name", results)
+    assert [(group["table_name"], group["status"]) for group in groups] == [
+        ("executed", "merged"),
+        ("planned", "merged"),
+    ]
+    assert lake.column("SELECT id FROM read_parquet(?)", lake.files("planned")) == [7, 6, 5, 4, 3, 2, 1, 0]
+    assert [lake.sql(feed) for feed in feeds] == before
+    assert not catalog_faults(lake)
+    assert not stray_files(lake)
+
+
+def test_every_function_keeps_its_arguments_and_its_leading_columns(lake):
+    for function, recorded in RECORDED["functions"].items():
+        today = signature(lake, function)
+        assert set(today["arguments"]) >= set(recorded["arguments"]), function
+        assert today["columns"][: len(recorded["columns"])] == recorded["columns"], function
