@@ -153,23 +153,6 @@ impl Connection {
         }
     }
 
-    /// Looks a table up without the cost of a failed query, and also in a hidden database. It needs an open
-    /// transaction, and a database of DuckDB's own format: in any other the lookup can throw.
-    pub fn has_native_table(&self, database: &str, schema: &str, table: &str) -> Result<bool> {
-        let (context, database, schema, table) =
-            (self.context(), c_string(database)?, c_string(schema)?, c_string(table)?);
-        // SAFETY: the context and the names are alive, and a null catalog gives a null entry.
-        unsafe {
-            let catalog = Owned(
-                ffi::duckdb_client_context_get_catalog(context.0, database.as_ptr()),
-                ffi::duckdb_destroy_catalog,
-            );
-            let kind = ffi::duckdb_catalog_entry_type_DUCKDB_CATALOG_ENTRY_TYPE_TABLE;
-            let entry = ffi::duckdb_catalog_get_entry(catalog.0, context.0, kind, schema.as_ptr(), table.as_ptr());
-            Ok(!Owned(entry, ffi::duckdb_destroy_catalog_entry).0.is_null())
-        }
-    }
-
     /// Runs `work`, and interrupts this connection's statements once the signal is raised.
     pub fn interruptible<T>(&self, cancel: &Cancel, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let result = super::call::watched(work, || {

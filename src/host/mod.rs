@@ -12,6 +12,7 @@ mod file;
 mod function;
 mod layout;
 mod log;
+mod lookup;
 mod output;
 mod rows;
 mod running;

@@ -108,7 +108,7 @@ pub(super) fn raw<T: Copy>(handles: &[Owned<T>]) -> Vec<T> {
 }
 
 impl Value {
-    /// As a statement's parameter.
+    /// As a statement's parameter. A list's items become text.
     pub(super) fn to_duckdb(&self) -> Result<Owned<ffi::duckdb_value>> {
         // SAFETY: every pointer is to live data of the stated length, which DuckDB copies.
         let value = unsafe {
@@ -121,7 +121,12 @@ impl Value {
                 Self::Blob(bytes) => ffi::duckdb_create_blob(bytes.as_ptr(), bytes.len() as u64),
                 Self::Time(time) => ffi::duckdb_create_timestamp_tz(ffi::duckdb_timestamp { micros: time.0 }),
                 Self::Interval(micros) => ffi::duckdb_create_interval(interval(*micros)),
-                Self::List(_) | Self::Struct(_) => return Err(Error::Internal("a nested parameter".into())),
+                Self::List(items) => {
+                    let items = items.iter().map(Self::to_duckdb).collect::<Result<Vec<_>>>()?;
+                    let text = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR);
+                    ffi::duckdb_create_list_value(text.0, raw(&items).as_mut_ptr(), items.len() as u64)
+                }
+                Self::Struct(_) => return Err(Error::Internal("a struct as a parameter".into())),
             }
         };
         Ok(Owned(value, ffi::duckdb_destroy_value))

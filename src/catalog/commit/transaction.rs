@@ -75,7 +75,7 @@ impl Catalog {
     fn record(&self, batch: &Batch, base: Snapshot, attempt: u32) -> Result<SnapshotId> {
         let Batch { changes, last_look, .. } = *batch;
         let (table, kind) = (&changes[0].task.definition.table, changes[0].task.kind());
-        let overtaken = || Err(Error::Database("a concurrent commit came first".into()));
+        let overtaken = || Err(Error::busy(crate::model::Contention::IdTaken, "a concurrent commit came first"));
         // PostgreSQL and SQLite make other writers wait for our snapshot row, so it goes in before the long
         // part. In DuckDB the first to commit wins, so there the row goes in last, with the id that is then next.
         let late = self.lake.dialect == Dialect::DuckDb;

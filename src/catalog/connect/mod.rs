@@ -1,9 +1,21 @@
 //! Finding a lake's catalog, and what differs between catalog databases and between catalog versions.
 
 mod attachment;
+mod contention;
 mod database;
+mod insert;
 mod lake;
+mod locate;
+mod migration;
+mod open;
+mod statement;
+mod structure;
+mod transaction;
+mod version;
 
 pub use attachment::Attachment;
-pub use database::{Catalog, Dialect};
-pub use lake::{Access, Lake, LakeName};
+pub use database::Catalog;
+pub use insert::NewRow;
+pub use lake::{Access, Dialect, Lake, LakeName};
+pub use statement::{Statement, union_all};
+pub use version::{InlinedColumns, Version};

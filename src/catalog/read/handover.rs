@@ -1,28 +1,37 @@
 //! What a task that has travelled needs from the catalog: proof that it is this lake's, and its keys.
 
+use foldhash::HashMap;
+
 use super::files::{id_list, stored_file};
-use crate::catalog::Catalog;
+use crate::catalog::connect::{Catalog, union_all};
 use crate::model::{Cancel, FileId, Key, Result, Table};
 
 impl Catalog {
     /// `None` where the lake knows no table of that id.
     pub fn table_uuid(&self, table: &Table, cancel: &Cancel) -> Result<Option<String>> {
         let sql = "SELECT table_uuid::VARCHAR FROM {lake}.ducklake_table WHERE table_id = $1 LIMIT 1";
-        Ok(self.patiently(cancel, |_| self.query(sql, &[table.id.0.into()], |mut row| row.next()))?.pop())
+        let mut uuids = self.patiently(cancel, |_| self.query(sql, &[table.id.0.into()], |mut row| row.next()))?;
+        Ok(uuids.pop())
     }
 
     /// The keys of those of these data files that the catalog still has, and of their delete files, by path.
-    pub fn keys(&self, table: &Table, files: &[FileId], cancel: &Cancel) -> Result<foldhash::HashMap<String, Key>> {
-        let select = |files| {
+    pub fn keys(&self, table: &Table, files: &[FileId], cancel: &Cancel) -> Result<HashMap<String, Key>> {
+        let select = |catalog_table| {
             format!(
                 "SELECT path, path_is_relative, file_size_bytes, footer_size, encryption_key
-                 FROM {{lake}}.ducklake_{files} WHERE table_id = $1 AND data_file_id IN $2"
+                 FROM {{lake}}.{catalog_table} WHERE table_id = $1 AND data_file_id IN $2"
             )
         };
-        let sql = ["data_file", "delete_file"].map(select).join(" UNION ALL ");
+        let sql = union_all(&[select("ducklake_data_file"), select("ducklake_delete_file")]);
         let parameters = [table.id.0.into(), id_list(files.iter().copied())];
-        let files =
+        let stored =
             self.patiently(cancel, |_| self.query(&sql, &parameters, |mut row| stored_file(table, &mut row)))?;
-        Ok(files.into_iter().filter_map(|file| Some((file.path, file.key?))).collect())
+        let mut keys = HashMap::default();
+        for file in stored {
+            if let Some(key) = file.key {
+                keys.insert(file.path, key);
+            }
+        }
+        Ok(keys)
     }
 }

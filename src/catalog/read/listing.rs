@@ -1,23 +1,32 @@
-//! One consistent view of a table: its definition, and its live files by partition.
+//! One consistent view of tables: the definition of each, and its live files by partition.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::catalog::Catalog;
+use foldhash::HashMap;
+
+use super::by_table::{ByTable, table_list};
+use super::columns::{MappingRow, mappings};
+use super::deletes::{ALL_FILES, DeleteRows};
+use super::files::{LiveFile, TablesById};
+use super::partitions::{KeyRow, Specs, ValueRow};
+use crate::catalog::connect::Catalog;
 use crate::model::{
-    Cancel, ColumnVersion, DataFile, Definition, FieldId, FileId, Partition, Result, SchemaHistory, SnapshotId,
+    Cancel, ColumnVersion, DataFile, Definition, Error, FileId, Partition, Result, SchemaHistory, SnapshotId, SortKey,
     StoredFile, Table, TableId, Timestamp,
 };
 
+#[derive(Clone)]
 pub struct Listing {
     pub definition: Arc<Definition>,
     pub history: SchemaHistory,
     /// In the order of their oldest files.
     pub partitions: Vec<PartitionFiles>,
-    /// The retained snapshots, ascending. There is always one.
-    snapshots: Vec<(SnapshotId, Timestamp)>,
+    /// The times of the oldest and the newest retained snapshot, and of those that the table's files name.
+    times: BTreeMap<SnapshotId, Timestamp>,
 }
 
+#[derive(Clone)]
 pub struct PartitionFiles {
     pub partition: Partition,
     /// In the order of their insertion.
@@ -25,105 +34,142 @@ pub struct PartitionFiles {
 }
 
 impl Listing {
+    /// The oldest retained snapshot.
     pub fn oldest(&self) -> SnapshotId {
-        self.snapshots.first().map(|snapshot| snapshot.0).unwrap_or_default()
+        self.times.keys().next().copied().unwrap_or_default()
     }
 
     /// When a snapshot of a file's was committed. For an expired one, it is when the file was made or the next
     /// retained one was committed, whichever came first.
     pub fn time_of(&self, snapshot: SnapshotId, file: &StoredFile) -> Timestamp {
-        let next = self.snapshots.partition_point(|retained| retained.0 < snapshot);
-        let (id, time) = self.snapshots.get(next).or(self.snapshots.last()).copied().unwrap_or_default();
-        if id == snapshot { time } else { file.made().map_or(time, |made| made.min(time)) }
+        let next = self.times.range(snapshot..).next().or(self.times.last_key_value());
+        let Some((&id, &time)) = next else { return Timestamp::default() };
+        match file.made() {
+            Some(made) if id != snapshot => made.min(time),
+            _ => time,
+        }
     }
 }
 
 impl Catalog {
     pub fn list(&self, table: &Table, cancel: &Cancel) -> Result<Listing> {
-        self.patiently(cancel, |_| {
-            let files = self.live_files(table)?;
-            let snapshots = self.snapshot_times(table.id)?;
-            let versions = self.column_versions(table.id)?;
-            let imported = files.iter().any(|file| file.0.mapping.is_some());
-            let partitions = self.by_partition(table, files, &versions)?;
-            let history = SchemaHistory::new(versions, snapshots.first().map(|first| first.0).unwrap_or_default());
-            let definition = Definition {
-                lake: self.lake.name.clone(),
-                table: table.clone(),
-                columns: history.at(SnapshotId(i64::MAX)),
-                visible_columns: Vec::new(),
-                partition_spec: None,
-                sort: self.sort_keys(table.id)?,
-                mappings: if imported { self.mappings(table.id)? } else { BTreeMap::new() },
-            };
-            Ok(Listing { definition: Arc::new(definition), history, partitions, snapshots })
+        let listing = self.list_tables(std::slice::from_ref(table), cancel)?.pop();
+        listing.unwrap_or_else(|| Err(Error::Internal("a table was not listed".into())))
+    }
+
+    /// A listing for each of these distinct tables, from one transaction of ten queries at most. A table with a row
+    /// that cannot be read gets the error, and the others are listed all the same.
+    pub fn list_tables(&self, tables: &[Table], cancel: &Cancel) -> Result<Vec<Result<Listing>>> {
+        if tables.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut rows = self.patiently(cancel, |_| self.listing_rows(tables))?;
+        let mut listings = Vec::with_capacity(tables.len());
+        for table in tables {
+            listings.push(rows.take_listing(&self.lake.name, table));
+        }
+        Ok(listings)
+    }
+
+    fn listing_rows(&self, tables: &[Table]) -> Result<ListingRows> {
+        let tables = TablesById::new(tables);
+        let ids = tables.ids();
+        let files = self.live_files(&tables)?;
+        let partitioned = files.tables_with(|live| live.spec.is_some());
+        let with_imports = files.tables_with(|live| live.file.mapping.is_some());
+        Ok(ListingRows {
+            files,
+            deletes: self.delete_rows(&tables, &ALL_FILES)?,
+            times: self.snapshot_times(&ids)?,
+            columns: self.column_rows(&ids)?,
+            sort_keys: self.sort_keys(&ids)?,
+            mappings: self.mapping_rows(&with_imports)?,
+            partition_keys: self.partition_key_rows(&ids)?,
+            partition_values: self.partition_value_rows(&partitioned)?,
         })
     }
 
-    /// The oldest and the newest snapshot, and those in which the table's live files begin and end.
-    fn snapshot_times(&self, table: TableId) -> Result<Vec<(SnapshotId, Timestamp)>> {
+    /// The oldest and the newest snapshot, and those of the first and the last rows of the tables' live files.
+    fn snapshot_times(&self, tables: &[TableId]) -> Result<BTreeMap<SnapshotId, Timestamp>> {
         let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ FROM {lake}.ducklake_snapshot WHERE snapshot_id IN (
                        SELECT min(snapshot_id) FROM {lake}.ducklake_snapshot
                        UNION ALL SELECT max(snapshot_id) FROM {lake}.ducklake_snapshot
                        UNION ALL SELECT unnest(ARRAY[begin_snapshot, partial_max]) FROM {lake}.ducklake_data_file
-                                 WHERE table_id = $1 AND end_snapshot IS NULL)";
-        let mut snapshots = self.query(sql, &[table.0.into()], |mut row| Ok((row.next()?, row.next()?)))?;
-        snapshots.sort_unstable();
-        Ok(snapshots)
+                                 WHERE table_id IN $1 AND end_snapshot IS NULL)";
+        let times = self.query(sql, &[table_list(tables)], |mut row| Ok((row.next()?, row.next()?)))?;
+        Ok(times.into_iter().collect())
+    }
+}
+
+/// All that the catalog says about the tables that are being listed.
+struct ListingRows {
+    files: ByTable<LiveFile>,
+    deletes: DeleteRows,
+    times: BTreeMap<SnapshotId, Timestamp>,
+    columns: ByTable<ColumnVersion>,
+    sort_keys: ByTable<SortKey>,
+    mappings: ByTable<MappingRow>,
+    partition_keys: ByTable<KeyRow>,
+    partition_values: ByTable<ValueRow>,
+}
+
+impl ListingRows {
+    fn take_listing(&mut self, lake: &str, table: &Table) -> Result<Listing> {
+        let mut files = self.files.take(table.id)?;
+        let mut deletes = self.deletes.take(table.id)?;
+        for live in &mut files {
+            live.file.deletes = deletes.remove(&live.file.id).unwrap_or_default();
+        }
+        let times = self.times_of(&files);
+        let oldest = times.keys().next().copied().unwrap_or_default();
+
+        let versions = self.columns.take(table.id)?;
+        let specs = Specs::new(self.partition_keys.take(table.id)?, &versions);
+        let partitions = by_partition(files, self.partition_values.take(table.id)?, &specs);
+        let history = SchemaHistory::new(versions, oldest);
+        let definition = Definition {
+            lake: lake.into(),
+            table: table.clone(),
+            columns: history.at(SnapshotId(i64::MAX)),
+            visible_columns: Vec::new(),
+            partition_spec: specs.in_force(),
+            sort: self.sort_keys.take(table.id)?,
+            mappings: mappings(self.mappings.take(table.id)?),
+        };
+        Ok(Listing { definition: Arc::new(definition), history, partitions, times })
     }
 
-    fn by_partition(
-        &self,
-        table: &Table,
-        files: Vec<(DataFile, Option<i64>)>,
-        versions: &[ColumnVersion],
-    ) -> Result<Vec<PartitionFiles>> {
-        let (mut values, mut key_names) =
-            (foldhash::HashMap::<FileId, Vec<Option<String>>>::default(), BTreeMap::new());
-        if files.iter().any(|file| file.1.is_some()) {
-            key_names = self.partition_keys(table.id, versions)?;
-            let sql = "SELECT data_file_id, partition_value FROM {lake}.ducklake_file_partition_value
-                       WHERE table_id = $1 ORDER BY partition_key_index";
-            self.for_each(sql, &[table.id.0.into()], |mut row| {
-                values.entry(row.next()?).or_default().push(row.next()?);
-                Ok(())
-            })?;
+    /// Only the table's own snapshots, so that its listing is the same whichever tables are listed with it.
+    fn times_of(&self, files: &[LiveFile]) -> BTreeMap<SnapshotId, Timestamp> {
+        let mut times = BTreeMap::new();
+        times.extend(self.times.first_key_value());
+        times.extend(self.times.last_key_value());
+        for live in files {
+            times.extend(self.times.get_key_value(&live.file.begin));
+            times.extend(self.times.get_key_value(&live.file.last));
         }
-        let mut deletes = self.deletes(table, None)?;
-        let (mut partitions, mut places) = (Vec::new(), foldhash::HashMap::default());
-        for (mut file, spec) in files {
-            file.deletes = deletes.remove(&file.id).unwrap_or_default();
-            let key = (spec, values.remove(&file.id).unwrap_or_default());
-            let place = *places.entry(key).or_insert_with_key(|(spec, values)| {
-                let known: &[String] = spec.and_then(|spec| key_names.get(&spec)).map_or(&[], Vec::as_slice);
-                let names = known.iter().cloned().chain((known.len()..).map(|number| format!("key{number}")));
-                let partition = Partition { spec: *spec, values: names.zip(values.iter().cloned()).collect() };
-                partitions.push(PartitionFiles { partition, files: Vec::new() });
-                partitions.len() - 1
-            });
-            partitions[place].files.push(file);
-        }
-        for partition in &mut partitions {
-            partition.files.sort_by_key(|file| (file.begin, file.row_id_start, file.id));
-        }
-        Ok(partitions)
+        times
     }
+}
 
-    /// The names that DuckLake gives to the keys of each partition spec in its folders.
-    fn partition_keys(&self, table: TableId, versions: &[ColumnVersion]) -> Result<BTreeMap<i64, Vec<String>>> {
-        let sql = "SELECT partition_id, column_id, transform FROM {lake}.ducklake_partition_column
-                   WHERE table_id = $1 ORDER BY partition_key_index";
-        let mut specs = BTreeMap::<i64, Vec<String>>::new();
-        self.for_each(sql, &[table.0.into()], |mut row| {
-            let (names, field, transform): (_, FieldId, &str) =
-                (specs.entry(row.next()?).or_default(), row.next()?, row.next()?);
-            let newest =
-                versions.iter().filter(|version| version.column.id == field).max_by_key(|version| version.begin);
-            let column = newest.map_or("column", |version| &version.column.name);
-            let name = if transform == "identity" { column } else { transform.split('(').next().unwrap_or(transform) };
-            names.push(if names.iter().any(|taken| taken == name) { format!("{name}_{column}") } else { name.into() });
-            Ok(())
-        })?;
-        Ok(specs)
+fn by_partition(mut files: Vec<LiveFile>, value_rows: Vec<ValueRow>, specs: &Specs) -> Vec<PartitionFiles> {
+    let mut values_of = HashMap::<FileId, Vec<Option<String>>>::default();
+    for ValueRow { file, value } in value_rows {
+        values_of.entry(file).or_default().push(value);
     }
+    files.sort_unstable_by_key(|live| live.file.id);
+    let mut partitions = Vec::new();
+    let mut positions = HashMap::default();
+    for LiveFile { file, spec } in files {
+        let values = values_of.remove(&file.id).unwrap_or_default();
+        let position = *positions.entry((spec, values)).or_insert_with_key(|(spec, values)| {
+            partitions.push(PartitionFiles { partition: specs.partition(*spec, values), files: Vec::new() });
+            partitions.len() - 1
+        });
+        partitions[position].files.push(file);
+    }
+    for partition in &mut partitions {
+        partition.files.sort_by_key(|file| (file.begin, file.row_id_start, file.id));
+    }
+    partitions
 }

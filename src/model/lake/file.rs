@@ -36,7 +36,12 @@ pub struct StoredFile {
 impl StoredFile {
     /// The time in the UUID of version 7 that DuckLake names its files with.
     pub fn made(&self) -> Option<Timestamp> {
-        let uuid = self.path.rsplit_once("ducklake-")?.1.strip_suffix(".parquet")?;
+        let (_, after_prefix) = self.path.rsplit_once("ducklake-")?;
+        // Our own outputs have more after the UUID. A folder's name says nothing about the file.
+        if after_prefix.contains(['/', '\\']) {
+            return None;
+        }
+        let uuid = after_prefix.get(..uuid::fmt::Hyphenated::LENGTH)?;
         let (seconds, nanos) = uuid::Uuid::try_parse(uuid).ok()?.get_timestamp()?.to_unix();
         Some(Timestamp::default().plus(std::time::Duration::new(seconds, nanos)))
     }
@@ -85,18 +90,23 @@ impl Deletes {
 
     /// Whether a row was deleted at a snapshot or later.
     pub fn any_since(&self, snapshot: SnapshotId) -> bool {
-        self.files.iter().any(|file| file.last >= snapshot)
-            || self.inlined.iter().any(|delete| delete.snapshot >= snapshot)
+        self.last().is_some_and(|last| last >= snapshot)
     }
 
     /// The snapshot of the earliest delete.
     pub fn first(&self) -> Option<SnapshotId> {
-        self.files.iter().map(|file| file.begin).chain(self.inlined.iter().map(|delete| delete.snapshot)).min()
+        let in_files = self.files.iter().map(|file| file.begin);
+        in_files.chain(self.inlined_snapshots()).min()
     }
 
     /// The snapshot of the latest delete.
     pub fn last(&self) -> Option<SnapshotId> {
-        self.files.iter().map(|file| file.last).chain(self.inlined.iter().map(|delete| delete.snapshot)).max()
+        let in_files = self.files.iter().map(|file| file.last);
+        in_files.chain(self.inlined_snapshots()).max()
+    }
+
+    fn inlined_snapshots(&self) -> impl Iterator<Item = SnapshotId> {
+        self.inlined.iter().map(|delete| delete.snapshot)
     }
 
     pub fn count(&self) -> u64 {

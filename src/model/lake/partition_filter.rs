@@ -1,8 +1,9 @@
 //! The partitions that a call is narrowed to.
 
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Partition;
+use crate::model::{Partition, sql};
 
 /// Keys with the values that they must have. Keys that it does not name may have any.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,17 +36,47 @@ impl PartitionFilter {
         self.0.iter().all(holds) || partition.label().is_some_and(|label| label == self.to_string())
     }
 
-    /// Whether the two ask for different values of one key, so that no partition matches both.
+    /// Whether the two ask for different values of one key, so that no partition matches both. Values that may be two
+    /// spellings of one, such as `01` and `'1'`, count as the same.
     pub fn excludes(&self, other: &Self) -> bool {
-        self.0
-            .iter()
-            .any(|one| other.0.iter().any(|two| one.0.to_lowercase() == two.0.to_lowercase() && one.1 != two.1))
+        for (key, value) in &self.0 {
+            for (other_key, other_value) in &other.0 {
+                if sql::same_name(key, other_key) && words_of(value) != words_of(other_value) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// Whether the partition has these keys, whatever their values.
     pub fn applies_to(&self, partition: &Partition) -> bool {
         self.0.iter().all(|(key, _)| value_of(partition, key).is_some()) || self.matches(partition)
     }
+}
+
+/// What a value in a filter may stand for, the most literal reading first: as it is, without the slash of a folder's
+/// name and spaces around it, without its quotes, and without the percent-encoding of a folder's name.
+pub fn readings_of_value(value: &str) -> Vec<String> {
+    let without_slash = value.strip_suffix('/').unwrap_or(value);
+    let trimmed = without_slash.trim();
+    let mut readings = vec![value.into(), without_slash.into(), trimmed.into()];
+    for quote in ["'", "\""] {
+        if let Some(inner) = trimmed.strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote)) {
+            readings.push(inner.replace(&quote.repeat(2), quote));
+        }
+    }
+    if let Ok(decoded) = percent_decode_str(trimmed).decode_utf8() {
+        readings.push(decoded.into());
+    }
+    readings.dedup();
+    readings
+}
+
+/// The runs of letters and digits in a value, in lower case and without leading zeros.
+fn words_of(value: &str) -> Vec<String> {
+    let words = value.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(|word| word.trim_start_matches('0').to_lowercase()).collect()
 }
 
 fn value_of<'a>(partition: &'a Partition, key: &str) -> Option<&'a str> {

@@ -11,7 +11,11 @@ use crate::model::{Column, FieldId, MappedName, TableId};
 pub struct Table {
     pub id: TableId,
     pub schema_id: i64,
+    /// As results show it: `main`, or `sales.eu` for a nested schema.
     pub schema: String,
+    /// For a nested schema, the names from its top-level schema down to its own. Otherwise it is empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nested_path: Vec<String>,
     pub name: String,
     /// In full, and ending in a separator.
     pub folder: String,
@@ -22,6 +26,20 @@ pub struct Table {
 impl Table {
     /// The caller's settings on which values depend. They travel among the options.
     pub const SESSION_SETTINGS: [&str; 2] = ["TimeZone", "Calendar"];
+
+    /// The names from the top-level schema down to the table's own schema.
+    pub fn schema_path(&self) -> Vec<&str> {
+        if self.nested_path.is_empty() {
+            return vec![&self.schema];
+        }
+        self.nested_path.iter().map(String::as_str).collect()
+    }
+
+    /// Whether `skip_stats_columns` lists the field. It and all fields below it then get counts, but no bounds.
+    pub fn skips_statistics_of(&self, field: FieldId) -> bool {
+        let Some(listed) = self.options.get("skip_stats_columns") else { return false };
+        listed.split(',').any(|id| id.trim().parse() == Ok(field.0))
+    }
 
     pub fn flag(&self, option: &str) -> Option<bool> {
         self.options.get(option).map(|value| value.eq_ignore_ascii_case("true"))

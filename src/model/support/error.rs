@@ -12,6 +12,9 @@ pub enum Error {
     /// DuckDB or the catalog database refused a statement.
     #[error("{0}")]
     Database(String),
+    /// Another transaction was in the way. Only this error is worth a retry.
+    #[error("{cause}")]
+    Busy { kind: Contention, cause: String },
     /// Bytes that break their format or one of our limits. `in_file` adds whose they are.
     #[error("{0}")]
     Format(String),
@@ -31,7 +34,22 @@ pub enum Error {
     Internal(String),
 }
 
+/// How another transaction was in the way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contention {
+    /// It took the id of our snapshot or of one of our rows first.
+    IdTaken,
+    /// It held a lock for longer than we wait.
+    Lock,
+    /// It changed a row or a table that we change too.
+    Conflict,
+}
+
 impl Error {
+    pub fn busy(kind: Contention, cause: impl Into<String>) -> Self {
+        Self::Busy { kind, cause: cause.into() }
+    }
+
     pub fn argument(name: &str, problem: impl Into<String>) -> Self {
         Self::Argument { name: name.into(), problem: problem.into() }
     }
@@ -60,8 +78,9 @@ impl Error {
     /// Runs `work`, and turns a panic in it into an error.
     pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(Self::Internal(text.unwrap_or("a panic without a message").into()))
+            let formatted = panic.downcast_ref::<String>().map(String::as_str);
+            let literal = panic.downcast_ref::<&str>().copied();
+            Err(Self::Internal(formatted.or(literal).unwrap_or("a panic without a message").into()))
         })
     }
 }

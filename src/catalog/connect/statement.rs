@@ -1,0 +1,84 @@
+//! Statements on the catalog, as templates in the SQL that DuckDB and PostgreSQL share.
+//!
+//! In a template, `{lake}` stands for the catalog's schema, and `$1` to `$9` for the parameters. A list of integers
+//! follows `IN`. PostgreSQL runs the statement on the server, and refuses a result with two columns of one name.
+
+use super::lake::Dialect;
+use crate::host::Value;
+use crate::model::{Error, Result, sql};
+
+/// A template with its parameters.
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub(super) template: String,
+    pub(super) parameters: Vec<Value>,
+}
+
+impl Statement {
+    pub fn new(template: impl Into<String>, parameters: impl Into<Vec<Value>>) -> Self {
+        Self { template: template.into(), parameters: parameters.into() }
+    }
+}
+
+/// Joins at least one SELECT as a balanced tree. A chain of thousands would pass the databases' limits on nesting.
+pub fn union_all(selects: &[String]) -> String {
+    if selects.len() <= 2 {
+        return selects.join(" UNION ALL ");
+    }
+    let (left, right) = selects.split_at(selects.len() / 2);
+    format!("({}) UNION ALL ({})", union_all(left), union_all(right))
+}
+
+/// Puts the schema and the parameters in their places. Neither is searched for further places.
+pub(super) fn fill(template: &str, parameters: &[Value], schema: &str, dialect: Dialect) -> Result<String> {
+    let mut parts = template.split('$');
+    let mut filled = parts.next().unwrap_or_default().replace("{lake}", schema);
+    for part in parts {
+        let lacking = || Error::Internal(format!("a parameter lacks in {template}"));
+        let (digit, rest) = part.split_at_checked(1).ok_or_else(lacking)?;
+        let number: usize = digit.parse().map_err(|_| lacking())?;
+        let value = number.checked_sub(1).and_then(|index| parameters.get(index)).ok_or_else(lacking)?;
+        filled += &literal(value, dialect)?;
+        filled += &rest.replace("{lake}", schema);
+    }
+    Ok(filled)
+}
+
+fn literal(value: &Value, dialect: Dialect) -> Result<String> {
+    Ok(match value {
+        Value::Null => "NULL".into(),
+        Value::Bool(flag) => flag.to_string(),
+        Value::Int(number) if *number < 0 => format!("({number})"),
+        Value::Int(number) => number.to_string(),
+        // An escape string means the same whatever `standard_conforming_strings` is.
+        Value::Text(text) if dialect == Dialect::Postgres => format!("E{}", sql::text(&text.replace('\\', "\\\\"))),
+        Value::Text(text) => sql::text(text),
+        Value::List(items) => integer_list(items, dialect)?,
+        other => return Err(Error::Internal(format!("{other:?} cannot be a parameter of the catalog"))),
+    })
+}
+
+/// A subquery over one text, which is parsed far faster than many constants.
+fn integer_list(items: &[Value], dialect: Dialect) -> Result<String> {
+    let mut numbers = Vec::with_capacity(items.len());
+    for item in items {
+        let Value::Int(number) = item else {
+            return Err(Error::Internal(format!("{item:?} cannot be in a list that is a parameter of the catalog")));
+        };
+        numbers.push(number.to_string());
+    }
+    let numbers = numbers.join(",");
+    let array = if dialect == Dialect::Postgres { format!("{{{numbers}}}") } else { format!("[{numbers}]") };
+    Ok(format!("(SELECT unnest('{array}'::BIGINT[]))"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_or_a_value_that_looks_like_a_place_stays_as_it_is() {
+        let filled = fill("FROM {lake}.t WHERE a = $1", &["{lake} $1 it's".into()], "\"$1\"", Dialect::DuckDb);
+        assert_eq!(filled.unwrap(), "FROM \"$1\".t WHERE a = '{lake} $1 it''s'");
+    }
+}

@@ -1,0 +1,84 @@
+//! Tells which tables have changed since an earlier look, at a cost that depends on the new snapshots alone.
+
+use foldhash::HashSet;
+
+use crate::catalog::connect::Catalog;
+use crate::model::{Cancel, Error, Result, SnapshotId, TableId, sql};
+
+/// The retained snapshots at one look.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bookmark {
+    pub oldest: SnapshotId,
+    pub latest: SnapshotId,
+}
+
+/// What the snapshots tell. A table can also become due without one: by its options, its policy or the passing of time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Activity {
+    /// For the next look.
+    pub bookmark: Bookmark,
+    /// The ids of all that the new snapshots have changed, views and schemas included. It is `None` where that is not
+    /// known: at the first look, and when new snapshots have been expired already.
+    pub touched: Option<HashSet<TableId>>,
+    /// Whether the oldest retained snapshot has moved, which can free files to merge and rows to drop in any table.
+    pub expired: bool,
+}
+
+impl Catalog {
+    /// Look before listing, so that a commit between the two is seen again the next time.
+    pub fn activity_since(&self, earlier: Option<Bookmark>, cancel: &Cancel) -> Result<Activity> {
+        self.patiently(cancel, |_| {
+            let bookmark = self.bookmark()?;
+            let Some(earlier) = earlier else { return Ok(Activity { bookmark, touched: None, expired: false }) };
+            let touched = self.touched_between(earlier.latest, bookmark.latest)?;
+            Ok(Activity { bookmark, touched, expired: bookmark.oldest != earlier.oldest })
+        })
+    }
+
+    fn bookmark(&self) -> Result<Bookmark> {
+        let sql = "SELECT min(snapshot_id) AS oldest, max(snapshot_id) AS latest FROM {lake}.ducklake_snapshot";
+        let mut rows = self.query(sql, &[], |mut row| Ok(Bookmark { oldest: row.next()?, latest: row.next()? }))?;
+        rows.pop().ok_or_else(|| Error::Internal("an aggregate gave no row".into()))
+    }
+
+    fn touched_between(&self, after: SnapshotId, latest: SnapshotId) -> Result<Option<HashSet<TableId>>> {
+        let mut touched = HashSet::default();
+        if latest == after {
+            return Ok(Some(touched));
+        }
+        let sql = "SELECT coalesce(changes_made, '') AS changes, count(*) FROM {lake}.ducklake_snapshot_changes
+                   WHERE snapshot_id > $1 AND snapshot_id <= $2 GROUP BY changes_made";
+        let mut snapshots = 0;
+        self.for_each(sql, &[after.0.into(), latest.0.into()], |mut row| {
+            touched.extend(ids_in(row.next()?));
+            snapshots += row.next::<i64>()?;
+            Ok(())
+        })?;
+        if snapshots == latest.0 - after.0 { Ok(Some(touched)) } else { Ok(None) }
+    }
+}
+
+/// The ids in a list such as `inserted_into_table:7,created_table:"main"."t"`. What is created is named, not numbered,
+/// and has a change with its id as soon as it has rows.
+fn ids_in(changes: &str) -> Vec<TableId> {
+    let mut ids = Vec::new();
+    for change in sql::split(changes, ',') {
+        if let Some((_, object)) = change.split_once(':')
+            && let Ok(id) = object.parse()
+        {
+            ids.push(TableId(id));
+        }
+    }
+    ids
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_never_taken_for_an_id() {
+        let changes = r#"created_table:"main"."a,altered_table:9,b",inserted_into_table:7,inline_flush:12"#;
+        assert_eq!(ids_in(changes), [TableId(7), TableId(12)]);
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads each live file's statistics on chosen fields.
+
+use foldhash::HashMap;
+
+use super::by_table::table_list;
+use crate::catalog::connect::Catalog;
+use crate::host::Value;
+use crate::model::{Cancel, FieldId, FileId, Result, TableId};
+
+/// Field ids are below this, so a table's id and a field's make one number.
+const FIELDS_IN_A_TABLE: i64 = 1 << 32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TableField {
+    pub table: TableId,
+    pub field: FieldId,
+}
+
+/// A row of `ducklake_file_column_stats`. What the file's writer did not record is `None`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StoredBounds {
+    pub min: Option<String>,
+    pub max: Option<String>,
+    pub values: Option<u64>,
+    pub nulls: Option<u64>,
+    pub has_nan: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FileBounds(HashMap<(FileId, FieldId), StoredBounds>);
+
+impl FileBounds {
+    /// `None` where the file has no statistics on the field, as when it is older than the field.
+    pub fn get(&self, file: FileId, field: FieldId) -> Option<&StoredBounds> {
+        self.0.get(&(file, field))
+    }
+}
+
+impl Catalog {
+    /// One query, for any number of tables and fields.
+    pub fn file_bounds(&self, fields: &[TableField], cancel: &Cancel) -> Result<FileBounds> {
+        if fields.is_empty() {
+            return Ok(FileBounds::default());
+        }
+        // The two plain lists let the database use an index, and the third leaves only the wanted pairs.
+        let sql = "SELECT data_file_id, column_id, min_value, max_value, value_count, null_count, contains_nan
+                   FROM {lake}.ducklake_file_column_stats
+                   WHERE table_id IN $1 AND column_id IN $2 AND table_id * $3 + column_id IN $4";
+        let tables: Vec<_> = fields.iter().map(|wanted| wanted.table).collect();
+        let columns = fields.iter().map(|wanted| wanted.field.0.into()).collect();
+        let pairs = fields.iter().map(|wanted| (wanted.table.0 * FIELDS_IN_A_TABLE + wanted.field.0).into()).collect();
+        let parameters = [table_list(&tables), Value::List(columns), FIELDS_IN_A_TABLE.into(), Value::List(pairs)];
+        self.patiently(cancel, |_| {
+            let mut found = HashMap::default();
+            self.for_each(sql, &parameters, |mut row| {
+                let file = row.next()?;
+                let field = row.next()?;
+                let bounds = StoredBounds {
+                    min: row.next()?,
+                    max: row.next()?,
+                    values: count(row.next()?),
+                    nulls: count(row.next()?),
+                    has_nan: row.next()?,
+                };
+                found.insert((file, field), bounds);
+                Ok(())
+            })?;
+            Ok(FileBounds(found))
+        })
+    }
+}
+
+/// A negative count is unknown: one file's damaged statistics must not fail the plans of all tables.
+fn count(stored: Option<i64>) -> Option<u64> {
+    u64::try_from(stored?).ok()
+}

@@ -1,0 +1,66 @@
+//! The rows of one query about many tables, sorted out by table.
+
+use foldhash::HashMap;
+
+use crate::catalog::connect::Catalog;
+use crate::host::{Row, Value};
+use crate::model::{Result, TableId};
+
+/// A row that cannot be read fails its own table, and no other.
+pub(super) struct ByTable<T>(HashMap<TableId, Result<Vec<T>>>);
+
+impl<T> Default for ByTable<T> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<T> ByTable<T> {
+    /// Removes a table's rows. They are in the query's order.
+    pub fn take(&mut self, table: TableId) -> Result<Vec<T>> {
+        self.0.remove(&table).unwrap_or(Ok(Vec::new()))
+    }
+
+    /// The tables that have a row of some kind.
+    pub fn tables_with(&self, wanted: impl Fn(&T) -> bool) -> Vec<TableId> {
+        let mut tables = Vec::new();
+        for (table, rows) in &self.0 {
+            if rows.as_ref().is_ok_and(|rows| rows.iter().any(&wanted)) {
+                tables.push(*table);
+            }
+        }
+        tables
+    }
+}
+
+pub(super) fn table_list(tables: &[TableId]) -> Value {
+    Value::List(tables.iter().map(|table| table.0.into()).collect())
+}
+
+impl Catalog {
+    /// Runs a query whose first column is a table's id, and whose `$1` is the list of `tables`. `read` gets the id and
+    /// the other columns. Without tables, no query is made.
+    pub(super) fn by_table<T>(
+        &self,
+        template: &str,
+        tables: &[TableId],
+        mut read: impl FnMut(TableId, &mut Row) -> Result<T>,
+    ) -> Result<ByTable<T>> {
+        let mut found = ByTable::default();
+        if tables.is_empty() {
+            return Ok(found);
+        }
+        self.for_each(template, &[table_list(tables)], |mut row| {
+            let table = row.next()?;
+            let entry = found.0.entry(table).or_insert(Ok(Vec::new()));
+            if let Ok(rows) = entry {
+                match read(table, &mut row) {
+                    Ok(value) => rows.push(value),
+                    Err(error) => *entry = Err(error),
+                }
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+}

@@ -1,0 +1,104 @@
+//! Reads the deletes of data files: their delete files, and the positions that the catalog holds itself.
+
+use std::ops::RangeInclusive;
+
+use foldhash::HashMap;
+
+use super::by_table::ByTable;
+use super::files::{TablesById, inlined_deletes_table, last_snapshot, stored_file};
+use crate::catalog::connect::{Catalog, union_all};
+use crate::model::{Delete, DeleteFile, Deletes, FileId, Result, Table, TableId};
+
+pub(super) const ALL_FILES: RangeInclusive<FileId> = FileId(0)..=FileId(i64::MAX);
+
+/// Something that deletes rows of one data file.
+struct Against<T> {
+    data_file: FileId,
+    deletion: T,
+}
+
+/// The deletes of several tables.
+pub(super) struct DeleteRows {
+    files: ByTable<Against<DeleteFile>>,
+    inlined: ByTable<Against<Delete>>,
+}
+
+impl DeleteRows {
+    /// Removes one table's deletes, by data file.
+    pub fn take(&mut self, table: TableId) -> Result<HashMap<FileId, Deletes>> {
+        let mut deletes = HashMap::<FileId, Deletes>::default();
+        for Against { data_file, deletion } in self.files.take(table)? {
+            deletes.entry(data_file).or_default().files.push(deletion);
+        }
+        for Against { data_file, deletion } in self.inlined.take(table)? {
+            deletes.entry(data_file).or_default().inlined.push(deletion);
+        }
+        for of_file in deletes.values_mut() {
+            of_file.files.sort_by_key(|file| (file.end.is_none(), file.end, file.begin, file.id));
+            of_file.inlined.sort_unstable();
+        }
+        Ok(deletes)
+    }
+}
+
+impl Catalog {
+    /// The deletes of those of the tables' files whose ids are in a range, in three queries at most.
+    pub(super) fn delete_rows(&self, tables: &TablesById, files: &RangeInclusive<FileId>) -> Result<DeleteRows> {
+        let in_range = format!("BETWEEN {} AND {}", files.start(), files.end());
+        Ok(DeleteRows {
+            files: self.delete_files(tables, &in_range)?,
+            inlined: self.inlined_deletes(&tables.ids(), &in_range)?,
+        })
+    }
+
+    /// The deletes of the table's files, or of those with an id in a range.
+    pub(in crate::catalog) fn deletes(
+        &self,
+        table: &Table,
+        range: Option<(FileId, FileId)>,
+    ) -> Result<HashMap<FileId, Deletes>> {
+        let files = range.map_or(ALL_FILES, |(first, last)| first..=last);
+        self.delete_rows(&TablesById::new([table]), &files)?.take(table.id)
+    }
+
+    fn delete_files(&self, tables: &TablesById, in_range: &str) -> Result<ByTable<Against<DeleteFile>>> {
+        let sql = format!(
+            "SELECT table_id, data_file_id, delete_file_id, path, path_is_relative, file_size_bytes, footer_size,
+                    encryption_key, format, delete_count, begin_snapshot, partial_max, end_snapshot
+             FROM {{lake}}.ducklake_delete_file WHERE table_id IN $1 AND data_file_id {in_range}"
+        );
+        self.by_table(&sql, &tables.ids(), |table, row| {
+            let data_file = row.next()?;
+            let id = row.next()?;
+            let stored = stored_file(tables.get(table)?, row)?;
+            let is_vector = row.next::<Option<&str>>()?.is_some_and(|format| format.eq_ignore_ascii_case("puffin"));
+            let count = row.next()?;
+            let begin = row.next()?;
+            let last = last_snapshot(begin, row)?;
+            let end = row.next()?;
+            Ok(Against { data_file, deletion: DeleteFile { id, stored, is_vector, count, begin, last, end } })
+        })
+    }
+
+    /// Each table keeps these in a catalog table of its own, from its first inlined delete on.
+    fn inlined_deletes(&self, tables: &[TableId], in_range: &str) -> Result<ByTable<Against<Delete>>> {
+        let names: Vec<_> = tables.iter().map(|table| inlined_deletes_table(*table)).collect();
+        let existing = self.existing_tables(&names)?;
+        let mut selects = Vec::new();
+        for (table, name) in tables.iter().zip(&names) {
+            if existing.contains(name) {
+                selects.push(format!(
+                    "SELECT {table}::BIGINT AS table_id, file_id, row_id, begin_snapshot
+                     FROM {{lake}}.{name} WHERE file_id {in_range}"
+                ));
+            }
+        }
+        if selects.is_empty() {
+            return Ok(ByTable::default());
+        }
+        self.by_table(&union_all(&selects), tables, |_, row| {
+            let data_file = row.next()?;
+            Ok(Against { data_file, deletion: Delete { position: row.next()?, snapshot: row.next()? } })
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! The present state of a commit's inputs, read inside its transaction.
+
+use foldhash::{HashMap, HashSet};
+
+use super::files::{TablesById, id_list};
+use crate::catalog::connect::Catalog;
+use crate::host::Value;
+use crate::model::{Deletes, FileId, Result, SnapshotId, Table, TableId, sql};
+
+/// Some data files of one table.
+pub struct InputsOf<'a> {
+    pub table: &'a Table,
+    pub files: Vec<FileId>,
+}
+
+/// The changes by which a snapshot ends a file for another reason than that its rows were deleted.
+const OTHER_ENDINGS: [&str; 5] =
+    ["rewrite_delete", "merge_adjacent", "compacted_table", "inline_flush", "dropped_table"];
+
+struct FileRow {
+    id: FileId,
+    table: TableId,
+    end: Option<SnapshotId>,
+}
+
+impl Catalog {
+    /// The deletes that each input has now, in five queries at most. An input whose last rows a DELETE has taken is
+    /// there, with `emptied` set. One that was compacted or dropped is not.
+    pub(in crate::catalog) fn present_deletes(&self, inputs: &[InputsOf]) -> Result<HashMap<FileId, Deletes>> {
+        let ids: Vec<FileId> = inputs.iter().flat_map(|of_table| &of_table.files).copied().collect();
+        let (Some(&first), Some(&last)) = (ids.iter().min(), ids.iter().max()) else { return Ok(HashMap::default()) };
+        let sql = "SELECT data_file_id, table_id, end_snapshot FROM {lake}.ducklake_data_file
+                   WHERE data_file_id BETWEEN $1 AND $2 AND data_file_id IN $3";
+        let rows = self.query(sql, &[first.0.into(), last.0.into(), id_list(ids)], |mut row| {
+            Ok(FileRow { id: row.next()?, table: row.next()?, end: row.next()? })
+        })?;
+
+        let tables = TablesById::new(inputs.iter().map(|of_table| of_table.table));
+        let mut delete_rows = self.delete_rows(&tables, &(first..=last))?;
+        let mut deletes = HashMap::default();
+        for table in tables.ids() {
+            deletes.extend(delete_rows.take(table)?);
+        }
+        let changes = self.changes_in(rows.iter().filter_map(|row| row.end).collect())?;
+
+        let mut present = HashMap::default();
+        for FileRow { id, table, end } in rows {
+            let was_emptied = |end| changes.get(&end).is_some_and(|changes| only_deleted_from(table, changes));
+            if tables.get(table).is_ok() && end.is_none_or(was_emptied) {
+                present.insert(id, Deletes { emptied: end, ..deletes.remove(&id).unwrap_or_default() });
+            }
+        }
+        Ok(present)
+    }
+
+    /// The tokens of each snapshot's changes, such as `deleted_from_table:7`. An expired snapshot has no entry.
+    fn changes_in(&self, snapshots: HashSet<SnapshotId>) -> Result<HashMap<SnapshotId, HashSet<String>>> {
+        let mut changes = HashMap::default();
+        if snapshots.is_empty() {
+            return Ok(changes);
+        }
+        let sql = "SELECT snapshot_id, coalesce(changes_made, '') FROM {lake}.ducklake_snapshot_changes
+                   WHERE snapshot_id IN $1";
+        let listed = Value::List(snapshots.iter().map(|snapshot| snapshot.0.into()).collect());
+        self.for_each(sql, &[listed], |mut row| {
+            let snapshot = row.next()?;
+            changes.insert(snapshot, sql::split(row.next()?, ',').map(String::from).collect());
+            Ok(())
+        })?;
+        Ok(changes)
+    }
+}
+
+/// Whether a DELETE is the only one of a snapshot's changes that can have ended a file of the table.
+fn only_deleted_from(table: TableId, changes: &HashSet<String>) -> bool {
+    let has = |change: &str| changes.contains(&format!("{change}:{table}"));
+    has("deleted_from_table") && !OTHER_ENDINGS.into_iter().any(has)
+}
