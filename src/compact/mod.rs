@@ -1,23 +1,19 @@
 //! Plans, executes and commits. Each step can be called alone, and the values between them can be serialised.
 
 mod budget;
-mod candidates;
 mod commit;
 mod compaction;
 mod execute;
-mod forecast;
-mod health;
-mod imports;
 mod parcel;
-mod plan;
+pub mod plan;
 mod sweep;
 
 pub use budget::Budget;
 pub use commit::Finished;
 pub use compaction::{Agenda, Compaction, Selection};
-pub use health::{Health, SIZE_CLASSES};
 pub use parcel::{Parcel, ResultParcel, TaskParcel};
-pub use plan::{Planning, TablePlan};
+use plan::forecast;
+pub use plan::{OldPlanning as Planning, TablePlan};
 pub use sweep::{Subject, Sweep};
 
 use crate::catalog::{Catalog, Scope};

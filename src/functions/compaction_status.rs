@@ -1,10 +1,10 @@
 //! `compaction_status(lake [, table])`: the health of each partition, and what is due there.
 
 use super::{arguments, compaction, signature};
-use crate::catalog::Access;
-use crate::compact::{Compactor, Health, SIZE_CLASSES};
+use crate::catalog::{Access, Failure, Listing};
+use crate::compact::plan::{Health, Keys, SIZE_CLASSES, Tally, health_of};
 use crate::host::{Call, Columns, Function, Type, Value};
-use crate::model::{Kind, PolicyName, Result, Table};
+use crate::model::{Kind, PolicyName, PolicySettings, Result, Table};
 use crate::service::policies;
 
 const CLASS: [(&str, Type); 4] =
@@ -26,45 +26,87 @@ const COLUMNS: Columns = &[
     ("files_due", Type::Int),
     ("bytes_due", Type::Int),
     ("reason", Type::Text),
+    ("overlap", Type::Float),
+    ("last_failure_time", Type::Time),
+    ("last_failure", Type::Text),
 ];
 
 pub fn function() -> Function {
     signature::on_tables("compaction_status", &[], COLUMNS, run)
 }
 
+/// What is shown of a table as a whole, in the row of each of its partitions.
+struct TableFacts<'a> {
+    table: &'a Table,
+    policy: PolicyName,
+    last_failure: Option<&'a Failure>,
+}
+
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let (scope, options) = (arguments::scope(call)?, compaction::options(call)?);
-    let compactor = Compactor::new(arguments::catalog(call, Access::Read)?, options, call.cancel.clone())?;
-    let stored = compactor.catalog.stored_policies(&call.cancel)?;
+    let scope = arguments::scope(call)?;
+    let compactor = compaction::open(call, Access::Read, compaction::options(call)?)?;
+    let catalog = &compactor.catalog;
+    let cancel = &call.cancel;
+    let tables = compactor.all_tables(&scope)?;
+    let stored = catalog.stored_policies(cancel)?;
+    let failures = catalog.last_failures(cancel)?;
+    let listings = catalog.list_tables(&tables, cancel)?.into_iter().collect::<Result<Vec<Listing>>>()?;
+
+    let mut all_keys = Vec::new();
+    let mut key_fields = Vec::new();
+    for listing in &listings {
+        let settings = stored.of(listing.definition.table.id);
+        let keys = Keys::of(listing, settings.cluster_by.as_deref());
+        key_fields.extend(keys.iter().flat_map(|keys| keys.fields(listing)));
+        all_keys.push(keys);
+    }
+    let bounds = catalog.file_bounds(&key_fields, cancel)?;
+
     let mut rows = Vec::new();
-    for table in compactor.all_tables(&scope)? {
+    for ((table, listing), keys) in tables.iter().zip(listings).zip(all_keys) {
         let settings = stored.of(table.id);
-        let policy = policies::due(&table, &settings, None)?;
-        for mut health in compactor.health(&table, &policy)? {
-            if health.due.is_some() && (settings.enabled == Some(false) || table.flag("auto_compact") == Some(false)) {
+        let policy = policies::due(table, &settings, None)?;
+        let facts = TableFacts { table, policy: policy.chosen.name, last_failure: failures.get(&table.id) };
+        let usable_keys = keys.clone().unwrap_or_default();
+        for mut health in health_of(&compactor.rewriter, listing, &policy, &usable_keys, &bounds)? {
+            if let Err(error) = &keys {
+                health.reason = format!("its stored policy cannot be followed: {error}").into();
+            } else if health.due.is_some() && is_turned_off(table, &settings) {
                 health.reason = format!("{}; but unattended compaction is off for this table", health.reason).into();
             }
-            rows.push(row(&table, policy.chosen.name, health));
+            rows.push(row(&facts, health));
         }
     }
     Ok(rows)
 }
 
-fn row(table: &Table, policy: PolicyName, health: Health) -> Vec<Value> {
-    let classes = health.histogram.iter().enumerate().map(|(class, tally)| {
-        let values =
-            [Some(SIZE_CLASSES[class]), SIZE_CLASSES.get(class + 1).copied(), Some(tally.files), Some(tally.bytes)];
-        Value::Struct(CLASS.iter().zip(values).map(|(field, value)| (field.0.into(), value.into())).collect())
-    });
+fn is_turned_off(table: &Table, settings: &PolicySettings) -> bool {
+    settings.enabled == Some(false) || table.flag("auto_compact") == Some(false)
+}
+
+fn histogram(tallies: &[Tally]) -> Value {
+    let mut classes = Vec::new();
+    for (class, tally) in tallies.iter().enumerate() {
+        classes.push(Value::Struct(vec![
+            ("min_file_size".into(), SIZE_CLASSES[class].into()),
+            ("max_file_size".into(), SIZE_CLASSES.get(class + 1).copied().into()),
+            ("files".into(), tally.files.into()),
+            ("bytes".into(), tally.bytes.into()),
+        ]));
+    }
+    Value::List(classes)
+}
+
+fn row(facts: &TableFacts, health: Health) -> Vec<Value> {
     vec![
-        table.schema.as_str().into(),
-        table.name.as_str().into(),
+        facts.table.schema.as_str().into(),
+        facts.table.name.as_str().into(),
         health.partition.label().into(),
-        policy.name().into(),
+        facts.policy.name().into(),
         health.all.files.into(),
         health.all.bytes.into(),
         health.small_files.into(),
-        Value::List(classes.collect()),
+        histogram(&health.histogram),
         health.deleted_share.into(),
         health.bytes_per_second.into(),
         health.last_write.into(),
@@ -72,5 +114,8 @@ fn row(table: &Table, policy: PolicyName, health: Health) -> Vec<Value> {
         health.work.files.into(),
         health.work.bytes.into(),
         (*health.reason).into(),
+        health.overlap.into(),
+        facts.last_failure.map(|failure| failure.at).into(),
+        facts.last_failure.map(|failure| failure.reason.as_str()).into(),
     ]
 }

@@ -2,7 +2,7 @@
 
 use super::{arguments, compaction, settings, signature};
 use crate::catalog::{Access, Scope, StoredPolicies};
-use crate::compact::policy_of;
+use crate::compact::plan::{Keys, policy_of};
 use crate::host::{Call, Function, Value};
 use crate::model::{Error, PolicySettings, Result};
 
@@ -16,7 +16,7 @@ const ONLY_FOR_THE_LAKE: [&str; 3] = ["expire_older_than", "orphans_older_than",
 pub fn function() -> Function {
     let named =
         [&settings::POLICY[..], &settings::LAYOUT, &compaction::SIZES, &UNATTENDED, &UPKEEP, &["reset"]].concat();
-    signature::on_tables("set_compaction_policy", &named, settings::COLUMNS, run)
+    signature::on_tables("set_compaction_policy", &named, settings::COLUMNS_WITH_WARNING, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
@@ -31,6 +31,9 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let catalog = arguments::catalog(call, Access::Write)?;
     let tables = catalog.tables(&scope, &call.cancel)?;
     let table = if scope.table.is_some() { tables.first() } else { None };
+    if let (Some(table), Some(names)) = (table, &given.cluster_by) {
+        Keys::of(&catalog.list(table, &call.cancel)?, Some(names))?;
+    }
     let id = table.map(|table| table.id);
     let change = |mut stored: StoredPolicies| {
         let entry = stored.entry(id);
@@ -46,7 +49,9 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         Ok(changed)
     };
     let stored = catalog.store_policy(id, change, &call.cancel)?;
-    Ok(vec![settings::row(table, stored)])
+    let mut row = settings::row(table, stored);
+    row.push(compaction::log_warnings(call)?.into());
+    Ok(vec![row])
 }
 
 fn given_settings(call: &Call) -> Result<PolicySettings> {

@@ -11,7 +11,9 @@ pub const POLICY: [&str; 5] = ["policy", "tiers", "merge_factor", "major", "dele
 pub const LAYOUT: [&str; 3] = ["reorganize", "cluster_by", "max_overlap"];
 const TIER: [(&str, Type); 2] = [("max_file_size", Type::Int), ("target_file_size", Type::Int)];
 
-pub const COLUMNS: Columns = &[
+/// Those of a stored policy. `set_compaction_policy` adds a last one.
+pub const COLUMNS: Columns = COLUMNS_WITH_WARNING.split_at(COLUMNS_WITH_WARNING.len() - 1).0;
+pub const COLUMNS_WITH_WARNING: Columns = &[
     ("schema_name", Type::Text),
     ("table_name", Type::Text),
     ("policy", Type::Text),
@@ -39,6 +41,7 @@ pub const COLUMNS: Columns = &[
     ("orphans_older_than", Type::Interval),
     ("longest_transaction", Type::Interval),
     ("purge", Type::Bool),
+    ("warning", Type::Text),
 ];
 
 const SHAPE_OF_TIERS: &str = "it must be a list such as [{'max_file_size': '1MB', 'target_file_size': '10MB'}]";

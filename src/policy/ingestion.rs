@@ -28,7 +28,11 @@ impl Ingestion {
         let first = files.iter().map(|file| file.first_written).min().unwrap_or(now);
         let last = files.iter().map(|file| file.last_written).max().unwrap_or(now);
         let start = first.max(now.minus(MEMORY));
-        let bytes: f64 = files.iter().map(|file| file.weight as f64 * share_since(file, start)).sum();
+        // `sum` would give -0.0 for no files.
+        let mut bytes = 0.0;
+        for file in files {
+            bytes += file.weight as f64 * share_since(file, start);
+        }
         Self {
             bytes_per_second: bytes / now.since(start).max(INSTANT).as_secs_f64(),
             silence: now.since(last),
@@ -38,6 +42,16 @@ impl Ingestion {
 
     pub fn is_quiet(&self) -> bool {
         self.silence >= self.quiet_after
+    }
+
+    /// The earliest time at which the mere passing of time can make work due. `None` where it no longer can.
+    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        if self.is_quiet() {
+            return None;
+        }
+        // The adaptive policy asks for less growth as the silence lengthens, and a tenth more changes that little.
+        let wait = (self.silence / 10).min(self.quiet_after - self.silence);
+        Some(now.plus(wait))
     }
 
     pub(super) fn quiet_reason(&self) -> Reason {

@@ -3,45 +3,64 @@
 use super::packing::Bin;
 use crate::model::{Candidate, Group, Kind, Plan};
 
-/// Each round grows its outputs by a factor, so plans settle in a few. The limit keeps odd ones linear.
+/// Each round grows its outputs by a factor, so a few are enough. The limit keeps odd plans linear.
 const ROUNDS: usize = 8;
 
-/// Plans with `step`, then again on the files that this would leave, until nothing more is due.
-/// `step` plans minor compactions only.
-pub fn settle(files: &[Candidate], step: impl Fn(&[Candidate]) -> Plan) -> Plan {
-    settle_within(ROUNDS, files, &step)
+/// What a file of the next round stands for.
+enum Source<'a> {
+    File(usize),
+    OutputOf(&'a Group),
 }
 
-fn settle_within(rounds: usize, files: &[Candidate], step: &dyn Fn(&[Candidate]) -> Plan) -> Plan {
-    let first = step(files);
+impl Source<'_> {
+    /// Its files in this round.
+    fn files(&self) -> &[usize] {
+        match self {
+            Self::File(file) => std::slice::from_ref(file),
+            Self::OutputOf(group) => &group.files,
+        }
+    }
+
+    fn candidate(&self, files: &[Candidate]) -> Candidate {
+        match self {
+            Self::File(file) => files[*file].clone(),
+            Self::OutputOf(group) => Bin::of(files, group.files.iter().copied(), Kind::Minor).into_output(files),
+        }
+    }
+}
+
+/// Plans one round, then another on the files that this would leave, until nothing more is due.
+/// `plan_round` plans minor compactions only.
+pub fn fold_rounds(files: &[Candidate], plan_round: impl Fn(&[Candidate]) -> Plan) -> Plan {
+    fold_up_to(ROUNDS, files, &plan_round)
+}
+
+fn fold_up_to(rounds: usize, files: &[Candidate], plan_round: &dyn Fn(&[Candidate]) -> Plan) -> Plan {
+    let first = plan_round(files);
     if first.groups.is_empty() || rounds == 1 {
         return first;
     }
+    let mut sources: Vec<Source> = first.left.iter().map(|&(file, _)| Source::File(file)).collect();
+    sources.extend(first.groups.iter().map(Source::OutputOf));
     // An output stands where its first input stood.
-    let mut origins: Vec<(usize, Option<&Group>)> = first.left.iter().map(|&(file, _)| (file, None)).collect();
-    origins.extend(first.groups.iter().map(|group| (group.files[0], Some(group))));
-    origins.sort_unstable_by_key(|&(position, _)| position);
-    let output = |group: &Group| Bin::of(files, group.files.iter().copied(), Kind::Minor).into_output(files);
-    let after: Vec<_> =
-        origins.iter().map(|&(file, group)| group.map_or_else(|| files[file].clone(), output)).collect();
+    sources.sort_unstable_by_key(|source| source.files()[0]);
+    let files_after: Vec<Candidate> = sources.iter().map(|source| source.candidate(files)).collect();
+    let later = fold_up_to(rounds - 1, &files_after, plan_round);
 
-    let next = settle_within(rounds - 1, &after, step);
     let mut plan = Plan::default();
-    for group in next.groups {
-        let mut inputs = Vec::new();
-        for &file in &group.files {
-            match origins[file] {
-                (_, Some(earlier)) => inputs.extend(&earlier.files),
-                (file, None) => inputs.push(file),
-            }
-        }
-        inputs.sort_unstable();
-        plan.groups.push(Group { files: inputs, ..group });
+    for group in later.groups {
+        let inputs = group.files.iter().flat_map(|&file| sources[file].files()).copied().collect();
+        plan.groups.push(Group::new(group.kind, inputs, group.target, group.reason));
     }
-    for (file, reason) in next.left {
-        match origins[file] {
-            (_, Some(earlier)) => plan.groups.push(earlier.clone()),
-            (file, None) => plan.left.push((file, reason)),
+    for (file, reason) in later.left {
+        match sources[file] {
+            Source::File(file) => plan.left.push((file, reason)),
+            Source::OutputOf(group) => plan.groups.push(group.clone()),
+        }
+    }
+    for file in later.spare {
+        if let Source::File(file) = sources[file] {
+            plan.spare.push(file);
         }
     }
     plan.groups.sort_unstable_by_key(|group| group.files[0]);

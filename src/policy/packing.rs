@@ -6,7 +6,7 @@ use roaring::RoaringTreemap;
 
 use crate::model::{Candidate, Kind};
 
-pub const WAY_OUT: &str =
+const WAY_OUT: &str =
     "snapshot expiry or a major compaction (rewrite_data_files with delete_threshold => 0) will free it";
 
 /// A file is offered to this many bins at most, so that packing stays linear where few files may join.
@@ -26,7 +26,9 @@ pub struct Bin {
 impl Bin {
     pub fn of(files: &[Candidate], positions: impl IntoIterator<Item = usize>, kind: Kind) -> Self {
         let mut bin = Self::default();
-        positions.into_iter().for_each(|position| bin.add(position, &files[position], kind));
+        for position in positions {
+            bin.add(position, &files[position], kind);
+        }
         bin
     }
 
@@ -37,7 +39,8 @@ impl Bin {
 
     /// Whether waiting for more files would gain nothing: one more like these would not fit.
     pub fn is_full(&self, target: u64) -> bool {
-        self.closed || self.bytes() + self.weight / self.files.len().max(1) as u64 > target
+        let mean_weight = self.weight / self.files.len().max(1) as u64;
+        self.closed || self.bytes() + mean_weight > target
     }
 
     /// The output of a merge, as the next plan will see it.
@@ -52,16 +55,16 @@ impl Bin {
             first_written: inputs().map(|file| file.first_written).min().unwrap_or_default(),
             last_written: inputs().map(|file| file.last_written).max().unwrap_or_default(),
             era: inputs().next().map_or(0, |file| file.era),
-            row_ids: (!self.row_ids.is_empty()).then(|| self.row_ids.into()),
-            pinned: false,
+            row_ids: if self.row_ids.is_empty() { None } else { Some(self.row_ids.into()) },
+            ..Candidate::default()
         }
     }
 
-    fn shares_rows_with(&self, file: &Candidate) -> bool {
+    pub fn shares_rows_with(&self, file: &Candidate) -> bool {
         file.row_ids.as_ref().is_some_and(|ids| !ids.is_disjoint(&self.row_ids))
     }
 
-    fn add(&mut self, position: usize, file: &Candidate, kind: Kind) {
+    pub fn add(&mut self, position: usize, file: &Candidate, kind: Kind) {
         self.files.push(position);
         self.weight += file.weight_in(kind);
         // The smallest, since a larger footer stands for more row groups, not for more fixed cost.
@@ -74,37 +77,43 @@ impl Bin {
 
 /// Puts each chosen file into the first bin that may take it. A file that nothing joins has a bin to itself.
 pub fn pack(files: &[Candidate], chosen: impl IntoIterator<Item = usize>, target: u64, kind: Kind) -> Vec<Bin> {
-    let minor = kind == Kind::Minor;
-    let (mut bins, mut open_by_era) = (Vec::<Bin>::new(), HashMap::<u32, Vec<usize>>::new());
+    let keeps_history = kind == Kind::Minor;
+    let mut bins: Vec<Bin> = Vec::new();
+    let mut open_by_era = HashMap::<u32, Vec<usize>>::new();
     for position in chosen {
         let file = &files[position];
-        if minor && file.pinned {
+        if keeps_history && file.pinned {
             bins.push(Bin::of(files, [position], kind));
             continue;
         }
-        let open = open_by_era.entry(if minor { file.era } else { 0 }).or_default();
-        let mut home = None;
-        open.retain(|&number| {
-            let bin = &mut bins[number];
-            if home.is_none() {
-                let fits = bin.bytes() + file.weight_in(kind) <= target;
-                home = (fits && !(minor && bin.shares_rows_with(file))).then_some(number);
-                // A bin that is nearly full closes at the first misfit, so that its min/max stay narrow.
-                bin.closed = !fits && bin.bytes() >= target - target / 4;
-            }
-            !bin.closed
-        });
-        let home = home.unwrap_or_else(|| {
-            if open.len() == OPEN_BINS {
-                open.remove(0);
-            }
-            open.push(bins.len());
-            bins.push(Bin::default());
-            bins.len() - 1
-        });
-        bins[home].add(position, file, kind);
+        let open = open_by_era.entry(if keeps_history { file.era } else { 0 }).or_default();
+        let home = first_with_room(&mut bins, open, file, target, kind);
+        open.retain(|&number| !bins[number].closed);
+        if let Some(number) = home {
+            bins[number].add(position, file, kind);
+            continue;
+        }
+        if open.len() == OPEN_BINS {
+            open.remove(0);
+        }
+        open.push(bins.len());
+        bins.push(Bin::of(files, [position], kind));
     }
     bins
+}
+
+/// Finds the first open bin that may take a file. A nearly full bin that the file does not fit in is closed, so that
+/// it gets no much later rows and its min/max stay narrow.
+fn first_with_room(bins: &mut [Bin], open: &[usize], file: &Candidate, target: u64, kind: Kind) -> Option<usize> {
+    for &number in open {
+        let bin = &mut bins[number];
+        if bin.bytes() + file.weight_in(kind) > target {
+            bin.closed = bin.bytes() >= target - target / 4;
+        } else if kind == Kind::Major || !bin.shares_rows_with(file) {
+            return Some(number);
+        }
+    }
+    None
 }
 
 /// What the contract puts between the chosen files of a partition.
@@ -112,22 +121,36 @@ pub struct Barriers {
     /// Row ids that more than one file holds.
     shared_rows: RoaringTreemap,
     several_eras: bool,
+    /// The two lightest files, each as its weight and its position.
+    lightest: Vec<(u64, usize)>,
+    target: u64,
 }
 
 impl Barriers {
-    pub fn among(files: &[Candidate], chosen: &[usize]) -> Self {
-        let (mut seen, mut shared_rows) = (RoaringTreemap::new(), RoaringTreemap::new());
+    pub fn among(files: &[Candidate], chosen: &[usize], target: u64) -> Self {
+        let mut seen = RoaringTreemap::new();
+        let mut shared_rows = RoaringTreemap::new();
         for ids in chosen.iter().filter_map(|&file| files[file].row_ids.as_deref()) {
             shared_rows |= common(ids, &seen);
             seen |= ids;
         }
-        Self { shared_rows, several_eras: chosen.windows(2).any(|pair| files[pair[0]].era != files[pair[1]].era) }
+        let several_eras = chosen.iter().any(|&file| files[file].era != files[chosen[0]].era);
+        let mut lightest: Vec<(u64, usize)> = chosen.iter().map(|&file| (files[file].weight, file)).collect();
+        lightest.sort_unstable();
+        lightest.truncate(2);
+        Self { shared_rows, several_eras, lightest, target }
     }
 
     /// Why one of the chosen files is kept from merging with the others, if it is.
-    pub fn kept_apart(&self, file: &Candidate) -> Option<String> {
+    ///
+    /// A file that no other would fit with is not kept apart by any barrier, and advice on lifting one would not help.
+    pub fn kept_apart(&self, position: usize, file: &Candidate) -> Option<String> {
+        let (partner_weight, _) = self.lightest.iter().find(|&&(_, other)| other != position)?;
+        if file.weight + file.footer + partner_weight > self.target {
+            return None;
+        }
         let cause = if file.pinned {
-            "the table writes deletion vectors, which cannot keep the history of this file's deletes"
+            file.why_pinned()
         } else if file.row_ids.as_ref().is_some_and(|ids| !common(ids, &self.shared_rows).is_empty()) {
             "it and another file hold two versions of one row, which the change feed cannot tell apart in one file"
         } else if self.several_eras {

@@ -5,7 +5,7 @@ use lake_compactor::policy::worth;
 use crate::files::*;
 
 fn value(files: &[Candidate], kind: Kind, second: u64) -> f64 {
-    let group = Group { kind, files: (0..files.len()).collect(), target: 500 * MB, reason: "".into() };
+    let group = Group::new(kind, (0..files.len()).collect(), 500 * MB, "");
     worth::value(files, &group, at(second))
 }
 

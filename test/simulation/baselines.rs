@@ -32,8 +32,8 @@ impl Policy for Baseline {
             Rule::Iceberg { min_input_files } => iceberg(files, target, min_input_files),
             Rule::Lucene { per_tier, floor } => Lucene { files, target, per_tier, floor }.merges(),
         };
-        let group = |files| Group { kind: Kind::Major, files, target, reason: "".into() };
-        Plan { groups: merges.into_iter().map(group).collect(), left: Vec::new() }
+        let group = |files| Group::new(Kind::Major, files, target, "");
+        Plan { groups: merges.into_iter().map(group).collect(), ..Plan::default() }
     }
 
     fn may_merge(&self, size: u64) -> bool {

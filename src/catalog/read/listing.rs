@@ -131,7 +131,7 @@ impl ListingRows {
             lake: lake.into(),
             table: table.clone(),
             columns: history.at(SnapshotId(i64::MAX)),
-            visible_columns: Vec::new(),
+            visible_columns: history.visible_columns(),
             partition_spec: specs.in_force(),
             sort: self.sort_keys.take(table.id)?,
             mappings: mappings(self.mappings.take(table.id)?),

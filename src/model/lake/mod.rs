@@ -1,5 +1,6 @@
 //! What the catalog says: tables, schemas, files and partitions.
 
+mod column;
 mod column_type;
 mod file;
 mod ids;
@@ -7,6 +8,7 @@ mod partition_filter;
 mod schema;
 mod table;
 
+pub use column::*;
 pub use column_type::*;
 pub use file::*;
 pub use ids::*;

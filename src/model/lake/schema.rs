@@ -1,161 +1,233 @@
 //! A table's columns through time, and the schema that a merge's output must have.
+//!
+//! A *seam* is a snapshot at which a field that is still in use was added or widened. DuckLake's own merge reads a file
+//! with the schema at its first snapshot, so an output must not begin before a seam whose field it holds. Where it
+//! cannot begin at the seam instead, the seam is a *border*. The files between two borders are an *era*.
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 
-use crate::model::{ColumnType, FieldId, MappedName, SnapshotId};
+use crate::model::{Column, ColumnType, ColumnVersion, FieldId, MappedName, SnapshotId};
 
-/// A column or a nested field.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
-    pub id: FieldId,
-    pub name: String,
-    pub kind: ColumnType,
-    /// What a file without the field shows, as text.
-    pub default: Option<String>,
-    pub children: Vec<Column>,
-}
-
-/// Parquet counts an interval's milliseconds in 32 bits.
-pub const LONGEST_HOURS: u64 = 1192;
-
-impl Column {
-    /// Whether this version of a field may read a value otherwise than a cast from the `earlier` one would.
-    fn rereads(&self, earlier: &Self) -> bool {
-        let integers = [self, earlier].iter().all(|column| matches!(column.kind, ColumnType::Integer { .. }));
-        self.default != earlier.default || (self.kind != earlier.kind && !integers)
-    }
-
-    /// Parquet holds times only in UTC and before 24:00, and intervals only of whole milliseconds, without a sign.
-    fn default_can_be_written(&self) -> bool {
-        match (&self.kind, self.default.as_deref()) {
-            (ColumnType::TimeTz, Some(time)) => time.ends_with("+00") && !time.starts_with("24"),
-            (ColumnType::Interval, Some(span)) => {
-                let hours = span.rsplit(' ').next().and_then(|time| time.split_once(':')?.0.parse().ok());
-                let digits = span.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-                !span.contains('-') && digits <= 3 && hours.unwrap_or(0) <= LONGEST_HOURS
-            }
-            _ => true,
-        }
-    }
-}
-
-/// A row of `ducklake_column`. A rename or a change of type ends one version and begins another.
-#[derive(Clone, Debug)]
-pub struct ColumnVersion {
-    /// Without its children.
-    pub column: Column,
-    pub parent: Option<FieldId>,
-    pub begin: SnapshotId,
-    pub end: Option<SnapshotId>,
-}
-
-/// Every version of every field, in the columns' order.
 #[derive(Clone, Debug, Default)]
 pub struct SchemaHistory {
+    /// Every version of every field, in the columns' order.
     versions: Vec<ColumnVersion>,
+    /// The fields that a retained snapshot sees, each with the positions of its versions, oldest first.
+    in_use: HashMap<FieldId, Vec<usize>>,
     /// The oldest retained snapshot.
     oldest: SnapshotId,
-    /// The snapshots, ascending, at which a field that is still in use was added or widened.
+    /// Every snapshot at which a column changed. This list and those below are ascending.
+    changes: Vec<SnapshotId>,
     seams: Vec<SnapshotId>,
-    /// Those that are not crossed however old they are: their default cannot be written, or a retained snapshot
-    /// reads their field anew.
-    lasting: Vec<SnapshotId>,
-    /// The versions of fields from which on older values may read otherwise than after a detour through the version
-    /// before, as the text 0.1 does as a FLOAT and then a DOUBLE. Each has the type that it replaced.
-    rereads: Vec<(SnapshotId, FieldId, ColumnType)>,
+    borders: Vec<SnapshotId>,
+    new_readings: Vec<NewReading>,
+}
+
+/// A change of a field from which on stored values may read otherwise: see `Column::reads_otherwise_than`.
+#[derive(Clone, Debug)]
+struct NewReading {
+    snapshot: SnapshotId,
+    field: FieldId,
+    earlier_kind: ColumnType,
 }
 
 impl SchemaHistory {
     pub fn new(versions: Vec<ColumnVersion>, oldest: SnapshotId) -> Self {
-        let mut history = Self { versions, oldest, ..Self::default() };
-        let mut by_field: Vec<_> = history.versions.iter().collect();
-        by_field.sort_by_key(|version| (version.column.id, version.begin));
-        let (mut seams, mut lasting, mut rereads) = (Vec::new(), Vec::new(), Vec::new());
-        for field in by_field.chunk_by(|a, b| a.column.id == b.column.id) {
-            if !field.iter().any(|version| history.is_seen(version)) {
-                continue;
-            }
-            let own: Vec<_> = field.chunk_by(|a, b| a.column.kind == b.column.kind).map(|same| same[0].begin).collect();
-            let added = &field[0].column;
-            lasting.extend((!added.default_can_be_written()).then_some(own[0]));
-            for pair in field.windows(2).filter(|pair| pair[1].column.rereads(&pair[0].column)) {
-                rereads.push((pair[1].begin, added.id, pair[0].column.kind.clone()));
-                // A NULL that is filled in reads the same for ever.
-                let converting = own.iter().skip(added.default.is_none().into());
-                lasting.extend(converting.filter(|_| pair[1].begin >= oldest));
-            }
-            seams.extend(own);
+        let in_use = fields_in_use(&versions, oldest);
+        let mut history = Self { oldest, ..Self::default() };
+        for version in &versions {
+            history.changes.push(version.begin);
+            history.changes.extend(version.end);
         }
-        seams.sort_unstable();
-        seams.dedup();
-        (history.seams, history.lasting, history.rereads) = (seams, lasting, rereads);
-        history
+        for positions in in_use.values() {
+            let field: Vec<&ColumnVersion> = positions.iter().map(|&position| &versions[position]).collect();
+            history.add_field(&field);
+        }
+        for snapshots in [&mut history.changes, &mut history.seams, &mut history.borders] {
+            snapshots.sort_unstable();
+            snapshots.dedup();
+        }
+        history.new_readings.sort_by_key(|reading| reading.snapshot);
+        Self { versions, in_use, ..history }
     }
 
-    fn is_seen(&self, version: &ColumnVersion) -> bool {
-        version.end.is_none_or(|end| end > self.oldest)
+    /// Notes the seams and the borders of one field, whose versions come oldest first.
+    fn add_field(&mut self, versions: &[&ColumnVersion]) {
+        let added = versions[0];
+        let mut widenings = Vec::new();
+        let mut snapshots_disagree = false;
+        for (earlier, later) in versions.iter().zip(&versions[1..]) {
+            if later.column.kind != earlier.column.kind {
+                widenings.push(later.begin);
+            }
+            if later.column.reads_otherwise_than(&earlier.column) {
+                let earlier_kind = earlier.column.kind.clone();
+                self.new_readings.push(NewReading { snapshot: later.begin, field: added.column.id, earlier_kind });
+                snapshots_disagree |= later.begin >= self.oldest;
+            }
+        }
+        // To cross a seam is to write a default or a cast value into the output. That must wait while retained
+        // snapshots disagree on the value, or it would change what some of them show. On a NULL all agree.
+        let default_is_in_doubt = snapshots_disagree && added.column.default.is_some();
+        self.add_seam(added.begin, default_is_in_doubt || !added.column.default_can_be_written());
+        for widening in widenings {
+            self.add_seam(widening, snapshots_disagree);
+        }
     }
 
-    /// Files of one era may merge. Only a seam strictly before the oldest retained snapshot can be crossed: the
-    /// output then begins at the seam, and a change feed that starts there would report all its rows as inserted.
+    /// Only a seam strictly before the oldest retained snapshot can be crossed. The output then begins at the seam,
+    /// and a change feed that starts there would report all its rows as inserted.
+    fn add_seam(&mut self, snapshot: SnapshotId, cannot_be_crossed: bool) {
+        self.seams.push(snapshot);
+        if snapshot >= self.oldest || cannot_be_crossed {
+            self.borders.push(snapshot);
+        }
+    }
+
+    /// The era of a file that begins at this snapshot. Files of one era may merge.
     pub fn era(&self, begin: SnapshotId) -> u32 {
-        self.seams
-            .iter()
-            .filter(|&&seam| (self.oldest <= seam || self.lasting.contains(&seam)) && seam <= begin)
-            .count() as u32
+        self.borders.partition_point(|&border| border <= begin) as u32
     }
 
-    /// Where a merge of files that begin from `first` to `last` begins: no earlier than any field that they hold. One
-    /// that converts values, across a seam or from imported files, does so as the oldest retained snapshot reads them.
+    pub fn has_seam_after(&self, snapshot: SnapshotId) -> bool {
+        self.seams.last().is_some_and(|&seam| seam > snapshot)
+    }
+
+    /// Where a merge of files that begin from `first` to `last` begins: no earlier than any field that they hold.
+    ///
+    /// A merge across a seam, or of imported files, converts values. It must do so as the oldest retained snapshot
+    /// reads them, so it also begins no earlier than the last new reading before that snapshot.
     pub fn merged_begin(&self, first: SnapshotId, last: SnapshotId, imported: bool) -> SnapshotId {
-        let begin = self.seams.iter().copied().filter(|&seam| seam <= last).fold(first, SnapshotId::max);
-        let rereads = self.rereads.iter().map(|reread| reread.0).filter(|&reread| reread < self.oldest);
-        if imported || begin > first { rereads.fold(begin, SnapshotId::max) } else { begin }
+        let begin = latest_up_to(&self.seams, last).max(first);
+        let converts_values = imported || begin > first;
+        match self.new_readings[..self.expired_readings()].last() {
+            Some(reading) if converts_values => begin.max(reading.snapshot),
+            _ => begin,
+        }
+    }
+
+    fn expired_readings(&self) -> usize {
+        self.new_readings.partition_point(|reading| reading.snapshot < self.oldest)
     }
 
     /// Whether retained snapshots may disagree on what an imported file holds. A value in its path, or a timestamp in
     /// it, can be finer than the type that its column had.
     pub fn disagrees_on(&self, begin: SnapshotId, mapping: &[MappedName]) -> bool {
-        self.rereads.iter().any(|(snapshot, field, earlier)| {
-            let in_path = mapping.iter().any(|name| name.field == *field && name.in_path);
-            *snapshot >= self.oldest
-                && *snapshot > begin
-                && (in_path || matches!(earlier, ColumnType::Timestamp(_) | ColumnType::TimestampTz))
-        })
+        for reading in &self.new_readings[self.expired_readings()..] {
+            let was_timestamp = matches!(reading.earlier_kind, ColumnType::Timestamp(_) | ColumnType::TimestampTz);
+            let is_in_path = || mapping.iter().any(|name| name.field == reading.field && name.in_path);
+            if reading.snapshot > begin && (was_timestamp || is_in_path()) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The first snapshot from `begin` on whose schema has these fields of a file, at the types that the file has.
+    /// A field that no retained snapshot sees does not count.
+    pub fn first_to_have(&self, held: &[(FieldId, Option<ColumnType>)], begin: SnapshotId) -> SnapshotId {
+        let mut needed = begin;
+        for (field, kind) in held {
+            let from_begin_on = || self.versions_of(*field).filter(|version| is_seen_from(version, begin));
+            let of_that_type = from_begin_on().find(|version| Some(&version.column.kind) == kind.as_ref());
+            if let Some(version) = of_that_type.or(from_begin_on().next()) {
+                needed = needed.max(version.begin);
+            }
+        }
+        needed
+    }
+
+    /// Oldest first. There are none of a field that no retained snapshot sees.
+    fn versions_of(&self, field: FieldId) -> impl DoubleEndedIterator<Item = &ColumnVersion> {
+        self.in_use.get(&field).into_iter().flatten().map(|&position| &self.versions[position])
+    }
+
+    pub fn added_at(&self, field: FieldId) -> Option<SnapshotId> {
+        self.versions_of(field).next().map(|version| version.begin)
+    }
+
+    /// The snapshot since which a field has had its newest type.
+    pub fn last_seam_of(&self, field: FieldId) -> SnapshotId {
+        let Some(newest) = self.versions_of(field).next_back() else { return SnapshotId::default() };
+        let of_that_type =
+            self.versions_of(field).rev().take_while(|version| version.column.kind == newest.column.kind);
+        of_that_type.last().unwrap_or(newest).begin
+    }
+
+    /// The top-level column that most recently had this name.
+    pub fn column_last_named(&self, name: &str) -> Option<FieldId> {
+        let lower = name.to_lowercase();
+        let is_named =
+            |version: &&ColumnVersion| version.parent.is_none() && version.column.name.to_lowercase() == lower;
+        self.versions.iter().filter(is_named).max_by_key(|version| version.begin).map(|version| version.column.id)
     }
 
     /// The latest snapshot up to this one at which any column changed.
     pub fn last_change(&self, snapshot: SnapshotId) -> SnapshotId {
-        let changes = self.versions.iter().flat_map(|version| version.end.into_iter().chain([version.begin]));
-        changes.filter(|&change| change <= snapshot).max().unwrap_or_default()
+        latest_up_to(&self.changes, snapshot)
     }
 
     /// The columns at a snapshot, less the dropped ones that no retained snapshot sees.
     pub fn at(&self, snapshot: SnapshotId) -> Vec<Column> {
-        let in_use: foldhash::HashSet<_> =
-            self.versions.iter().filter(|version| self.is_seen(version)).map(|version| version.column.id).collect();
-        let alive =
-            |version: &&ColumnVersion| version.begin <= snapshot && version.end.is_none_or(|end| end > snapshot);
-        let mut by_parent = foldhash::HashMap::<_, Vec<&Column>>::default();
-        for version in self.versions.iter().filter(alive) {
+        self.tree_of(
+            self.versions.iter().filter(|version| version.begin <= snapshot && is_seen_from(version, snapshot)),
+        )
+    }
+
+    /// Every field that a retained snapshot sees, dropped ones included, each in its newest version.
+    pub fn visible_columns(&self) -> Vec<Column> {
+        let mut newest: Vec<usize> = self.in_use.values().filter_map(|positions| positions.last().copied()).collect();
+        newest.sort_unstable();
+        self.tree_of(newest.into_iter().map(|position| &self.versions[position]))
+    }
+
+    fn tree_of<'a>(&self, versions: impl Iterator<Item = &'a ColumnVersion>) -> Vec<Column> {
+        let mut by_parent = HashMap::<Option<FieldId>, Vec<&Column>>::default();
+        for version in versions {
             by_parent.entry(version.parent).or_default().push(&version.column);
         }
-        take_children(None, &mut by_parent, &in_use)
+        self.take_children(None, &mut by_parent)
+    }
+
+    fn take_children(
+        &self,
+        parent: Option<FieldId>,
+        by_parent: &mut HashMap<Option<FieldId>, Vec<&Column>>,
+    ) -> Vec<Column> {
+        let mut children = by_parent.remove(&parent).unwrap_or_default();
+        // A struct needs one field, if only to record where it is NULL.
+        if children.iter().any(|child| self.in_use.contains_key(&child.id)) {
+            children.retain(|child| self.in_use.contains_key(&child.id));
+        }
+        let mut columns = Vec::with_capacity(children.len());
+        for child in children {
+            columns.push(Column { children: self.take_children(Some(child.id), by_parent), ..child.clone() });
+        }
+        columns
     }
 }
 
-fn take_children(
-    parent: Option<FieldId>,
-    by_parent: &mut foldhash::HashMap<Option<FieldId>, Vec<&Column>>,
-    in_use: &foldhash::HashSet<FieldId>,
-) -> Vec<Column> {
-    let mut children = by_parent.remove(&parent).unwrap_or_default();
-    // A struct needs one field, if only to record where it is NULL.
-    if children.iter().any(|child| in_use.contains(&child.id)) {
-        children.retain(|child| in_use.contains(&child.id));
+/// Whether this snapshot, or a later one, has the version.
+fn is_seen_from(version: &ColumnVersion, snapshot: SnapshotId) -> bool {
+    version.end.is_none_or(|end| end > snapshot)
+}
+
+fn fields_in_use(versions: &[ColumnVersion], oldest: SnapshotId) -> HashMap<FieldId, Vec<usize>> {
+    let mut fields = HashMap::<FieldId, Vec<usize>>::default();
+    for (position, version) in versions.iter().enumerate() {
+        fields.entry(version.column.id).or_default().push(position);
     }
-    let whole = |child: &Column| Column { children: take_children(Some(child.id), by_parent, in_use), ..child.clone() };
-    children.into_iter().map(whole).collect()
+    fields.retain(|_, positions| positions.iter().any(|&position| is_seen_from(&versions[position], oldest)));
+    for positions in fields.values_mut() {
+        positions.sort_by_key(|&position| versions[position].begin);
+    }
+    fields
+}
+
+/// Zero where there is none.
+fn latest_up_to(ascending: &[SnapshotId], snapshot: SnapshotId) -> SnapshotId {
+    let count = ascending.partition_point(|&listed| listed <= snapshot);
+    ascending[..count].last().copied().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -203,5 +275,20 @@ mod tests {
     fn a_dropped_column_stays_while_a_retained_snapshot_sees_it() {
         let width = |oldest| history(oldest).at(SnapshotId(6)).len();
         assert_eq!([width(6), width(7)], [2, 1]);
+    }
+
+    #[test]
+    fn visible_columns_have_their_newest_type_and_include_a_dropped_one_that_history_sees() {
+        let visible =
+            |oldest| history(oldest).visible_columns().iter().map(|column| column.kind.name()).collect::<Vec<_>>();
+        assert_eq!(visible(6), ["int64", "varchar", "date"]);
+        assert_eq!(visible(7), ["int64", "date"]);
+    }
+
+    #[test]
+    fn a_footer_tells_the_schema_that_a_file_needs() {
+        let needed =
+            |field, kind| history(0).first_to_have(&[(FieldId(field), Some(ColumnType::parse(kind)))], SnapshotId(2)).0;
+        assert_eq!([needed(1, "int32"), needed(1, "int64"), needed(3, "date"), needed(99, "date")], [2, 5, 9, 2]);
     }
 }

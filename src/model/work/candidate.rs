@@ -5,7 +5,7 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Timestamp;
+use crate::model::{Run, Timestamp};
 
 /// A live data file, as far as a policy needs to know it.
 #[derive(Clone, Debug, Default)]
@@ -28,9 +28,41 @@ pub struct Candidate {
     pub row_ids: Option<Arc<RoaringTreemap>>,
     /// Only a major compaction may take it, as where history still sees its deletion vectors.
     pub pinned: bool,
+    /// The cause of `pinned`, for the user.
+    pub pinned_because: Option<&'static str>,
+    /// No group may take it. It still tells the policy when the partition was written to.
+    pub hidden: bool,
+    /// One for each key of the policy's layout.
+    pub ranges: Vec<KeyRange>,
+    /// The run that it was written in, if that was for the policy's layout.
+    pub run: Option<Run>,
+    /// It is not partitioned by the table's spec of today. Only a policy with a layout is told.
+    pub misplaced: bool,
+}
+
+/// A file's bounds on one key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyRange {
+    /// It has no value there, but for NULLs.
+    Empty,
+    Unknown,
+    /// As finite numbers, which compare as the bounds of the partition's files do.
+    Between {
+        low: f64,
+        high: f64,
+    },
 }
 
 impl Candidate {
+    pub fn pin(&mut self, cause: &'static str) {
+        self.pinned = true;
+        self.pinned_because = Some(cause);
+    }
+
+    pub fn why_pinned(&self) -> &'static str {
+        self.pinned_because.unwrap_or("history keeps it from merging")
+    }
+
     pub fn deleted_share(&self) -> f64 {
         self.deleted as f64 / self.rows.max(1) as f64
     }
@@ -54,14 +86,17 @@ pub enum Kind {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["minor", "major"][self as usize]
+        match self {
+            Self::Minor => "minor",
+            Self::Major => "major",
+        }
     }
 }
 
 /// A sentence for the user. Many files share one.
 pub type Reason = Arc<str>;
 
-/// Files of one partition that become one output. Only a file larger than the target becomes several.
+/// Files of one partition that one task rewrites.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
     pub kind: Kind,
@@ -69,6 +104,15 @@ pub struct Group {
     pub files: Vec<usize>,
     pub target: u64,
     pub reason: Reason,
+    /// Whether its purpose is the layout of the rows, so that it gains even where the files become no fewer.
+    pub reorganizes: bool,
+}
+
+impl Group {
+    pub fn new(kind: Kind, mut files: Vec<usize>, target: u64, reason: impl Into<Reason>) -> Self {
+        files.sort_unstable();
+        Self { kind, files, target, reason: reason.into(), reorganizes: false }
+    }
 }
 
 /// A policy's answer for one partition. Each candidate is in one group, or is left alone.
@@ -76,11 +120,26 @@ pub struct Group {
 pub struct Plan {
     pub groups: Vec<Group>,
     pub left: Vec<(usize, Reason)>,
+    /// Those of the files left that are small, and that no merge had room for.
+    pub spare: Vec<usize>,
 }
 
 impl Plan {
     pub fn leave(&mut self, files: impl IntoIterator<Item = usize>, reason: impl Into<Reason>) {
         let reason = reason.into();
-        self.left.extend(files.into_iter().map(|file| (file, reason.clone())));
+        for file in files {
+            self.left.push((file, reason.clone()));
+        }
+    }
+
+    /// Leaves the files of the groups that are not wanted alone.
+    pub fn keep_groups(&mut self, mut is_wanted: impl FnMut(&Group) -> bool, reason: &str) {
+        let unwanted = self.groups.extract_if(.., |group| !is_wanted(group));
+        let files: Vec<usize> = unwanted.flat_map(|group| group.files).collect();
+        self.leave(files, reason);
+    }
+
+    pub fn files_in_groups(&self) -> impl Iterator<Item = usize> {
+        self.groups.iter().flat_map(|group| group.files.iter().copied())
     }
 }

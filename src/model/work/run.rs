@@ -14,7 +14,7 @@ pub struct Run {
     pub first_input: FileId,
     /// A checksum of the keys and the target size that the files were laid out for.
     pub layout: u32,
-    /// How often in a row its rows have been rewritten by a step that a budget had cut short.
+    /// How often, at the least, its rows have been laid out. Steps under a budget end by this count.
     pub steps: u32,
 }
 

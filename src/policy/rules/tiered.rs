@@ -1,8 +1,10 @@
 //! Size tiers, after Lucene: a file merges with others of its tier, once there are enough of them.
 
-use super::{BinPack, Ingestion, Policy};
+use super::bin_pack::BinPack;
 use crate::model::size::{MB, show};
 use crate::model::{Candidate, Plan, Tier, Timestamp, span};
+use crate::policy::contract::Policy;
+use crate::policy::ingestion::Ingestion;
 
 /// A tier is due with this many files, however far they are from filling its target.
 const TOO_MANY: usize = 25;
@@ -28,7 +30,8 @@ impl Tiered {
         let mut ranges = Vec::new();
         for tier in tiers {
             let min_file_size = whole.max_file_size.max(sizes.min_file_size);
-            (whole.max_file_size, whole.target) = (tier.max_file_size, tier.target_file_size);
+            whole.max_file_size = tier.max_file_size;
+            whole.target = tier.target_file_size;
             ranges.push(BinPack { min_file_size, ..whole.clone() });
         }
         Self { tiers: ranges, whole }
@@ -44,10 +47,11 @@ impl Tiered {
         for tier in &self.tiers {
             let chosen: Vec<_> = small.iter().copied().filter(|&file| tier.may_merge(files[file].size)).collect();
             for bin in tier.bins(files, &chosen, &mut plan) {
-                let (range, target) = (tier.range(), show(tier.target));
+                let range = tier.range();
+                let target = show(tier.target);
                 if bin.is_full(tier.target) {
-                    plan.groups
-                        .push(tier.group(bin.files, format!("files {range} fill their tier's target of {target}")));
+                    let reason = format!("files {range} fill their tier's target of {target}");
+                    plan.groups.push(tier.group(bin.files, reason));
                 } else if bin.files.len() >= TOO_MANY {
                     plan.groups.push(tier.group(bin.files, format!("there are {TOO_MANY} or more files {range}")));
                 } else {
@@ -68,7 +72,7 @@ impl Tiered {
 
 impl Policy for Tiered {
     fn plan(&self, files: &[Candidate], now: Timestamp) -> Plan {
-        self.whole.settle_stream(files, now, |files, ingestion| self.merge_due_tiers(files, ingestion))
+        self.whole.plan_stream(files, now, |files, ingestion| self.merge_due_tiers(files, ingestion))
     }
 
     fn may_merge(&self, size: u64) -> bool {

@@ -5,15 +5,16 @@
 
 use std::time::Duration;
 
-use super::ingestion::INSTANT;
-use super::packing::Bin;
-use super::{BinPack, Ingestion, Policy};
+use super::bin_pack::BinPack;
 use crate::model::size::show;
 use crate::model::{Candidate, Plan, Timestamp, span};
+use crate::policy::contract::Policy;
+use crate::policy::ingestion::{INSTANT, Ingestion};
+use crate::policy::packing::Bin;
 
 /// Files count as at least this share of the target: below it, a merge costs its commit rather than its bytes.
 const FLOOR: f64 = 1.0 / 2000.0;
-/// Files that arrive at random keep a run waiting this many times its pace in one case of twenty.
+/// Files that arrive at random keep a gathering waiting this many times its pace in one case of twenty.
 /// A longer silence is taken as a sign that the stream has slowed or stopped.
 const OVERDUE: f64 = 3.0;
 
@@ -25,19 +26,33 @@ pub struct Adaptive {
 }
 
 /// The smallest files of a bin, up to some size.
-struct Run {
+struct Gathering {
     bytes: f64,
     largest: f64,
     first_written: Timestamp,
     last_written: Timestamp,
 }
 
-impl Run {
+/// The smallest files of a bin are due for a merge.
+struct DueFiles {
+    count: usize,
+    growth_wanted: f64,
+}
+
+impl Gathering {
+    /// Files come smallest first.
+    fn add(&mut self, file: &Candidate, floor: f64) {
+        self.largest = floor.max(file.weight as f64);
+        self.bytes += self.largest;
+        self.first_written = self.first_written.min(file.first_written);
+        self.last_written = self.last_written.max(file.last_written);
+    }
+
     fn growth(&self) -> f64 {
         self.bytes / self.largest
     }
 
-    /// The seconds that it took, at this run's own rate, to write as much as its largest file.
+    /// The seconds that it took, at these files' own rate, to write as much as its largest file.
     fn pace(&self) -> f64 {
         let seconds = self.last_written.since(self.first_written).as_secs_f64();
         (seconds / (self.growth() - 1.0)).max(INSTANT.as_secs_f64())
@@ -47,43 +62,47 @@ impl Run {
 impl Adaptive {
     pub const DEFAULT_MERGE_FACTOR: f64 = 8.0;
 
-    fn growth_wanted(&self, run: &Run, silence: Duration) -> f64 {
+    fn growth_wanted(&self, gathering: &Gathering, silence: Duration) -> f64 {
         // Equal steps that end on the target: a merge that stops just short of it is one rewrite too many.
-        let way = self.sizes.target as f64 / run.largest;
-        let step = way.powf(1.0 / way.log(self.merge_factor).round().max(1.0));
-        let overdue = silence.as_secs_f64() / (run.pace() * OVERDUE);
-        step / overdue.max(1.0)
+        let growth_to_target = self.sizes.target as f64 / gathering.largest;
+        let steps = growth_to_target.log(self.merge_factor).round().max(1.0);
+        let growth_of_a_step = growth_to_target.powf(1.0 / steps);
+        let overdue = silence.as_secs_f64() / (gathering.pace() * OVERDUE);
+        growth_of_a_step / overdue.max(1.0)
     }
 
-    /// Merges the longest run that is due, so that the smallest files skip the steps between.
-    fn merge_due_run(&self, files: &[Candidate], mut bin: Vec<usize>, ingestion: &Ingestion, plan: &mut Plan) {
-        bin.sort_by_key(|&file| files[file].weight);
+    /// The most files that are due together, so that the smallest skip the steps between.
+    fn most_that_are_due(&self, files: &[Candidate], smallest_first: &[usize], silence: Duration) -> Option<DueFiles> {
         let floor = self.sizes.target as f64 * FLOOR;
-        let Candidate { first_written, last_written, .. } = files[bin[0]];
-        let mut run = Run { bytes: 0.0, largest: 0.0, first_written, last_written };
-        let (mut weight, mut due) = (0, None);
-        for (count, file) in (1..).zip(bin.iter().map(|&file| &files[file])) {
+        let Candidate { first_written, last_written, .. } = files[smallest_first[0]];
+        let mut gathering = Gathering { bytes: 0.0, largest: 0.0, first_written, last_written };
+        let mut weight = 0;
+        let mut due = None;
+        for (count, &position) in (1..).zip(smallest_first) {
+            let file = &files[position];
             weight += file.weight;
-            run.largest = floor.max(file.weight as f64);
-            run.bytes += run.largest;
-            run.first_written = run.first_written.min(file.first_written);
-            run.last_written = run.last_written.max(file.last_written);
+            gathering.add(file, floor);
             if count >= self.sizes.fewest_inputs() && self.sizes.outgrows(file, weight) {
-                let wanted = self.growth_wanted(&run, ingestion.silence);
-                if run.growth() >= wanted {
-                    due = Some((count, file.size, wanted));
+                let growth_wanted = self.growth_wanted(&gathering, silence);
+                if gathering.growth() >= growth_wanted {
+                    due = Some(DueFiles { count, growth_wanted });
                 }
             }
         }
-        let waiting = bin.split_off(due.map_or(0, |(count, ..)| count));
-        if let Some((_, size, wanted)) = due {
+        due
+    }
+
+    fn merge_due_files(&self, files: &[Candidate], mut waiting: Vec<usize>, ingestion: &Ingestion, plan: &mut Plan) {
+        waiting.sort_by_key(|&file| files[file].weight);
+        if let Some(due) = self.most_that_are_due(files, &waiting, ingestion.silence) {
+            let largest = &files[waiting[due.count - 1]];
             let reason = format!(
                 "enough files of up to {} have gathered: {} after the last write, a merge must grow them {:.1} times",
-                show(size),
+                show(largest.size),
                 span::show(ingestion.silence),
-                wanted.max(1.0),
+                due.growth_wanted.max(1.0),
             );
-            plan.groups.push(self.sizes.group(bin, reason));
+            plan.groups.push(self.sizes.group(waiting.drain(..due.count).collect(), reason));
         }
         let reason = format!(
             "more files are expected (the partition takes in {} an hour), so merging now would mean rewriting it again; \
@@ -104,7 +123,7 @@ impl Adaptive {
             plan.groups.push(self.sizes.group(bin.files, reason));
         }
         for bin in open {
-            self.merge_due_run(files, bin.files, ingestion, &mut plan);
+            self.merge_due_files(files, bin.files, ingestion, &mut plan);
         }
         plan
     }
@@ -112,7 +131,7 @@ impl Adaptive {
 
 impl Policy for Adaptive {
     fn plan(&self, files: &[Candidate], now: Timestamp) -> Plan {
-        self.sizes.settle_stream(files, now, |files, ingestion| self.merge_due_bins(files, ingestion))
+        self.sizes.plan_stream(files, now, |files, ingestion| self.merge_due_bins(files, ingestion))
     }
 
     fn may_merge(&self, size: u64) -> bool {

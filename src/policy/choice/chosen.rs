@@ -1,8 +1,11 @@
-//! From a user's settings to the policy that they describe.
+//! Puts rules and wrappers together as the settings ask.
 
-use super::{Adaptive, BinPack, Major, Policy, Tiered, WithMajor};
 use crate::model::size::show;
 use crate::model::{Error, PolicyName, PolicySettings, Result};
+use crate::policy::combine::{WithMajor, WithReorganizing};
+use crate::policy::contract::Policy;
+use crate::policy::layout::{Layout, Majors};
+use crate::policy::rules::{Adaptive, BinPack, Major, Tiered};
 
 /// The policy in force for a table.
 pub struct Chosen {
@@ -17,7 +20,7 @@ impl Chosen {
     /// `target` and `delete_threshold` are the table's DuckLake options, which hold where the settings are silent.
     pub fn new(settings: &PolicySettings, target: u64, delete_threshold: Option<f64>) -> Result<Self> {
         let name = settings.stated_policy().unwrap_or_default();
-        let mut sizes = sizes(settings, target);
+        let mut sizes = stated_sizes(settings, target);
         let mut policy: Box<dyn Policy> = match name {
             PolicyName::BinPack => Box::new(sizes.clone()),
             PolicyName::Adaptive => {
@@ -31,19 +34,27 @@ impl Chosen {
             }
         };
         if sizes.min_file_size > sizes.max_file_size {
-            let (least, most) = (show(sizes.min_file_size), show(sizes.max_file_size));
-            return Err(Error::argument("min_file_size", format!("{least} is above max_file_size ({most})")));
+            let problem =
+                format!("{} is above max_file_size ({})", show(sizes.min_file_size), show(sizes.max_file_size));
+            return Err(Error::argument("min_file_size", problem));
+        }
+
+        let allows_majors = settings.major.unwrap_or(true);
+        if settings.reorganizes() {
+            let majors = if allows_majors { Majors::WhereNoMergeMay } else { Majors::Never };
+            let layout = Layout::new(settings, sizes.target, majors);
+            policy = Box::new(WithReorganizing { merges: policy, layout });
         }
         let delete_threshold = settings.delete_threshold.or(delete_threshold).unwrap_or(Major::DEFAULT_THRESHOLD);
         let major = Major { delete_threshold, sizes: sizes.clone() };
-        if settings.major.unwrap_or(true) {
+        if allows_majors {
             policy = Box::new(WithMajor { minor: policy, major: major.clone() });
         }
         Ok(Self { name, policy, sizes, major })
     }
 }
 
-fn sizes(settings: &PolicySettings, target: u64) -> BinPack {
+fn stated_sizes(settings: &PolicySettings, target: u64) -> BinPack {
     let default = BinPack::with_target(settings.target_file_size.unwrap_or(target));
     BinPack {
         min_file_size: settings.min_file_size.unwrap_or(default.min_file_size),

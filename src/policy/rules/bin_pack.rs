@@ -2,11 +2,12 @@
 
 use std::cell::LazyCell;
 
-use super::lookahead::settle;
-use super::packing::{Barriers, Bin, pack};
-use super::{Ingestion, Policy};
 use crate::model::size::{MB, show};
 use crate::model::{Candidate, Group, Kind, Plan, Reason, Timestamp};
+use crate::policy::contract::Policy;
+use crate::policy::ingestion::Ingestion;
+use crate::policy::lookahead::fold_rounds;
+use crate::policy::packing::{Barriers, Bin, pack};
 
 /// Rewriting a file this small costs too little for `min_growth` to matter.
 const CHEAP: u64 = MB;
@@ -25,13 +26,27 @@ impl BinPack {
         Self { min_file_size: 0, max_file_size: target - target / 4, target, min_input_files: 2, min_growth: 1.5 }
     }
 
+    pub fn takes(&self, file: &Candidate) -> bool {
+        !file.hidden && self.may_merge(file.size)
+    }
+
     /// The files in the range of sizes. The others are left alone.
     pub(super) fn choose(&self, files: &[Candidate], plan: &mut Plan) -> Vec<usize> {
-        let sized = |test: &dyn Fn(u64) -> bool| (0..files.len()).filter(|&n| test(files[n].size)).collect::<Vec<_>>();
-        let (least, most) = (self.min_file_size, self.max_file_size);
-        plan.leave(sized(&|size| size < least), format!("it is smaller than min_file_size ({})", show(least)));
-        plan.leave(sized(&|size| size >= most.max(least)), format!("it has reached max_file_size ({})", show(most)));
-        sized(&|size| self.may_merge(size))
+        let mut chosen = Vec::new();
+        let mut too_small = Vec::new();
+        let mut too_large = Vec::new();
+        for (position, file) in files.iter().enumerate() {
+            if self.takes(file) {
+                chosen.push(position);
+            } else if file.size < self.min_file_size {
+                too_small.push(position);
+            } else {
+                too_large.push(position);
+            }
+        }
+        plan.leave(too_small, format!("it is smaller than min_file_size ({})", show(self.min_file_size)));
+        plan.leave(too_large, format!("it has reached max_file_size ({})", show(self.max_file_size)));
+        chosen
     }
 
     /// The merges that the chosen files allow. Files that are in none are left alone.
@@ -40,31 +55,31 @@ impl BinPack {
         let mut bins = self.pack_growing(files, chosen.iter().copied(), &mut shed);
         if !shed.is_empty() {
             // What a shed file leaves behind may fit with others. Large lone files would only capture it again.
-            let mut again: Vec<_> = bins
-                .extract_if(.., |bin| bin.files.len() > 1 || bin.bytes() <= self.target / 2)
-                .flat_map(|bin| bin.files)
-                .collect();
+            let may_fit_elsewhere = |bin: &mut Bin| bin.files.len() > 1 || bin.bytes() <= self.target / 2;
+            let mut again: Vec<usize> = bins.extract_if(.., may_fit_elsewhere).flat_map(|bin| bin.files).collect();
             again.sort_unstable();
             bins.extend(self.pack_growing(files, again, &mut shed));
             plan.leave(shed, format!("merging would grow it by less than min_growth ({} times)", self.min_growth));
         }
-        let barriers = LazyCell::new(|| Barriers::among(files, chosen));
+        let barriers = LazyCell::new(|| Barriers::among(files, chosen, self.target));
         for bin in bins.extract_if(.., |bin| bin.files.len() < self.fewest_inputs()) {
             let reason = match bin.files[..] {
-                [file] => barriers.kept_apart(&files[file]).unwrap_or_else(|| self.why_alone(chosen.len())),
-                _ => format!(
-                    "only {} files fit together, and min_input_files is {}",
-                    bin.files.len(),
-                    self.min_input_files
-                ),
+                [file] => barriers.kept_apart(file, &files[file]).unwrap_or_else(|| self.why_alone(chosen.len())),
+                _ => {
+                    let count = bin.files.len();
+                    format!("only {count} files fit together, and min_input_files is {}", self.min_input_files)
+                }
             };
+            if bin.bytes() <= self.target / 2 && !files[bin.files[0]].pinned {
+                plan.spare.extend(&bin.files);
+            }
             plan.leave(bin.files, reason);
         }
         bins
     }
 
     /// Plans rounds of what is `due` while files keep coming, and merges all once the partition has gone quiet.
-    pub(super) fn settle_stream(
+    pub(super) fn plan_stream(
         &self,
         files: &[Candidate],
         now: Timestamp,
@@ -73,23 +88,23 @@ impl BinPack {
         let ingestion = Ingestion::of(files, now);
         if ingestion.is_quiet() {
             let reason = ingestion.quiet_reason();
-            return settle(files, |files| self.merge_all(files, &reason));
+            return fold_rounds(files, |files| self.merge_all(files, &reason));
         }
-        settle(files, |files| due(files, &ingestion))
+        fold_rounds(files, |files| due(files, &ingestion))
     }
 
     /// One round of planning, in which every possible merge is due.
     fn merge_all(&self, files: &[Candidate], reason: &Reason) -> Plan {
         let mut plan = Plan::default();
         let chosen = self.choose(files, &mut plan);
-        let bins = self.bins(files, &chosen, &mut plan);
-        plan.groups.extend(bins.into_iter().map(|bin| self.group(bin.files, reason.clone())));
+        for bin in self.bins(files, &chosen, &mut plan) {
+            plan.groups.push(self.group(bin.files, reason.clone()));
+        }
         plan
     }
 
-    pub(super) fn group(&self, mut files: Vec<usize>, reason: impl Into<Reason>) -> Group {
-        files.sort_unstable();
-        Group { kind: Kind::Minor, files, target: self.target, reason: reason.into() }
+    pub(super) fn group(&self, files: Vec<usize>, reason: impl Into<Reason>) -> Group {
+        Group::new(Kind::Minor, files, self.target, reason)
     }
 
     pub fn fewest_inputs(&self) -> usize {
@@ -125,7 +140,8 @@ impl BinPack {
                 && !self.outgrows(&files[largest], total)
             {
                 total -= files[largest].weight;
-                shed.extend(kept.pop());
+                kept.pop();
+                shed.push(largest);
             }
             if kept.len() < bin.files.len() {
                 *bin = Bin::of(files, kept, Kind::Minor);
@@ -145,7 +161,7 @@ impl BinPack {
 impl Policy for BinPack {
     fn plan(&self, files: &[Candidate], _: Timestamp) -> Plan {
         let reason = format!("files {} fit together in {}", self.range(), show(self.target)).into();
-        settle(files, |files| self.merge_all(files, &reason))
+        fold_rounds(files, |files| self.merge_all(files, &reason))
     }
 
     fn may_merge(&self, size: u64) -> bool {

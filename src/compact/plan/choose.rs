@@ -1,0 +1,72 @@
+//! Asks a policy about a partition, and examines the files that it would merge until it has chosen no other.
+
+use super::obstacles::{Examiner, LATER_SCHEMA};
+use super::partition::PartitionPlan;
+use crate::catalog::Listing;
+use crate::model::{Candidate, Error, Kind, Plan, Result, Timestamp};
+use crate::policy::Policy;
+use crate::rewrite::Rewriter;
+
+pub struct Chooser<'a> {
+    pub rewriter: &'a Rewriter,
+    pub listing: &'a Listing,
+    pub policy: &'a dyn Policy,
+    pub now: Timestamp,
+    pub minor_only: bool,
+    /// Whether to examine small files even where nothing is due, so that their reasons are the true ones.
+    pub explain: bool,
+    pub later_schemas: &'a [Error],
+}
+
+impl Chooser<'_> {
+    /// Sets the partition's plan. Every file of its minor groups has then been examined.
+    ///
+    /// Obstacles only keep files apart. So where the policy wants nothing without them, no file needs to be read.
+    pub fn choose(&self, partition: &mut PartitionPlan) -> Result<()> {
+        let mut examiner = Examiner::new(self.rewriter, self.listing, self.later_schemas, partition.files.len());
+        partition.plan = self.ask(&partition.candidates);
+        let mut to_examine = self.wanted_if_schemas_are_later(&examiner, partition);
+        loop {
+            to_examine.extend(self.files_that_may_merge(partition));
+            if !examiner.examine(partition, &to_examine)? {
+                return Ok(());
+            }
+            to_examine.clear();
+            partition.plan = self.ask(&partition.candidates);
+        }
+    }
+
+    fn ask(&self, files: &[Candidate]) -> Plan {
+        if self.minor_only { self.policy.plan_minor(files, self.now) } else { self.policy.plan(files, self.now) }
+    }
+
+    fn files_that_may_merge(&self, partition: &PartitionPlan) -> Vec<usize> {
+        let mut positions = Vec::new();
+        for group in partition.plan.groups.iter().filter(|group| group.kind == Kind::Minor) {
+            positions.extend(&group.files);
+        }
+        if self.explain || !partition.plan.groups.is_empty() {
+            let is_small = |&position: &usize| self.policy.may_merge(partition.candidates[position].size);
+            let small: Vec<usize> = (0..partition.files.len()).filter(is_small).collect();
+            if small.len() > 1 {
+                positions.extend(small);
+            }
+        }
+        positions
+    }
+
+    /// The one exception: a major compaction may be asked for to join just the files that no merge may take.
+    fn wanted_if_schemas_are_later(&self, examiner: &Examiner, partition: &PartitionPlan) -> Vec<usize> {
+        let is_suspect = |position: usize| examiner.may_hold_later_schema(&partition.files[position]);
+        if !(0..partition.files.len()).any(is_suspect) {
+            return Vec::new();
+        }
+        let mut at_worst = partition.candidates.clone();
+        for (position, candidate) in at_worst.iter_mut().enumerate() {
+            if is_suspect(position) {
+                candidate.pin(LATER_SCHEMA);
+            }
+        }
+        self.ask(&at_worst).files_in_groups().filter(|&position| is_suspect(position)).collect()
+    }
+}

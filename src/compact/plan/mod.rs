@@ -1,0 +1,26 @@
+//! From a table's listing and its policy to tasks. Nothing here asks the catalog, and a table with nothing to do
+//! costs no read of a file either.
+
+mod bound;
+mod candidates;
+mod choose;
+pub mod forecast;
+mod health;
+mod imports;
+mod keys;
+mod limits;
+mod obstacles;
+mod old_form;
+mod partition;
+mod planning;
+mod ranges;
+mod subject;
+mod table;
+mod tasks;
+
+pub use health::{Health, SIZE_CLASSES, Tally, health_of};
+pub use keys::{Keys, key_fields};
+pub use old_form::OldPlanning;
+pub use planning::{Planning, TablePlan};
+pub use subject::{Subject, policy_of, subject_of, target_of};
+pub use table::plan_table;

@@ -1,0 +1,40 @@
+//! What the driver tells planning, and what it gets back.
+
+use std::time::Duration;
+
+use crate::catalog::FileBounds;
+use crate::model::{DataFile, Error, FileId, Outcome, Partition, Task, Timestamp};
+
+pub struct Planning<'a> {
+    /// The policy sees only these files.
+    pub admit: &'a dyn Fn(&Partition, &DataFile) -> bool,
+    /// The most outputs.
+    pub most_files: Option<u64>,
+    /// Whether to give the reason for each file that is left alone, and to check the forecasts by trial.
+    pub explain: bool,
+    pub keep_imported_files: bool,
+    /// Whether to plan as if there were no major compactions.
+    pub minor_only: bool,
+    /// The `Error::LaterSchema`s of the call's earlier rounds. The files that they name are planned by their footers.
+    pub later_schemas: &'a [Error],
+    /// The bounds on the fields that `key_fields` names.
+    pub bounds: &'a FileBounds,
+    /// The bytes and the time that the whole call may take. Work that needs more is planned in steps.
+    pub budget_bytes: Option<u64>,
+    pub budget_time: Option<Duration>,
+}
+
+#[derive(Default)]
+pub struct TablePlan {
+    pub tasks: Vec<Task>,
+    /// The files that could not be read, and with `explain` all others that are left alone.
+    pub left: Vec<Outcome>,
+    pub unreadable: Vec<FileId>,
+    pub newest_file: FileId,
+    /// Whether some partition will still have several small files, or outputs that may be small.
+    pub may_leave_work: bool,
+    /// Whether the tasks may be only a step towards what the policy wants, so that another round must follow.
+    pub put_off: bool,
+    /// From when on the passing of time alone may make more work due. `None` is never.
+    pub look_again: Option<Timestamp>,
+}
