@@ -1,30 +1,38 @@
 //! One execution of a table function: its arguments, its caller's session, and the caller's wish to stop.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, mpsc};
-use std::thread::ThreadId;
+use std::sync::Arc;
 use std::time::Instant;
 
 use libduckdb_sys as ffi;
 
+use super::abi::{Instance, InterruptFlag};
+use super::connection::Connection;
 use super::ctrl_c::CtrlC;
-use super::function::{Function, Host, Rows};
+use super::handle::Owned;
 use super::running::{Listed, Running};
-use super::{Connection, Owned, Value, session};
-use crate::model::{Cancel, Error, Progress, Result};
+use super::session;
+use super::value::Value;
+use super::watch::watched;
+use crate::model::{Cancel, Progress, Result};
 
-/// A function with its arguments.
-pub(super) struct Bound {
+/// What was learned about DuckDB at load.
+#[derive(Clone, Copy)]
+pub(super) struct Host {
+    pub instance: Instance,
+    pub interrupt: Option<InterruptFlag>,
+}
+
+/// What binding learns about a call. A prepared statement is bound once, and may be executed many times.
+pub(super) struct BoundCall {
     pub arguments: BTreeMap<&'static str, Value>,
     pub caller: Owned<ffi::duckdb_client_context>,
-    /// The caller's. Binding happens there, and execution on any thread.
-    pub thread: ThreadId,
     pub from_main_thread: bool,
 }
 
 pub struct Call<'a> {
     host: Host,
-    bound: &'a Bound,
+    bound: &'a BoundCall,
     listed: Listed,
     /// Raised when the caller interrupts the query, or presses Ctrl-C.
     pub cancel: Cancel,
@@ -34,12 +42,12 @@ pub struct Call<'a> {
 unsafe impl Sync for Call<'_> {}
 
 impl<'a> Call<'a> {
-    pub(super) fn new(host: Host, function: &Function, bound: &'a Bound) -> Self {
+    pub(super) fn new(host: Host, function: &'static str, bound: &'a BoundCall) -> Self {
         let listed = Listed::new(Running {
             database: host.instance.id(),
             // SAFETY: the caller's context is alive.
-            connection: unsafe { ffi::duckdb_client_context_get_connection_id(bound.caller.0) },
-            function: function.name,
+            connection: unsafe { ffi::duckdb_client_context_get_connection_id(bound.caller.raw) },
+            function,
             started: Instant::now(),
             progress: Progress::default(),
         });
@@ -51,17 +59,20 @@ impl<'a> Call<'a> {
         self.bound.arguments.get(name)
     }
 
+    /// A new connection, which reaches files as the caller's does.
     pub fn connect(&self) -> Result<Connection> {
         // SAFETY: the caller's connection keeps the instance alive.
-        let new = unsafe { Connection::open(self.host.instance) }?;
-        let session = session::for_caller(&new, |name| self.setting(name))?;
-        Ok(new.with_session(Arc::new(session)))
+        let connection = unsafe { Connection::open(self.host.instance) }?;
+        // SAFETY: the caller's context is alive.
+        let mut settings = unsafe { session::settings_for(self.bound.caller.raw) }?;
+        settings.retain(|wanted| connection.setting(&wanted.name).as_ref() != Ok(&wanted.value));
+        connection.with_session(settings.into())
     }
 
     /// A setting as the caller's session has it. An unknown one is NULL.
     pub fn setting(&self, name: &str) -> Result<Value> {
         // SAFETY: the caller's context is alive.
-        unsafe { session::setting(self.bound.caller.0, name) }
+        unsafe { session::setting(self.bound.caller.raw, name) }
     }
 
     pub fn progress(&self) -> Progress {
@@ -73,35 +84,19 @@ impl<'a> Call<'a> {
         self.listed.others()
     }
 
-    pub(super) fn run(&self, function: &Function) -> Result<Rows> {
-        let ctrl_c = self.bound.from_main_thread.then(CtrlC::watch).flatten();
-        let look = || {
+    /// Runs `work`, and raises `cancel` when the caller wants it to stop.
+    pub(super) fn until_stopped<T>(&self, work: impl FnOnce() -> T) -> T {
+        let ctrl_c = if self.bound.from_main_thread { CtrlC::watch() } else { None };
+        watched(work, || {
             if self.is_interrupted() || ctrl_c.as_ref().is_some_and(CtrlC::was_pressed) {
                 self.cancel.raise();
             }
-        };
-        match watched(|| (function.run)(self), look) {
-            // Given a row, DuckDB raises its own interrupt error before anyone sees the row.
-            Err(Error::Interrupted) if self.is_interrupted() => Ok(vec![vec![Value::Null; function.columns.len()]]),
-            result => result,
-        }
+        })
     }
 
-    fn is_interrupted(&self) -> bool {
+    /// Whether DuckDB knows of an interrupt. It does not know of Ctrl-C in Python.
+    pub(super) fn is_interrupted(&self) -> bool {
         // SAFETY: the caller's context is alive.
-        self.host.interrupt.is_some_and(|flag| unsafe { flag.is_raised(self.bound.caller.0) })
+        self.host.interrupt.is_some_and(|flag| unsafe { flag.is_raised(self.bound.caller.raw) })
     }
-}
-
-/// Runs `work` while another thread calls `look` many times a second.
-pub(super) fn watched<T>(work: impl FnOnce() -> T, look: impl Fn() + Send) -> T {
-    std::thread::scope(|scope| {
-        let (_working, done) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            while done.recv_timeout(Cancel::POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
-                look();
-            }
-        });
-        work()
-    })
 }

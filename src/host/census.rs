@@ -4,44 +4,44 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
-use super::Connection;
-use crate::model::Result;
-
+/// Two equal counts mean that no connection of ours was opened or closed between them.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Tally {
+pub(super) struct Census {
     opened: u64,
     closed: u64,
 }
 
-static TALLIES: Mutex<BTreeMap<usize, Tally>> = Mutex::new(BTreeMap::new());
+static BY_DATABASE: Mutex<BTreeMap<usize, Census>> = Mutex::new(BTreeMap::new());
+
+impl Census {
+    pub fn of(database: usize) -> Self {
+        BY_DATABASE.lock().get(&database).copied().unwrap_or_default()
+    }
+
+    pub fn still_open(self) -> u64 {
+        self.opened - self.closed
+    }
+}
 
 /// Made after its connection opens and dropped before it closes, so that the count is never too high.
-pub(super) struct Counted(usize);
+pub(super) struct Counted {
+    database: usize,
+}
 
 impl Counted {
     pub fn new(database: usize) -> Self {
-        TALLIES.lock().entry(database).or_default().opened += 1;
-        Self(database)
+        BY_DATABASE.lock().entry(database).or_default().opened += 1;
+        Self { database }
     }
 }
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        let mut tallies = TALLIES.lock();
-        let tally = tallies.entry(self.0).or_default();
-        tally.closed += 1;
-        if tally.closed == tally.opened {
-            tallies.remove(&self.0);
+        let mut by_database = BY_DATABASE.lock();
+        let census = by_database.entry(self.database).or_default();
+        census.closed += 1;
+        if census.still_open() == 0 {
+            by_database.remove(&self.database);
         }
-    }
-}
-
-impl Connection {
-    /// Whether every connection to the database is this extension's. While ours come and go, it may say no.
-    pub fn is_abandoned(&self) -> Result<bool> {
-        let tally = || TALLIES.lock().get(&self.database_id()).copied().unwrap_or_default();
-        let before = tally();
-        let all = self.query("FROM system.main.duckdb_connection_count()", &[], |mut row| row.next::<u64>())?;
-        Ok(tally() == before && all == [before.opened - before.closed])
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use libduckdb_sys as ffi;
 
-use super::census::Counted;
-use super::layout::Instance;
+use super::abi::Instance;
+use super::census::{Census, Counted};
+use super::handle::{Owned, c_string, text_of};
 use super::rows::{self, Row};
-use super::session::Session;
-use super::value::{Type, Value, raw};
-use super::{Owned, c_string, text_of};
+use super::session::{self, Setting};
+use super::value::Value;
+use super::watch::watched;
 use crate::model::{Cancel, Error, Result};
 
 /// It keeps the database open, so nothing may hold one for longer than its work lasts.
@@ -19,8 +20,8 @@ pub struct Connection {
     _counted: Counted,
     pub(super) handle: Owned<ffi::duckdb_connection>,
     instance: Instance,
-    /// Its siblings get it too.
-    session: Arc<Session>,
+    /// The settings that it was given, and that its siblings get too.
+    session: Arc<[Setting]>,
 }
 
 // SAFETY: DuckDB locks a connection around each statement, and any thread may use or close it.
@@ -33,37 +34,45 @@ impl Connection {
     /// The instance is alive.
     pub(super) unsafe fn open(instance: Instance) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let handle = Owned(unsafe { instance.connect() }?, ffi::duckdb_disconnect);
-        Ok(Self { _counted: Counted::new(instance.id()), handle, instance, session: Arc::default() })
+        let handle = Owned::new(unsafe { instance.connect() }?, ffi::duckdb_disconnect);
+        Ok(Self { _counted: Counted::new(instance.id()), handle, instance, session: Arc::new([]) })
     }
 
     /// The only connection to an empty database in memory, which closes with it.
     pub fn to_new_database(settings: &[(&str, String)]) -> Result<Self> {
-        let refused = || Error::Database("DuckDB refused to open another database".into());
-        let succeeded = |state| (state == ffi::DuckDBSuccess).then_some(()).ok_or_else(refused);
-        let (mut config, mut database) =
-            (Owned(null_mut(), ffi::duckdb_destroy_config), Owned(null_mut(), ffi::duckdb_close));
+        let check = |state| match state {
+            ffi::DuckDBSuccess => Ok(()),
+            _ => Err(Error::Database("DuckDB refused to open another database".into())),
+        };
+        let mut config = Owned::new(null_mut(), ffi::duckdb_destroy_config);
+        let mut database = Owned::new(null_mut(), ffi::duckdb_close);
         // SAFETY: each handle is checked before use, and the database is alive until the connection holds it.
         unsafe {
-            succeeded(ffi::duckdb_create_config(&raw mut config.0))?;
+            check(ffi::duckdb_create_config(&raw mut config.raw))?;
             for (name, value) in settings {
-                succeeded(ffi::duckdb_set_config(config.0, c_string(name)?.as_ptr(), c_string(value)?.as_ptr()))?;
+                check(ffi::duckdb_set_config(config.raw, c_string(name)?.as_ptr(), c_string(value)?.as_ptr()))?;
             }
-            succeeded(ffi::duckdb_open_ext(std::ptr::null(), &raw mut database.0, config.0, null_mut()))?;
-            Self::open(Instance::of(database.0))
+            check(ffi::duckdb_open_ext(std::ptr::null(), &raw mut database.raw, config.raw, null_mut()))?;
+            Self::open(Instance::of(database.raw))
         }
     }
 
     /// Another connection to the same database.
     pub fn sibling(&self) -> Result<Self> {
         // SAFETY: this connection keeps the instance alive.
-        unsafe { Self::open(self.instance) }.map(|sibling| sibling.with_session(Arc::clone(&self.session)))
+        unsafe { Self::open(self.instance) }?.with_session(Arc::clone(&self.session))
     }
 
-    pub(super) fn with_session(self, session: Arc<Session>) -> Self {
-        // A locked configuration refuses them, and most calls need none.
-        session.iter().for_each(|(name, value)| _ = self.set(name, value));
-        Self { session, ..self }
+    pub(super) fn with_session(self, session: Arc<[Setting]>) -> Result<Self> {
+        for Setting { name, value } in session.iter() {
+            // A locked configuration refuses them, and most calls need none.
+            let _ = self.set(name, value);
+        }
+        // A new connection looks for functions in the default database first, and finds none once that is detached.
+        if self.execute("SELECT lower('')", &[]).is_err() {
+            self.execute("SET search_path = 'system.main'", &[])?;
+        }
+        Ok(Self { session, ..self })
     }
 
     /// Tells databases of one process apart, for as long as a connection to them is open.
@@ -71,35 +80,37 @@ impl Connection {
         self.instance.id()
     }
 
-    /// Runs one statement, whose `$1`, `$2` and so on are the parameters, and visits its rows.
+    /// Whether every connection to the database is this extension's. While ours come and go, it may say no.
+    pub fn is_abandoned(&self) -> Result<bool> {
+        let before = Census::of(self.database_id());
+        let all = self.query("FROM system.main.duckdb_connection_count()", &[], |mut row| row.next::<u64>())?;
+        Ok(Census::of(self.database_id()) == before && all == [before.still_open()])
+    }
+
+    /// Runs one statement, whose `$1`, `$2` and so on are the parameters, and visits its rows. Without parameters it
+    /// may be several statements.
     pub fn for_each(&self, sql: &str, parameters: &[Value], mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        let sql = c_string(sql)?;
-        // SAFETY: each handle is checked before use, and freed once by its owner.
+        // SAFETY: zeros are an empty result. It is read only after a query has filled it.
         unsafe {
-            let mut statement = Owned(null_mut(), ffi::duckdb_destroy_prepare);
-            let mut result = Owned(std::mem::zeroed(), ffi::duckdb_destroy_result);
+            let mut result = Owned::new(std::mem::zeroed(), ffi::duckdb_destroy_result);
             let state = if parameters.is_empty() {
-                ffi::duckdb_query(self.handle.0, sql.as_ptr(), &raw mut result.0)
+                ffi::duckdb_query(self.handle.raw, c_string(sql)?.as_ptr(), &raw mut result.raw)
             } else {
-                let mut state = ffi::duckdb_prepare(self.handle.0, sql.as_ptr(), &raw mut statement.0);
-                for (number, parameter) in (1..).zip(parameters) {
-                    state |= ffi::duckdb_bind_value(statement.0, number, parameter.to_duckdb()?.0);
-                }
-                if state != ffi::DuckDBSuccess {
-                    return Err(Error::database(text_of(ffi::duckdb_prepare_error(statement.0))));
-                }
-                ffi::duckdb_execute_prepared(statement.0, &raw mut result.0)
+                ffi::duckdb_execute_prepared(self.prepare(sql, parameters)?.raw, &raw mut result.raw)
             };
             if state != ffi::DuckDBSuccess {
-                return Err(Error::database(text_of(ffi::duckdb_result_error(&raw mut result.0))));
+                return Err(Error::database(text_of(ffi::duckdb_result_error(&raw mut result.raw))));
             }
-            rows::for_each(&mut result.0, &mut visit)
+            rows::for_each(&mut result.raw, &mut visit)
         }
     }
 
     pub fn query<T>(&self, sql: &str, parameters: &[Value], mut read: impl FnMut(Row) -> Result<T>) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        self.for_each(sql, parameters, |row| read(row).map(|row| rows.push(row)))?;
+        self.for_each(sql, parameters, |row| {
+            rows.push(read(row)?);
+            Ok(())
+        })?;
         Ok(rows)
     }
 
@@ -107,71 +118,68 @@ impl Connection {
         self.for_each(sql, parameters, |_| Ok(()))
     }
 
-    /// Runs an INSERT, UPDATE or DELETE that reads `rows` as the table `appended_data`, with the columns `col1`,
-    /// `col2` and so on. Many rows may take several runs. The values never become SQL text.
-    pub fn execute_over(&self, sql: &str, types: &[Type], rows: impl Iterator<Item = Vec<Value>>) -> Result<()> {
-        unsafe fn discard(appender: *mut ffi::duckdb_appender) {
-            // SAFETY: both accept null. Without the clearing, destroying would write what an error left behind.
-            unsafe {
-                ffi::duckdb_appender_clear(*appender);
-                ffi::duckdb_appender_destroy(appender);
-            }
-        }
-        let (sql, count) = (c_string(sql)?, types.len() as u64);
-        let columns = types.iter().map(|kind| kind.to_duckdb()).collect::<Result<Vec<_>>>()?;
-        let mut appender = Owned(null_mut(), discard);
-        // SAFETY: the arrays hold `count` entries, and a null appender is refused by each of these functions.
+    /// Binds a statement, and does not run it.
+    pub(super) fn prepare(&self, sql: &str, parameters: &[Value]) -> Result<Owned<ffi::duckdb_prepared_statement>> {
+        let mut statement = Owned::new(null_mut(), ffi::duckdb_destroy_prepare);
+        // SAFETY: the connection is alive, and a statement that failed refuses each value.
         unsafe {
-            let (mut columns, name, out) = (raw(&columns), std::ptr::null(), &raw mut appender.0);
-            let created = ffi::duckdb_appender_create_query(
-                self.handle.0,
-                sql.as_ptr(),
-                count,
-                columns.as_mut_ptr(),
-                name,
-                null_mut(),
-                out,
-            );
-            let check = |state| match state {
-                ffi::DuckDBSuccess => Ok(()),
-                _ => Err(Error::database(text_of(ffi::duckdb_appender_error(appender.0)))),
-            };
-            check(created)?;
-            for row in rows {
-                for value in &row {
-                    check(match value {
-                        Value::Int(number) => ffi::duckdb_append_int64(appender.0, *number),
-                        Value::Text(text) => {
-                            ffi::duckdb_append_varchar_length(appender.0, text.as_ptr().cast(), text.len() as u64)
-                        }
-                        other => ffi::duckdb_append_value(appender.0, other.to_duckdb()?.0),
-                    })?;
-                }
-                check(ffi::duckdb_appender_end_row(appender.0))?;
+            let mut state = ffi::duckdb_prepare(self.handle.raw, c_string(sql)?.as_ptr(), &raw mut statement.raw);
+            for (number, parameter) in (1..).zip(parameters) {
+                state |= ffi::duckdb_bind_value(statement.raw, number, parameter.to_duckdb()?.raw);
             }
-            check(ffi::duckdb_appender_close(appender.0))
+            if state != ffi::DuckDBSuccess {
+                return Err(Error::database(text_of(ffi::duckdb_prepare_error(statement.raw))));
+            }
         }
+        Ok(statement)
+    }
+
+    /// An unknown setting is NULL.
+    pub fn setting(&self, name: &str) -> Result<Value> {
+        // SAFETY: the context is alive.
+        unsafe { session::setting(self.context().raw, name) }
+    }
+
+    /// A setting that is text. Any other gives the empty text.
+    pub fn text_setting(&self, name: &str) -> Result<String> {
+        match self.setting(name)? {
+            Value::Text(text) => Ok(text),
+            _ => Ok(String::new()),
+        }
+    }
+
+    /// Sets it for this connection, unless it has that value: a locked configuration refuses every SET. The value
+    /// never becomes SQL text.
+    pub fn set(&self, name: &str, value: &Value) -> Result<()> {
+        if self.setting(name)? == *value {
+            return Ok(());
+        }
+        self.execute("SET VARIABLE setting = $1", std::slice::from_ref(value))?;
+        self.execute(&format!("SET SESSION {name} = system.main.getvariable('setting')"), &[])
     }
 
     /// Runs `work`, and interrupts this connection's statements once the signal is raised.
     pub fn interruptible<T>(&self, cancel: &Cancel, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let result = super::call::watched(work, || {
+        let result = watched(work, || {
             if cancel.is_raised() {
                 self.interrupt();
             }
         });
-        result.map_err(|error| cancel.check().err().unwrap_or(error))
+        match result {
+            Err(_) if cancel.is_raised() => Err(Error::Interrupted),
+            result => result,
+        }
     }
 
-    pub(super) fn interrupt(&self) {
+    fn interrupt(&self) {
         // SAFETY: the connection is alive, and any thread may interrupt it.
-        unsafe { ffi::duckdb_interrupt(self.handle.0) }
+        unsafe { ffi::duckdb_interrupt(self.handle.raw) }
     }
 
     pub(super) fn context(&self) -> Owned<ffi::duckdb_client_context> {
-        let mut context = Owned(null_mut(), ffi::duckdb_destroy_client_context);
+        let mut context = Owned::new(null_mut(), ffi::duckdb_destroy_client_context);
         // SAFETY: the connection is alive.
-        unsafe { ffi::duckdb_connection_get_client_context(self.handle.0, &raw mut context.0) };
+        unsafe { ffi::duckdb_connection_get_client_context(self.handle.raw, &raw mut context.raw) };
         context
     }
 }

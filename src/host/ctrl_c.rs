@@ -81,7 +81,8 @@ mod system {
                     HOST_HANDLER.store(handler, Ordering::SeqCst);
                     HOST_TAKES_INFO.store(host.sa_flags & SA_SIGINFO != 0, Ordering::SeqCst);
                     let mut ours = host;
-                    (ours.sa_sigaction, ours.sa_flags) = (RELAY as usize, host.sa_flags | SA_SIGINFO);
+                    ours.sa_sigaction = RELAY as usize;
+                    ours.sa_flags |= SA_SIGINFO;
                     set(&ours);
                     Some(Self(Some(host)))
                 }
@@ -92,7 +93,9 @@ mod system {
     impl Drop for Relay {
         fn drop(&mut self) {
             // The host may have set another handler meanwhile.
-            if let Some(host) = self.0.filter(|_| present().sa_sigaction == RELAY as usize) {
+            if let Some(host) = self.0
+                && present().sa_sigaction == RELAY as usize
+            {
                 set(&host);
             }
         }

@@ -1,19 +1,18 @@
 //! Loading: checks DuckDB's version, and registers the functions.
 
-use std::ffi::c_char;
-
 use libduckdb_sys as ffi;
 
-use super::function::{Function, Host, register};
-use super::layout::{Instance, InterruptFlag};
-use super::{Connection, c_message, text_of};
+use super::abi::{Abi, unlike_tested_builds};
+use super::call::Host;
+use super::connection::Connection;
+use super::exit::mark_main_thread;
+use super::function::Function;
+use super::handle::{c_message, text_of};
+use super::register::register;
 use crate::model::{Error, Result};
 
 pub type ExtensionInfo = ffi::duckdb_extension_info;
 pub type ExtensionAccess = *const ffi::duckdb_extension_access;
-
-/// Before this version the C API's function table has other entries.
-const OLDEST: [u32; 3] = [1, 5, 2];
 
 /// Exports the function that DuckDB calls at load.
 macro_rules! entry_point {
@@ -47,43 +46,53 @@ pub unsafe fn load(info: ExtensionInfo, access: ExtensionAccess, functions: fn()
 }
 
 unsafe fn try_load(info: ExtensionInfo, access: &ffi::duckdb_extension_access, functions: Vec<Function>) -> Result<()> {
-    let refused = || Error::Database("DuckDB did not hand over its C API".into());
+    // SAFETY: the promise of `load`.
+    let abi = unsafe { connect_to_api(info, access) }?;
+    mark_main_thread();
+    // SAFETY: the promise of `load`, and DuckDB keeps the instance alive while it loads us.
+    unsafe {
+        let get_database = access.get_database.ok_or_else(no_api)?;
+        let database = get_database(info).as_ref().ok_or_else(no_api)?;
+        let instance = abi.instance(info, *database)?;
+        let idle = Connection::open(instance)?;
+        let host = Host { instance, interrupt: abi.interrupt_flag(idle.handle.raw, idle.context().raw) };
+        register_all(&Connection::open(instance)?, abi, host, functions)
+    }
+}
+
+/// Refuses a version that is not supported, and else makes the C API's functions ready to be called.
+unsafe fn connect_to_api(info: ExtensionInfo, access: &ffi::duckdb_extension_access) -> Result<Abi> {
+    let get_api = access.get_api.ok_or_else(no_api)?;
     // SAFETY: the promise of `load`. The version's entry has one place in every table, and no other entry is
     // read before the version is known.
     unsafe {
-        let table = access.get_api.ok_or_else(refused)?(info, c"v1.2.0".as_ptr()).cast::<ffi::duckdb_ext_api_v1>();
+        let table = get_api(info, c"v1.2.0".as_ptr()).cast::<ffi::duckdb_ext_api_v1>();
         if table.is_null() {
-            return Err(refused());
+            return Err(no_api());
         }
-        let name: *const c_char = (*table).duckdb_library_version.ok_or_else(refused)?();
-        let version = supported(&text_of(name))?;
-        ffi::duckdb_rs_extension_api_init(info, access, "v1.2.0").map_err(|_| refused())?;
-        super::exit::mark_main_thread();
-        let database = access.get_database.ok_or_else(refused)?(info).as_ref().ok_or_else(refused)?;
-        let instance = Instance::find(info, *database)?;
-        let host = Host { instance, version, interrupt: InterruptFlag::find(&Connection::open(instance)?) };
-        let connection = Connection::open(instance)?;
-        functions.into_iter().try_for_each(|function| register(&connection, host, function))
+        let library_version = (*table).duckdb_library_version.ok_or_else(no_api)?;
+        let abi = Abi::of_version(&text_of(library_version()))?;
+        ffi::duckdb_rs_extension_api_init(info, access, "v1.2.0").map_err(|_| no_api())?;
+        Ok(abi)
     }
 }
 
-fn supported(name: &str) -> Result<[u32; 3]> {
-    let mut numbers = name.trim_start_matches('v').split(['.', '-']).map(|number| number.parse().unwrap_or(0));
-    let version = [(); 3].map(|()| numbers.next().unwrap_or(0));
-    if version < OLDEST {
-        return Err(Error::Database(format!("lake_compactor needs DuckDB 1.5.2 or later, and this is {name}")));
-    }
-    Ok(version)
+fn no_api() -> Error {
+    Error::Database("DuckDB did not hand over its C API".into())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_are_compared_as_numbers() {
-        assert_eq!(supported("v1.5.10"), Ok([1, 5, 10]));
-        assert_eq!(supported("v2.0.0-dev12"), Ok([2, 0, 0]));
-        assert!(supported("v1.5.1").unwrap_err().to_string().contains("this is v1.5.1"));
+/// It ends by binding a call with all positional arguments, so that an optional one cannot vanish unnoticed.
+fn register_all(connection: &Connection, abi: Abi, host: Host, functions: Vec<Function>) -> Result<()> {
+    let mut trial = None;
+    for function in functions {
+        if !function.optional.is_empty() {
+            let arguments = vec!["''"; function.required.len() + function.optional.len()];
+            trial = Some(format!("FROM system.main.{}({})", function.name, arguments.join(", ")));
+        }
+        register(connection, abi, host, function)?;
     }
+    if trial.is_some_and(|trial| connection.prepare(&trial, &[]).is_err()) {
+        return Err(unlike_tested_builds());
+    }
+    Ok(())
 }

@@ -25,7 +25,9 @@ pub(super) fn mark_main_thread() {
     struct Marker;
     impl Drop for Marker {
         fn drop(&mut self) {
-            CALLBACK.get().inspect(|callback| callback());
+            if let Some(callback) = CALLBACK.get() {
+                callback();
+            }
         }
     }
     thread_local!(static MARKER: Marker = const { Marker });

@@ -6,35 +6,36 @@ use std::ptr::null_mut;
 
 use libduckdb_sys as ffi;
 
-use super::{Connection, Owned, c_string, text_of};
+use super::connection::Connection;
+use super::handle::{Owned, c_string, text_of};
 use crate::model::{Error, Result};
 
-struct File<'c> {
+struct OpenFile<'c> {
     handle: ffi::duckdb_file_handle,
     path: String,
     connection: PhantomData<&'c Connection>,
 }
 
 // SAFETY: a handle may move between threads, and `&mut self` keeps it to one at a time.
-unsafe impl Send for File<'_> {}
+unsafe impl Send for OpenFile<'_> {}
 
-impl<'c> File<'c> {
+impl<'c> OpenFile<'c> {
     fn open(connection: &'c Connection, path: &str, flags: &[ffi::duckdb_file_flag]) -> Result<Self> {
         let mut handle = null_mut();
         // SAFETY: the connection is alive. The wrapper is this thread's own, so its error is too.
         unsafe {
-            let system = Owned(
-                ffi::duckdb_client_context_get_file_system(connection.context().0),
+            let system = Owned::new(
+                ffi::duckdb_client_context_get_file_system(connection.context().raw),
                 ffi::duckdb_destroy_file_system,
             );
-            let options = Owned(ffi::duckdb_create_file_open_options(), ffi::duckdb_destroy_file_open_options);
+            let options = Owned::new(ffi::duckdb_create_file_open_options(), ffi::duckdb_destroy_file_open_options);
             for &flag in flags {
-                ffi::duckdb_file_open_options_set_flag(options.0, flag, true);
+                ffi::duckdb_file_open_options_set_flag(options.raw, flag, true);
             }
-            if ffi::duckdb_file_system_open(system.0, c_string(path)?.as_ptr(), options.0, &raw mut handle)
-                != ffi::DuckDBSuccess
-            {
-                return Err(failure(path, ffi::duckdb_file_system_error_data(system.0)));
+            let state =
+                ffi::duckdb_file_system_open(system.raw, c_string(path)?.as_ptr(), options.raw, &raw mut handle);
+            if state != ffi::DuckDBSuccess {
+                return Err(failure(path, ffi::duckdb_file_system_error_data(system.raw)));
             }
         }
         Ok(Self { handle, path: path.into(), connection: PhantomData })
@@ -64,7 +65,7 @@ impl<'c> File<'c> {
     }
 }
 
-impl Drop for File<'_> {
+impl Drop for OpenFile<'_> {
     fn drop(&mut self) {
         // Only a reader or an abandoned writer is still open here, and neither has anything to lose.
         let _ = self.close();
@@ -74,27 +75,28 @@ impl Drop for File<'_> {
 /// # Safety
 /// `error` is alive, and is the caller's to free.
 unsafe fn failure(path: &str, error: ffi::duckdb_error_data) -> Error {
-    let error = Owned(error, ffi::duckdb_destroy_error_data);
+    let error = Owned::new(error, ffi::duckdb_destroy_error_data);
     // SAFETY: the caller's promise.
-    Error::file(path, unsafe { text_of(ffi::duckdb_error_data_message(error.0)) })
+    Error::file(path, unsafe { text_of(ffi::duckdb_error_data_message(error.raw)) })
 }
 
-pub struct FileReader<'c>(File<'c>);
+pub struct FileReader<'c>(OpenFile<'c>);
 
 impl<'c> FileReader<'c> {
     pub fn open(connection: &'c Connection, path: &str) -> Result<Self> {
-        File::open(connection, path, &[ffi::duckdb_file_flag_DUCKDB_FILE_FLAG_READ]).map(Self)
+        OpenFile::open(connection, path, &[ffi::duckdb_file_flag_DUCKDB_FILE_FLAG_READ]).map(Self)
     }
 
     pub fn size(&mut self) -> Result<u64> {
         // SAFETY: the handle is alive.
         let size = unsafe { ffi::duckdb_file_handle_size(self.0.handle) };
-        self.0.check(size >= 0).map(|()| size as u64)
+        self.0.check(size >= 0)?;
+        Ok(size as u64)
     }
 
     /// Appends exactly `length` bytes from `offset` to `buffer`.
     pub fn read(&mut self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> Result<()> {
-        let File { handle, path, .. } = &self.0;
+        let OpenFile { handle, path, .. } = &self.0;
         buffer.try_reserve_exact(length).map_err(|error| Error::file(path, error))?;
         let end = buffer.len() + length;
         // SAFETY: the handle is alive, and the buffer grows only by the bytes that were read into its spare room.
@@ -116,12 +118,12 @@ impl<'c> FileReader<'c> {
 }
 
 /// A writer that is dropped unfinished leaves a partial file, also in remote storage.
-pub struct FileWriter<'c>(File<'c>);
+pub struct FileWriter<'c>(OpenFile<'c>);
 
 impl<'c> FileWriter<'c> {
     pub fn create(connection: &'c Connection, path: &str) -> Result<Self> {
         let flags = [ffi::duckdb_file_flag_DUCKDB_FILE_FLAG_WRITE, ffi::duckdb_file_flag_DUCKDB_FILE_FLAG_CREATE];
-        File::open(connection, path, &flags).map(Self)
+        OpenFile::open(connection, path, &flags).map(Self)
     }
 
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Writes to `duckdb_logs`.
 
-use super::Connection;
+use super::connection::Connection;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
@@ -15,7 +15,10 @@ impl Connection {
         if lines.is_empty() {
             return;
         }
-        let level = if level == Level::Info { "info" } else { "warning" };
+        let level = match level {
+            Level::Info => "info",
+            Level::Warning => "warning",
+        };
         let sql = format!(
             "SELECT system.main.write_log(line, level := '{level}', scope := 'database', log_type := 'lake_compactor')
              FROM unnest(string_split($1, chr(10))) lines(line)"

@@ -3,7 +3,7 @@
 use libduckdb_sys as ffi;
 
 use super::connection::Connection;
-use super::{Owned, c_string, text_of};
+use super::handle::{Owned, c_string, text_of};
 use crate::model::Result;
 
 impl Connection {
@@ -12,7 +12,7 @@ impl Connection {
         self.execute("BEGIN", &[])?;
         let kind = self.attached(name).map(|database| {
             // SAFETY: the database is alive, and owns its kind's name.
-            database.map(|database| unsafe { text_of(ffi::duckdb_catalog_get_type_name(database.0)) })
+            database.map(|database| unsafe { text_of(ffi::duckdb_catalog_get_type_name(database.raw)) })
         });
         self.execute("ROLLBACK", &[])?;
         kind
@@ -29,10 +29,11 @@ impl Connection {
         for name in names {
             let table = c_string(name)?;
             // SAFETY: the database, the context and the names are alive.
-            let entry =
-                unsafe { ffi::duckdb_catalog_get_entry(database.0, context.0, kind, schema.as_ptr(), table.as_ptr()) };
-            let entry = Owned(entry, ffi::duckdb_destroy_catalog_entry);
-            if !entry.0.is_null() {
+            let entry = unsafe {
+                ffi::duckdb_catalog_get_entry(database.raw, context.raw, kind, schema.as_ptr(), table.as_ptr())
+            };
+            let entry = Owned::new(entry, ffi::duckdb_destroy_catalog_entry);
+            if !entry.raw.is_null() {
                 found.push(name.clone());
             }
         }
@@ -44,7 +45,7 @@ impl Connection {
         let context = self.context();
         let name = c_string(name)?;
         // SAFETY: the context and the name are alive.
-        let database = unsafe { ffi::duckdb_client_context_get_catalog(context.0, name.as_ptr()) };
-        Ok(if database.is_null() { None } else { Some(Owned(database, ffi::duckdb_destroy_catalog)) })
+        let database = unsafe { ffi::duckdb_client_context_get_catalog(context.raw, name.as_ptr()) };
+        Ok(if database.is_null() { None } else { Some(Owned::new(database, ffi::duckdb_destroy_catalog)) })
     }
 }

@@ -2,9 +2,11 @@
 
 use libduckdb_sys as ffi;
 
-use super::Columns;
 use super::value::{Type, Value, interval};
 use crate::model::{Error, Result};
+
+/// The names and types of a function's result.
+pub type Columns = &'static [(&'static str, Type)];
 
 /// Moves rows into a chunk until it is full.
 ///
@@ -23,8 +25,9 @@ pub(super) unsafe fn fill(
             if row.len() != columns.len() {
                 return Err(Error::Internal(format!("a row has {} of {} columns", row.len(), columns.len())));
             }
-            for (column, (value, &(_, kind))) in (0..).zip(row.iter().zip(columns)) {
-                write(ffi::duckdb_data_chunk_get_vector(chunk, column), count, kind, value)?;
+            for (number, value) in row.iter().enumerate() {
+                let (_, kind) = columns[number];
+                write(ffi::duckdb_data_chunk_get_vector(chunk, number as u64), count, kind, value)?;
             }
             count += 1;
         }
@@ -36,14 +39,15 @@ pub(super) unsafe fn fill(
 unsafe fn write(vector: ffi::duckdb_vector, row: u64, kind: Type, value: &Value) -> Result<()> {
     // SAFETY: the promise of `fill`; a list's child is given room before it is written.
     unsafe {
-        let (data, at) = (ffi::duckdb_vector_get_data(vector), row as usize);
+        let data = ffi::duckdb_vector_get_data(vector);
+        let at = row as usize;
         match (value, kind) {
             (Value::Null, _) => {
                 ffi::duckdb_vector_ensure_validity_writable(vector);
                 ffi::duckdb_validity_set_row_invalid(ffi::duckdb_vector_get_validity(vector), row);
                 if let Type::Struct(fields) = kind {
-                    for (n, field) in (0..).zip(fields) {
-                        write(ffi::duckdb_struct_vector_get_child(vector, n), row, field.1, value)?;
+                    for (number, &(_, kind)) in (0..).zip(fields) {
+                        write(ffi::duckdb_struct_vector_get_child(vector, number), row, kind, value)?;
                     }
                 }
             }
@@ -58,7 +62,8 @@ unsafe fn write(vector: ffi::duckdb_vector, row: u64, kind: Type, value: &Value)
                 ffi::duckdb_vector_assign_string_element_len(vector, row, text.as_ptr().cast(), text.len() as u64);
             }
             (Value::List(items), Type::List(item)) => {
-                let (offset, length) = (ffi::duckdb_list_vector_get_size(vector), items.len() as u64);
+                let offset = ffi::duckdb_list_vector_get_size(vector);
+                let length = items.len() as u64;
                 ffi::duckdb_list_vector_reserve(vector, offset + length);
                 ffi::duckdb_list_vector_set_size(vector, offset + length);
                 data.cast::<ffi::duckdb_list_entry>().add(at).write(ffi::duckdb_list_entry { offset, length });
@@ -67,8 +72,9 @@ unsafe fn write(vector: ffi::duckdb_vector, row: u64, kind: Type, value: &Value)
                 }
             }
             (Value::Struct(values), Type::Struct(fields)) if values.len() == fields.len() => {
-                for (n, (value, field)) in (0..).zip(values.iter().zip(fields)) {
-                    write(ffi::duckdb_struct_vector_get_child(vector, n), row, field.1, &value.1)?;
+                for (number, (_, value)) in values.iter().enumerate() {
+                    let (_, kind) = fields[number];
+                    write(ffi::duckdb_struct_vector_get_child(vector, number as u64), row, kind, value)?;
                 }
             }
             _ => return Err(Error::Internal(format!("a result does not fit the type {kind:?}"))),

@@ -2,7 +2,7 @@
 
 use libduckdb_sys as ffi;
 
-use super::Owned;
+use super::handle::Owned;
 use crate::model::{Error, FieldId, FileId, Result, SnapshotId, TableId, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +80,8 @@ impl<'a> Row<'a> {
         let row = self.row;
         // SAFETY: a fetched chunk is flat, holds this row in the layout of its type, and outlives `'a`.
         unsafe {
-            if !validity.is_null() && *validity.add(row / 64) >> (row % 64) & 1 == 0 {
+            // A row is NULL where its bit is clear. A vector without NULLs may have no bits.
+            if !validity.is_null() && *validity.add(row / 64) & (1 << (row % 64)) == 0 {
                 return Cell::Null;
             }
             match kind {
@@ -108,17 +109,20 @@ pub(super) unsafe fn for_each(result: &mut ffi::duckdb_result, visit: &mut dyn F
     loop {
         // SAFETY: the caller's promise; the vectors are used only while their chunk is.
         unsafe {
-            let chunk = Owned(ffi::duckdb_fetch_chunk(*result), ffi::duckdb_destroy_data_chunk);
-            if chunk.0.is_null() {
+            let chunk = Owned::new(ffi::duckdb_fetch_chunk(*result), ffi::duckdb_destroy_data_chunk);
+            if chunk.raw.is_null() {
                 return Ok(());
             }
-            let vector = |column| {
-                let vector = ffi::duckdb_data_chunk_get_vector(chunk.0, column);
-                let (data, validity) = (ffi::duckdb_vector_get_data(vector), ffi::duckdb_vector_get_validity(vector));
-                Vector { kind: ffi::duckdb_column_type(result, column), data, validity }
-            };
-            let vectors: Vec<_> = (0..ffi::duckdb_data_chunk_get_column_count(chunk.0)).map(vector).collect();
-            for row in 0..ffi::duckdb_data_chunk_get_size(chunk.0) as usize {
+            let mut vectors = Vec::new();
+            for column in 0..ffi::duckdb_data_chunk_get_column_count(chunk.raw) {
+                let vector = ffi::duckdb_data_chunk_get_vector(chunk.raw, column);
+                vectors.push(Vector {
+                    kind: ffi::duckdb_column_type(result, column),
+                    data: ffi::duckdb_vector_get_data(vector),
+                    validity: ffi::duckdb_vector_get_validity(vector),
+                });
+            }
+            for row in 0..ffi::duckdb_data_chunk_get_size(chunk.raw) as usize {
                 visit(Row { vectors: &vectors, row, column: 0 })?;
             }
         }

@@ -4,15 +4,19 @@ use std::ptr::{null, null_mut};
 
 use libduckdb_sys as ffi;
 
-use super::{Connection, Value, c_string, text_of};
+use super::handle::{c_string, text_of};
+use super::value::Value;
 use crate::model::Result;
 
 /// How the names of the copied settings begin.
 const OF_FILES: [&str; 7] =
     ["s3_", "http", "azure_", "ca_cert_file", "enable_server_cert", "enable_curl_server_cert", "home_directory"];
 
-/// Names and values, which may be keys.
-pub(super) type Session = Vec<(String, Value)>;
+/// It is never printed, since its value may be a key.
+pub(super) struct Setting {
+    pub name: String,
+    pub value: Value,
+}
 
 /// An unknown setting is NULL.
 ///
@@ -26,42 +30,32 @@ pub(super) unsafe fn setting(context: ffi::duckdb_client_context, name: &str) ->
     }
 }
 
-/// What a new connection must be told, given the caller's settings.
-pub(super) fn for_caller(new: &Connection, caller: impl Fn(&str) -> Result<Value>) -> Result<Session> {
-    // SAFETY: each index is below the count, and the names are static.
-    let names = (0..unsafe { ffi::duckdb_config_count() }).map(|index| unsafe {
-        let mut name = null();
-        ffi::duckdb_get_config_flag(index, &raw mut name, null_mut());
-        text_of(name)
-    });
+/// The settings that a connection must have to work for a caller.
+///
+/// # Safety
+/// `caller` is alive.
+pub(super) unsafe fn settings_for(caller: ffi::duckdb_client_context) -> Result<Vec<Setting>> {
     // With this on, every BEGIN of ours would lock the caller's catalogs.
-    let mut wanted = vec![("immediate_transaction_mode".into(), Value::Bool(false))];
-    for name in names.filter(|name| OF_FILES.iter().any(|start| name.starts_with(start))) {
-        let value = caller(&name)?;
-        wanted.push((name, value));
+    let mut settings = vec![Setting { name: "immediate_transaction_mode".into(), value: Value::Bool(false) }];
+    for name in names_of_all_settings() {
+        if OF_FILES.iter().any(|start| name.starts_with(start)) {
+            // SAFETY: the caller's promise.
+            let value = unsafe { setting(caller, &name) }?;
+            settings.push(Setting { name, value });
+        }
     }
-    wanted.retain(|(name, value)| new.setting(name).as_ref() != Ok(value));
-    Ok(wanted)
+    Ok(settings)
 }
 
-impl Connection {
-    pub fn setting(&self, name: &str) -> Result<Value> {
-        // SAFETY: the context is alive.
-        unsafe { setting(self.context().0, name) }
-    }
-
-    /// A setting that is text, and else nothing.
-    pub fn text_setting(&self, name: &str) -> Result<String> {
-        Ok(if let Value::Text(text) = self.setting(name)? { text } else { String::new() })
-    }
-
-    /// Sets it for this connection, unless it has that value: a locked configuration refuses every SET. The value
-    /// never becomes SQL text.
-    pub fn set(&self, name: &str, value: &Value) -> Result<()> {
-        if self.setting(name)? == *value {
-            return Ok(());
+fn names_of_all_settings() -> Vec<String> {
+    let mut names = Vec::new();
+    // SAFETY: each index is below the count, and the names are static.
+    unsafe {
+        for index in 0..ffi::duckdb_config_count() {
+            let mut name = null();
+            ffi::duckdb_get_config_flag(index, &raw mut name, null_mut());
+            names.push(text_of(name));
         }
-        self.execute("SET VARIABLE setting = $1", std::slice::from_ref(value))?;
-        self.execute(&format!("SET SESSION {name} = getvariable('setting')"), &[])
     }
+    names
 }

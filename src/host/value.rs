@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use libduckdb_sys as ffi;
 
-use super::{Owned, c_string, text_of};
+use super::handle::{Owned, c_string, raw_handles, text_of};
 use crate::model::{Error, Result, Timestamp};
 
 const DAY: i64 = 86_400_000_000;
@@ -69,12 +69,12 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 
 pub(super) fn simple_type(id: ffi::duckdb_type) -> Owned<ffi::duckdb_logical_type> {
     // SAFETY: any type id may be passed.
-    Owned(unsafe { ffi::duckdb_create_logical_type(id) }, ffi::duckdb_destroy_logical_type)
+    Owned::new(unsafe { ffi::duckdb_create_logical_type(id) }, ffi::duckdb_destroy_logical_type)
 }
 
 impl Type {
     pub(super) fn to_duckdb(self) -> Result<Owned<ffi::duckdb_logical_type>> {
-        let nested = |raw| Owned(raw, ffi::duckdb_destroy_logical_type);
+        let nested = |raw| Owned::new(raw, ffi::duckdb_destroy_logical_type);
         Ok(match self {
             Self::Bool => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN),
             Self::Int => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT),
@@ -84,15 +84,15 @@ impl Type {
             Self::Interval => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTERVAL),
             Self::Time => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ),
             // SAFETY: the item's type is alive, and is copied.
-            Self::List(item) => nested(unsafe { ffi::duckdb_create_list_type(item.to_duckdb()?.0) }),
+            Self::List(item) => nested(unsafe { ffi::duckdb_create_list_type(item.to_duckdb()?.raw) }),
             Self::Struct(fields) => {
-                let types = fields.iter().map(|field| field.1.to_duckdb()).collect::<Result<Vec<_>>>()?;
-                let names = fields.iter().map(|field| c_string(field.0)).collect::<Result<Vec<_>>>()?;
+                let types = fields.iter().map(|(_, kind)| kind.to_duckdb()).collect::<Result<Vec<_>>>()?;
+                let names = fields.iter().map(|(name, _)| c_string(name)).collect::<Result<Vec<_>>>()?;
                 let mut raw_names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
                 let count = fields.len() as u64;
                 // SAFETY: both arrays hold `count` live entries, which are copied.
                 nested(unsafe {
-                    ffi::duckdb_create_struct_type(raw(&types).as_mut_ptr(), raw_names.as_mut_ptr(), count)
+                    ffi::duckdb_create_struct_type(raw_handles(&types).as_mut_ptr(), raw_names.as_mut_ptr(), count)
                 })
             }
         })
@@ -101,10 +101,6 @@ impl Type {
 
 pub(super) fn interval(micros: i64) -> ffi::duckdb_interval {
     ffi::duckdb_interval { months: 0, days: (micros / DAY) as i32, micros: micros % DAY }
-}
-
-pub(super) fn raw<T: Copy>(handles: &[Owned<T>]) -> Vec<T> {
-    handles.iter().map(|handle| handle.0).collect()
 }
 
 impl Value {
@@ -124,12 +120,12 @@ impl Value {
                 Self::List(items) => {
                     let items = items.iter().map(Self::to_duckdb).collect::<Result<Vec<_>>>()?;
                     let text = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR);
-                    ffi::duckdb_create_list_value(text.0, raw(&items).as_mut_ptr(), items.len() as u64)
+                    ffi::duckdb_create_list_value(text.raw, raw_handles(&items).as_mut_ptr(), items.len() as u64)
                 }
                 Self::Struct(_) => return Err(Error::Internal("a struct as a parameter".into())),
             }
         };
-        Ok(Owned(value, ffi::duckdb_destroy_value))
+        Ok(Owned::new(value, ffi::duckdb_destroy_value))
     }
 
     /// Reads a value and frees it.
@@ -137,34 +133,26 @@ impl Value {
     /// # Safety
     /// `value` is a live value that the caller owns.
     pub(super) unsafe fn take(value: ffi::duckdb_value) -> Self {
-        let _owned = Owned(value, ffi::duckdb_destroy_value);
-        // SAFETY: each getter is called on a non-NULL value of its type, and each string is freed once.
+        let _owned = Owned::new(value, ffi::duckdb_destroy_value);
+        // SAFETY: each getter is called on a value of its type that is not NULL.
         unsafe {
             if ffi::duckdb_is_null_value(value) {
                 return Self::Null;
             }
-            let take_text = |text: *mut std::ffi::c_char| {
-                let copy = text_of(text);
-                ffi::duckdb_free(text.cast());
-                copy
-            };
             let text = || take_text(ffi::duckdb_get_varchar(value));
             let kind = ffi::duckdb_get_value_type(value);
             match ffi::duckdb_get_type_id(kind) {
                 ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN => Self::Bool(ffi::duckdb_get_bool(value)),
                 ffi::DUCKDB_TYPE_DUCKDB_TYPE_TINYINT..=ffi::DUCKDB_TYPE_DUCKDB_TYPE_UBIGINT
                 | ffi::DUCKDB_TYPE_DUCKDB_TYPE_HUGEINT
-                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_UHUGEINT => {
-                    text().parse().map_or_else(|_| Self::Float(ffi::duckdb_get_double(value)), Self::Int)
-                }
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_UHUGEINT => match text().parse() {
+                    Ok(number) => Self::Int(number),
+                    Err(_) => Self::Float(ffi::duckdb_get_double(value)),
+                },
                 ffi::DUCKDB_TYPE_DUCKDB_TYPE_FLOAT
                 | ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE
                 | ffi::DUCKDB_TYPE_DUCKDB_TYPE_DECIMAL => Self::Float(ffi::duckdb_get_double(value)),
-                ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTERVAL => {
-                    let span = ffi::duckdb_get_interval(value);
-                    let days = i64::from(span.months) * 30 + i64::from(span.days);
-                    Self::Interval(days.saturating_mul(DAY).saturating_add(span.micros))
-                }
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTERVAL => Self::Interval(micros_of(ffi::duckdb_get_interval(value))),
                 ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ => {
                     Self::Time(Timestamp(ffi::duckdb_get_timestamp_tz(value).micros))
                 }
@@ -173,20 +161,39 @@ impl Value {
                     Self::List(items.map(|item| Self::take(ffi::duckdb_get_list_child(value, item))).collect())
                 }
                 ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT => {
-                    let field = |n| {
-                        let name = take_text(ffi::duckdb_struct_type_child_name(kind, n));
-                        (name, Self::take(ffi::duckdb_get_struct_child(value, n)))
-                    };
-                    Self::Struct((0..ffi::duckdb_struct_type_child_count(kind)).map(field).collect())
+                    let mut fields = Vec::new();
+                    for number in 0..ffi::duckdb_struct_type_child_count(kind) {
+                        let name = take_text(ffi::duckdb_struct_type_child_name(kind, number));
+                        fields.push((name, Self::take(ffi::duckdb_get_struct_child(value, number))));
+                    }
+                    Self::Struct(fields)
                 }
                 ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR => {
-                    // Text ends at a NUL, which could turn a name into another one. The literal then lacks its
-                    // closing quote, and the NUL is put back.
-                    let cut = take_text(ffi::duckdb_value_to_string(value)).matches('\'').count() % 2 == 1;
-                    Self::Text(if cut { text() + "\0" } else { text() })
+                    // C text ends at a NUL, which could turn a name into another one. The value's SQL literal then
+                    // lacks its closing quote, and the NUL is put back so that the name is refused.
+                    let quotes = take_text(ffi::duckdb_value_to_string(value)).matches('\'').count();
+                    Self::Text(if quotes % 2 == 1 { text() + "\0" } else { text() })
                 }
                 _ => Self::Text(text()),
             }
         }
+    }
+}
+
+fn micros_of(span: ffi::duckdb_interval) -> i64 {
+    let days = i64::from(span.months) * 30 + i64::from(span.days);
+    days.saturating_mul(DAY).saturating_add(span.micros)
+}
+
+/// Copies a text and frees it.
+///
+/// # Safety
+/// DuckDB has allocated `text`, and the caller owns it.
+unsafe fn take_text(text: *mut std::ffi::c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let copy = text_of(text);
+        ffi::duckdb_free(text.cast());
+        copy
     }
 }

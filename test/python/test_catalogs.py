@@ -9,6 +9,7 @@ import pytest
 
 import lake_compactor
 from harness import Catalog, Lake, Store, identifier, literal, unchanged
+from harness.child import Child
 from harness.trials import fill_with_deletes
 
 ODD_NAME = 'it\'s "my" meta'
@@ -149,3 +150,68 @@ def test_a_missing_privilege_is_not_taken_for_a_busy_catalog(open_lake):
     with pytest.raises(duckdb.Error, match="permission denied") as raised:
         guest.call("run_compactor")
     assert "busy" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "meta_type"), [("", "SQLITE"), ("", "sqlite3"), ("sqlite3:", None), ("SQLITE:", None), ("", "DuckDB")]
+)
+def test_a_catalogs_kind_can_be_spelled_in_any_way_that_duckdb_takes(open_lake, tmp_path, prefix, meta_type):
+    lake = open_lake(Catalog(f"{prefix}{tmp_path}/catalog.db", ("sqlite_scanner",)), meta_type=meta_type)
+    lake.fill(files=2)
+    assert_merges(lake)
+
+
+def test_a_postgres_catalog_is_found_in_its_meta_schema(open_lake, postgres):
+    database = postgres.database()
+    with postgres.connect(database) as server:
+        server.execute('CREATE SCHEMA "Other Lake"')
+    in_public = open_lake(postgres.catalog(database))
+    in_public.fill(files=3)
+    address = Catalog(postgres.dsn(database), in_public.catalog.extensions)
+    lake = open_lake(address, meta_type="POSTGRES", meta_schema="Other Lake")
+    lake.fill(files=2)
+    assert_merges(lake)
+    assert len(in_public.files()) == 3
+
+
+def test_a_table_after_the_lakes_name_gets_the_right_call(lake):
+    with pytest.raises(duckdb.Error, match=r"give it as the second argument: \('lake', 'main.events'\)"):
+        lake.sql("CALL compact_lake('Lake.main.events')")
+
+
+def test_a_plain_database_gets_the_argument_that_opens_it(lake):
+    with pytest.raises(duckdb.Error, match="add metadata_catalog => 'memory'"):
+        lake.sql("CALL compact_lake('memory')")
+
+
+def test_calls_work_after_the_default_database_is_detached(any_lake):
+    any_lake.fill(files=2)
+    any_lake.sql("ALTER TABLE lake.t SET SORTED BY (upper(label) DESC); SET SESSION http_timeout = 7")
+    any_lake.sql("ATTACH ':memory:' AS other; USE other; DETACH memory")
+    assert [group["status"] for group in any_lake.merge(verify=True)] == ["merged"]
+    assert any_lake.call("compact_lake", older_than="1 hour") == []
+    assert any_lake.call("run_compactor") == []
+
+
+def test_the_log_can_be_narrowed_to_the_compactors_entries(lake):
+    lake.fill(files=2)
+    lake.sql("SET logging_mode = 'enable_selected'; SET enabled_log_types = 'lake_compactor'")
+    lake.sql("SET logging_level = 'info'; SET enable_logging = true")
+    lake.merge()
+    assert lake.column("SELECT DISTINCT type FROM duckdb_logs") == ["lake_compactor"]
+
+
+def test_a_lakes_name_does_not_make_a_lasting_error_look_like_a_race(open_lake, catalog_kind):
+    lake = open_lake(catalog_kind, metadata_catalog="unique conflict: deadlock detected")
+    lake.sql('CREATE TABLE lake.t (id INTEGER); DROP TABLE "unique conflict: deadlock detected".ducklake_sort_info')
+    with pytest.raises(duckdb.Error, match="ducklake_sort_info") as raised:
+        lake.merge()
+    assert "stayed busy" not in str(raised.value)
+
+
+def test_a_call_that_can_start_no_thread_still_reads_the_catalog(lake):
+    lake.fill(files=2)
+    lake.close()
+    # No system has room for a stack of this size, so each new thread is refused as at the limit.
+    with Child(Lake, lake.catalog, lake.store, env={"RUST_MIN_STACK": str(2**60)}) as child:
+        assert child.run(Lake.column, "SELECT table_name FROM compaction_status('lake')") == ["t"]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import duckdb
@@ -42,6 +43,27 @@ def test_a_catalog_attached_as_a_plain_database_is_compacted(open_lake, version)
             assert child.run(execute, f"SELECT table_name, status FROM {call}") == [expected]
         child.run(execute, "DETACH plain")
         lake.reopen()
+
+
+def cpu_share_of_waiting(con):
+    """Whichever of DuckDB's threads is first to take a query's task runs it, so one call would prove little."""
+    con.execute("SET threads = 16")
+    waits, seconds = 8, 0.25
+    call = f"run_compactor('lake', metadata_catalog => 'plain', run_for => '{seconds} seconds')"
+    shares = []
+    for _ in range(waits):
+        before = time.process_time()
+        con.execute(f"SELECT count(*) FROM {call}").fetchall()
+        shares.append((time.process_time() - before) / seconds)
+    return max(shares[1:])
+
+
+@pytest.mark.parametrize("version", ["1.5.2", "1.5.6", "2.0.1"])
+def test_no_thread_spins_while_a_call_waits(lake, version):
+    lake.close()
+    with in_duckdb(version, connect, "lake_compactor") as child:
+        child.run(execute, f"ATTACH {literal(lake.catalog.address)} AS plain")
+        assert child.run(cpu_share_of_waiting) < 0.5
 
 
 def test_an_older_duckdb_is_refused():

@@ -6,14 +6,16 @@
 use crate::model::{Contention, Error};
 
 /// How each database begins the causes that can pass.
-const CAUSES: [(&str, Contention); 14] = [
+const CAUSES: [(&str, Contention); 15] = [
+    // DuckLake
+    ("Exceeded the maximum retry count", Contention::IdTaken),
+    ("Transaction conflict", Contention::Conflict),
     // DuckDB
     ("Duplicate key \"", Contention::IdTaken),
     ("PRIMARY KEY or UNIQUE constraint violation", Contention::IdTaken),
     ("Conflict on ", Contention::Conflict),
     ("Catalog write-write conflict", Contention::Conflict),
     ("write-write conflict on key", Contention::Conflict),
-    ("Transaction conflict", Contention::Conflict),
     ("Attempting to modify table ", Contention::Conflict),
     // PostgreSQL
     ("duplicate key value violates unique constraint", Contention::IdTaken),
@@ -26,8 +28,8 @@ const CAUSES: [(&str, Contention); 14] = [
     ("database table is locked", Contention::Lock),
 ];
 
-/// Makes an error of the catalog database `Busy` if it can pass.
-pub(super) fn classify(error: Error) -> Error {
+/// Makes an error of the catalog database, or of one of DuckLake's own functions, `Busy` if it can pass.
+pub fn classify(error: Error) -> Error {
     let Error::Database(message) = error else { return error };
     match contention_in(&message) {
         Some(kind) => Error::busy(kind, message),
@@ -37,7 +39,7 @@ pub(super) fn classify(error: Error) -> Error {
 
 /// A message is a chain such as `TransactionContext Error: Failed to commit: <cause>`.
 fn contention_in(message: &str) -> Option<Contention> {
-    for link in after_statement(message).split(": ") {
+    for link in after_statement(message).lines().flat_map(|line| line.split(": ")) {
         for (start, kind) in CAUSES {
             if link.trim_start().starts_with(start) {
                 return Some(kind);
@@ -53,8 +55,8 @@ fn contention_in(message: &str) -> Option<Contention> {
 
 /// What follows the statement in `Failed to execute query "<statement>": <cause>`, or all of any other message.
 fn after_statement(message: &str) -> &str {
-    // DuckDB ends some messages with the place in our statement.
-    let message = message.split_once("\n\nLINE ").map_or(message, |(before, _)| before);
+    // Some messages end with the place in our statement.
+    let message = message.split_once("\nLINE ").map_or(message, |(before, _)| before);
     let quotes_statement = message.split_once('"').is_some_and(|(before, _)| before.ends_with(" query "));
     if !quotes_statement {
         return message;
@@ -76,6 +78,7 @@ mod tests {
             (Conflict, "TransactionContext Error: Conflict on tuple deletion!"),
             (IdTaken, "Failed to copy data: ERROR:  duplicate key value violates unique constraint \"pkey\"\nDETAIL:"),
             (Lock, "Failed to prepare query \"FROM \"a\".b\": ERROR:  canceling statement due to lock timeout\nLINE 1"),
+            (Conflict, "Failed to commit: Failed to commit DuckLake transaction.\nTransaction conflict - attempting"),
             (IdTaken, "Invalid Error: UNIQUE constraint failed: ducklake_snapshot.snapshot_id"),
             (
                 Lock,

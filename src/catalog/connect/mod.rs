@@ -14,6 +14,7 @@ mod transaction;
 mod version;
 
 pub use attachment::Attachment;
+pub use contention::classify;
 pub use database::Catalog;
 pub use insert::NewRow;
 pub use lake::{Access, Dialect, Lake, LakeName};

@@ -135,3 +135,81 @@ impl Names<'_> {
         self.table_in(self.schema_at(path)?, table)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::schemas::SchemaRow;
+    use super::*;
+
+    /// Each schema has a table `orders`. A schema's id is its place in the list.
+    fn find(schemas: &[(&str, Option<i64>)], scope: &Scope) -> Result<Vec<i64>> {
+        let mut rows = Vec::new();
+        for (id, &(name, parent)) in (0..).zip(schemas) {
+            rows.push(SchemaRow { id, name: name.into(), folder: String::new(), parent });
+        }
+        let schemas = Schemas::new(&rows);
+        let mut tables = Vec::new();
+        for Schema { id, label, .. } in &schemas.0 {
+            tables.push(Table { schema_id: *id, schema: label.clone(), name: "orders".into(), ..Table::default() });
+        }
+        let found = Names { lake: "lake", schemas, tables }.tables_in(scope)?;
+        Ok(found.iter().map(|table| table.schema_id).collect())
+    }
+
+    fn table(name: &str) -> Scope {
+        Scope { table: Some(name.into()), ..Scope::default() }
+    }
+
+    fn schema(name: &str) -> Scope {
+        Scope { schema: Some(name.into()), ..Scope::default() }
+    }
+
+    const NESTED: [(&str, Option<i64>); 4] = [("sales", None), ("eu", Some(0)), ("eu", None), ("a.b", Some(1))];
+
+    #[test]
+    fn a_nested_schema_is_never_taken_for_a_top_level_one() {
+        for (scope, id) in [
+            (schema("sales"), 0),
+            (schema("sales.eu"), 1),
+            (schema("LAKE.Sales.\"EU\""), 1),
+            (schema("eu"), 2),
+            (table("sales.eu.orders"), 1),
+            (table("lake.sales.eu.orders"), 1),
+            (table("eu.orders"), 2),
+            (table("lake.eu.orders"), 2),
+            (table("sales.eu.\"a.b\".orders"), 3),
+            (Scope { search_path: "lake.sales.eu".into(), ..table("orders") }, 1),
+            (Scope { search_path: "eu".into(), ..table("orders") }, 2),
+        ] {
+            assert_eq!(find(&NESTED, &scope), Ok(vec![id]), "{scope:?}");
+        }
+    }
+
+    #[test]
+    fn the_last_part_of_a_nested_name_finds_nothing_but_a_hint() {
+        for (scope, hint) in [(schema("eu"), "'sales.eu'?"), (table("eu.orders"), "did you mean")] {
+            assert!(find(&NESTED[..2], &scope).unwrap_err().to_string().contains(hint));
+        }
+    }
+
+    #[test]
+    fn a_name_keeps_its_meaning_when_a_nested_schema_could_have_it_too() {
+        let rivals = [("sales", None), ("eu", Some(0)), ("sales.eu", None), ("lake", None), ("sales", Some(3))];
+        for (scope, id) in [
+            (schema("sales.eu"), 2),
+            (table("sales.eu.orders"), 2),
+            (table("lake.sales.orders"), 0),
+            (schema("\"sales\".\"eu\""), 1),
+            (table("\"sales\".\"eu\".orders"), 1),
+            (table("lake.lake.sales.orders"), 4),
+        ] {
+            assert_eq!(find(&rivals, &scope), Ok(vec![id]), "{scope:?}");
+        }
+    }
+
+    #[test]
+    fn schemas_in_a_circle_or_under_a_dropped_one_are_left_out() {
+        let damaged = [("main", None), ("a", Some(2)), ("b", Some(1)), ("orphan", Some(9))];
+        assert_eq!(find(&damaged, &Scope::default()), Ok(vec![0]));
+    }
+}

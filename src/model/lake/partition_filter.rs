@@ -13,7 +13,7 @@ impl PartitionFilter {
     /// Reads a partition's label, such as `year=2026/region=eu`, or some of its pairs.
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut pairs = Vec::<(String, String)>::new();
-        for part in text.split('/') {
+        for part in text.trim_start_matches('/').split('/') {
             match (part.split_once('='), pairs.last_mut()) {
                 (Some((key, value)), _) if key.ends_with(' ') && value.starts_with(' ') => {
                     pairs.push((key.trim().into(), value.trim().into()))
