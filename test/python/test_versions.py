@@ -2,13 +2,15 @@
 
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import duckdb
 import pytest
 
-from harness import EXTENSION, Lake, connect, literal, unchanged
+from harness import EXTENSION, Lake, connect, literal, unchanged, wait_until
 from harness.child import Child
 from harness.database import TOOLS, extension_file
 from harness.trials import fill_with_deletes
@@ -45,25 +47,35 @@ def test_a_catalog_attached_as_a_plain_database_is_compacted(open_lake, version)
         lake.reopen()
 
 
-def cpu_share_of_waiting(con):
-    """Whichever of DuckDB's threads is first to take a query's task runs it, so one call would prove little."""
-    con.execute("SET threads = 16")
-    waits, seconds = 8, 0.25
-    call = f"run_compactor('lake', metadata_catalog => 'plain', run_for => '{seconds} seconds')"
-    shares = []
-    for _ in range(waits):
-        before = time.process_time()
-        con.execute(f"SELECT count(*) FROM {call}").fetchall()
-        shares.append((time.process_time() - before) / seconds)
-    return max(shares[1:])
+def wait_for_an_idle_caller(con):
+    """Starts a call that only waits, and interrupts it once the caller's thread is seen to be idle."""
+    call = "SELECT count(*) FROM run_compactor('lake', metadata_catalog => 'plain', run_for => '1 hour')"
+    caller = con.cursor()
+    with ThreadPoolExecutor(1) as pool:
+        clock = time.pthread_getcpuclockid(pool.submit(threading.get_ident).result())
+        running = pool.submit(execute, caller, call)
+
+        def is_idle():
+            before = time.clock_gettime(clock)
+            ended, _ = wait([running], timeout=0.2)
+            return ended or time.clock_gettime(clock) - before < 0.005
+
+        try:
+            wait_until(lambda: running.done() or execute(con, "FROM compaction_progress()"))
+            wait_until(is_idle, seconds=20)
+        finally:
+            caller.interrupt()
+        return type(running.exception()).__name__
 
 
 @pytest.mark.parametrize("version", ["1.5.2", "1.5.6", "2.0.1"])
-def test_no_thread_spins_while_a_call_waits(lake, version):
+def test_the_callers_thread_is_idle_while_a_call_waits(lake, version):
     lake.close()
     with in_duckdb(version, connect, "lake_compactor") as child:
-        child.run(execute, f"ATTACH {literal(lake.catalog.address)} AS plain")
-        assert child.run(cpu_share_of_waiting) < 0.5
+        child.run(execute, f"ATTACH {literal(lake.catalog.address)} AS plain; SET threads = 16")
+        # DuckDB's threads race the caller's for a query's tasks, so one call would prove little.
+        for _ in range(4):
+            assert child.run(wait_for_an_idle_caller) == "InterruptException"
 
 
 def test_an_older_duckdb_is_refused():
