@@ -5,7 +5,7 @@ use aes_gcm::aead::{AeadInPlace, KeyInit};
 use aes_gcm::aes::Aes192;
 use aes_gcm::{Aes128Gcm, Aes256Gcm, AesGcm};
 
-use super::thrift::Cursor;
+use super::cursor::Cursor;
 use crate::model::{Error, Key, Result};
 
 const NONCE: usize = 12;

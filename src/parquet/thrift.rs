@@ -1,123 +1,142 @@
-//! A cursor over untrusted bytes, and as much of Thrift's compact protocol as page headers need.
+//! As much of Thrift's compact protocol as page headers need, and the checks before a footer is parsed.
 
-use super::damaged;
+use super::cursor::{Cursor, put_signed};
 use crate::model::Result;
 
 pub const TRUE: u8 = 1;
+pub const FALSE: u8 = 2;
+const BYTE: u8 = 3;
+const I16: u8 = 4;
 pub const I32: u8 = 5;
+const I64: u8 = 6;
+const DOUBLE: u8 = 7;
+const BINARY: u8 = 8;
 pub const LIST: u8 = 9;
+const SET: u8 = 10;
+const MAP: u8 = 11;
 pub const STRUCT: u8 = 12;
 
-pub struct Cursor<'a> {
-    pub rest: &'a [u8],
-    /// What is being read, for the error.
-    part: &'static str,
+/// Values that are nested deeper are taken for damage, so that skipping one cannot overflow the stack.
+const MAX_DEPTH: u8 = 16;
+
+#[derive(Clone, Copy, Default)]
+pub struct Field {
+    pub id: i64,
+    pub kind: u8,
 }
 
-impl<'a> Cursor<'a> {
-    pub fn new(bytes: &'a [u8], part: &'static str) -> Self {
-        Self { rest: bytes, part }
-    }
+pub struct ListHeader {
+    pub length: u64,
+    pub kind: u8,
+}
 
-    pub fn require(&self, holds: bool) -> Result<()> {
-        if holds { Ok(()) } else { Err(damaged(self.part)) }
-    }
-
-    pub fn take(&mut self, count: usize) -> Result<&'a [u8]> {
-        self.rest.split_off(..count).ok_or_else(|| damaged(self.part))
-    }
-
-    pub fn byte(&mut self) -> Result<u8> {
-        Ok(self.take(1)?[0])
-    }
-
-    /// Bytes that follow their length, which takes four.
-    pub fn counted(&mut self) -> Result<&'a [u8]> {
-        let length = self.take(4)?;
-        self.take(u32::from_le_bytes([length[0], length[1], length[2], length[3]]) as usize)
-    }
-
-    pub fn varint(&mut self) -> Result<u64> {
-        let mut number = 0;
-        for shift in (0..70).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(number);
-            }
-        }
-        Err(damaged(self.part))
-    }
-
-    pub fn signed(&mut self) -> Result<i64> {
-        self.varint().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
-    }
-
+impl Cursor<'_> {
     /// A 32-bit integer that cannot be negative.
     pub fn size(&mut self) -> Result<usize> {
         let number = self.signed()?;
-        self.require((0..=i32::MAX.into()).contains(&number)).map(|()| number as usize)
+        self.require((0..=i32::MAX.into()).contains(&number))?;
+        Ok(number as usize)
     }
 
-    /// The id and the type of a struct's next field, given the id of the last.
-    pub fn field(&mut self, last: i64) -> Result<Option<(i64, u8)>> {
+    /// Moves `field`, which begins as the default, to a struct's next field. It says whether there was one.
+    /// The caller then reads or skips the value.
+    pub fn next_field(&mut self, field: &mut Field) -> Result<bool> {
         let byte = self.byte()?;
-        Ok(match (byte >> 4, byte & 15) {
-            (_, 0) => None,
-            (0, kind) => Some((self.signed()?, kind)),
-            (step, kind) => Some((last.saturating_add(step.into()), kind)),
-        })
+        field.kind = byte & 15;
+        if field.kind == 0 {
+            return Ok(false);
+        }
+        field.id = match byte >> 4 {
+            0 => self.signed()?,
+            step => field.id.saturating_add(step.into()),
+        };
+        Ok(true)
     }
 
-    /// Reads a struct. `read` is given each field's id and type, and says whether it has read the value.
-    pub fn fields(&mut self, mut read: impl FnMut(&mut Self, i64, u8) -> Result<bool>) -> Result<()> {
-        let mut last = 0;
-        while let Some((id, kind)) = self.field(last)? {
-            if !read(self, id, kind)? {
-                self.skip(kind, 16)?;
+    pub fn list(&mut self) -> Result<ListHeader> {
+        let byte = self.byte()?;
+        let length = if byte >> 4 == 15 { self.varint()? } else { (byte >> 4).into() };
+        Ok(ListHeader { length, kind: byte & 15 })
+    }
+
+    /// Skips the value of a field.
+    pub fn skip(&mut self, kind: u8) -> Result<()> {
+        self.skip_within(kind, MAX_DEPTH)
+    }
+
+    fn skip_within(&mut self, kind: u8, depth: u8) -> Result<()> {
+        self.require(depth > 0)?;
+        match kind {
+            TRUE | FALSE => {}
+            BYTE => _ = self.take(1)?,
+            I16 | I32 | I64 => _ = self.varint()?,
+            DOUBLE => _ = self.take(8)?,
+            BINARY => {
+                let length = self.varint()?;
+                self.take(length as usize)?;
             }
-            last = id;
+            LIST | SET => {
+                let list = self.list()?;
+                for _ in 0..list.length {
+                    self.skip_item(list.kind, depth - 1)?;
+                }
+            }
+            MAP => {
+                let length = self.varint()?;
+                let kinds = if length > 0 { self.byte()? } else { 0 };
+                for _ in 0..length {
+                    self.skip_item(kinds >> 4, depth - 1)?;
+                    self.skip_item(kinds & 15, depth - 1)?;
+                }
+            }
+            STRUCT => {
+                let mut field = Field::default();
+                while self.next_field(&mut field)? {
+                    self.skip_within(field.kind, depth - 1)?;
+                }
+            }
+            _ => return Err(self.damaged()),
         }
         Ok(())
     }
 
-    /// The length and the item type of a list.
-    pub fn list(&mut self) -> Result<(u64, u8)> {
-        let byte = self.byte()?;
-        Ok((if byte >> 4 == 15 { self.varint()? } else { (byte >> 4).into() }, byte & 15))
-    }
-
-    pub fn skip(&mut self, kind: u8, depth: u8) -> Result<()> {
-        self.require(depth > 0)?;
-        match kind {
-            1 | 2 => Ok(()),
-            3 => self.take(1).map(drop),
-            4..=6 => self.varint().map(drop),
-            7 => self.take(8).map(drop),
-            8 => self.varint().and_then(|length| self.take(length as usize)).map(drop),
-            // In a list a boolean takes a byte.
-            LIST | 10 => {
-                self.list().and_then(|(count, kind)| (0..count).try_for_each(|_| self.skip(kind.max(3), depth - 1)))
-            }
-            STRUCT => {
-                while let Some((_, kind)) = self.field(0)? {
-                    self.skip(kind, depth - 1)?;
-                }
-                Ok(())
-            }
-            _ => Err(damaged(self.part)),
-        }
+    /// In a collection a boolean takes a byte. So every item does, and a false length soon ends in an error.
+    fn skip_item(&mut self, kind: u8, depth: u8) -> Result<()> {
+        self.skip_within(kind.max(BYTE), depth)
     }
 }
 
-pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
+/// Writes the fields of a struct, whose ids must ascend by at most 15 at a time.
+pub struct StructWriter<'a> {
+    out: &'a mut Vec<u8>,
+    last_id: u8,
 }
 
-pub fn put_signed(out: &mut Vec<u8>, number: i64) {
-    put_varint(out, ((number << 1) ^ (number >> 63)) as u64);
+impl<'a> StructWriter<'a> {
+    pub fn new(out: &'a mut Vec<u8>) -> Self {
+        Self { out, last_id: 0 }
+    }
+
+    fn begin_field(&mut self, id: u8, kind: u8) {
+        self.out.push((id - self.last_id) << 4 | kind);
+        self.last_id = id;
+    }
+
+    pub fn integer(&mut self, id: u8, number: i32) {
+        self.begin_field(id, I32);
+        put_signed(self.out, number.into());
+    }
+
+    pub fn boolean(&mut self, id: u8, value: bool) {
+        self.begin_field(id, if value { TRUE } else { FALSE });
+    }
+
+    pub fn nested(&mut self, id: u8) -> StructWriter<'_> {
+        self.begin_field(id, STRUCT);
+        StructWriter::new(self.out)
+    }
+
+    pub fn end(self) {
+        self.out.push(0);
+    }
 }

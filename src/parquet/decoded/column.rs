@@ -3,26 +3,23 @@
 use std::ops::Range;
 
 use crate::model::Result;
-use crate::parquet::values::{Values, word};
-use crate::parquet::{Bounds, Leaf, Summary};
+use crate::parquet::chunks::{Extent, Summary};
+use crate::parquet::cursor::word;
+use crate::parquet::encoding::{Levels, Values, check_size};
+use crate::parquet::leaf::Leaf;
 
 /// One leaf column in memory. An *entry* is a value, a NULL or an empty list; a flat column has one in each row.
 #[derive(Clone, Debug)]
 pub struct Decoded {
     pub(super) leaf: Leaf,
     pub(super) rows: usize,
-    pub(super) entries: usize,
-    /// One for each entry, or none in a flat column.
-    pub(super) repetition: Vec<u8>,
-    /// One for each entry, or none while every entry has a value.
-    pub(super) definition: Vec<u8>,
+    pub(super) levels: Levels,
     pub(super) pool: Values,
     /// The place in the pool of each value, so that what a dictionary held once is held once here too. Without
     /// `has_places`, the pool holds just the column's values, in their order.
     pub(super) places: Vec<u32>,
     pub(super) has_places: bool,
-    /// Carries what cannot be computed from the values, which is the statistics of geometries.
-    pub(super) sources: Summary,
+    pub(super) extent: Extent,
     /// Where each row begins, and where the last one ends. See `index_rows`.
     pub(super) first_entries: Vec<u32>,
     pub(super) first_values: Vec<u32>,
@@ -33,13 +30,11 @@ impl Decoded {
         Self {
             leaf,
             rows: 0,
-            entries: 0,
-            repetition: Vec::new(),
-            definition: Vec::new(),
+            levels: Levels::new(leaf),
             pool: Values::new(leaf.width),
             places: Vec::new(),
             has_places: false,
-            sources: Summary::default(),
+            extent: Extent::Nothing,
             first_entries: Vec::new(),
             first_values: Vec::new(),
         }
@@ -49,13 +44,11 @@ impl Decoded {
     pub fn start(&mut self, leaf: Leaf) {
         self.leaf = leaf;
         self.rows = 0;
-        self.entries = 0;
-        self.repetition.clear();
-        self.definition.clear();
+        self.levels.start(leaf);
         self.pool.reset(leaf.width);
         self.places.clear();
         self.has_places = false;
-        self.sources = Summary::default();
+        self.extent = Extent::Nothing;
         self.first_entries.clear();
         self.first_values.clear();
     }
@@ -69,31 +62,31 @@ impl Decoded {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows == 0
+        self.levels.entries == 0
     }
 
     /// The bytes that it has allocated.
     pub fn memory(&self) -> usize {
         let numbers = self.places.capacity() + self.first_entries.capacity() + self.first_values.capacity();
-        self.repetition.capacity() + self.definition.capacity() + self.pool.memory() + 4 * numbers
+        self.levels.repetition.capacity() + self.levels.definition.capacity() + self.pool.memory() + 4 * numbers
     }
 
     /// Gives back the memory that no row uses.
     pub fn shrink(&mut self) {
-        self.repetition.shrink_to_fit();
-        self.definition.shrink_to_fit();
+        self.levels.repetition.shrink_to_fit();
+        self.levels.definition.shrink_to_fit();
         self.pool.shrink();
         self.places.shrink_to_fit();
     }
 
     /// Rows in which the whole top-level column is NULL.
     pub fn push_nulls(&mut self, rows: usize) {
-        self.spell_out_definitions();
+        self.levels.spell_out_definitions();
         self.rows += rows;
-        self.entries += rows;
-        self.definition.resize(self.entries, 0);
+        self.levels.entries += rows;
+        self.levels.definition.resize(self.levels.entries, 0);
         if self.leaf.is_repeated() {
-            self.repetition.resize(self.entries, 0);
+            self.levels.repetition.resize(self.levels.entries, 0);
         }
     }
 
@@ -116,10 +109,53 @@ impl Decoded {
         self.add_full_rows(self.pool.len() - first);
     }
 
+    /// Appends all of another column of the same leaf.
+    pub fn append(&mut self, other: &Self) -> Result<()> {
+        if other.has_places {
+            self.spell_out_places();
+        }
+        let first = self.pool.len();
+        self.pool.push_range(&other.pool, 0..other.pool.len());
+        if other.has_places {
+            self.places.extend(other.places.iter().map(|place| place + first as u32));
+        } else {
+            self.place_from(first);
+        }
+        self.rows += other.rows;
+        self.levels.append(&other.levels);
+        self.extent.add(&other.extent);
+        self.check_size()
+    }
+
+    /// The true statistics of its rows.
+    pub fn summary(&self) -> Summary {
+        let bounds = if self.has_places && !self.has_pool_in_order() {
+            Summary::of_some(self.leaf, &self.pool, &self.used_places())
+        } else {
+            Summary::of(self.leaf, &self.pool)
+        };
+        let nulls = Some((self.levels.entries - self.values()) as u64);
+        Summary { entries: self.levels.entries as u64, nulls, geometry: self.extent.statistics(), ..bounds }
+    }
+
+    pub(in crate::parquet) fn levels(&self) -> &Levels {
+        &self.levels
+    }
+
+    /// Whether the pool holds just the column's values, in their order.
+    pub(in crate::parquet) fn has_pool_in_order(&self) -> bool {
+        if !self.has_places {
+            return true;
+        }
+        self.places.len() == self.pool.len() && self.places.iter().zip(0..).all(|(&place, number)| place == number)
+    }
+
     /// The values of a flat column of 64-bit integers, if none is NULL.
     pub fn integers(&self) -> Option<impl Iterator<Item = i64>> {
-        let values = (0..self.values()).map(|number| word(self.value(number)) as i64);
-        (self.values() == self.entries).then_some(values)
+        if self.values() < self.levels.entries {
+            return None;
+        }
+        Some((0..self.values()).map(|number| word(self.value(number)) as i64))
     }
 
     /// Visits each row of a flat column. A value is in its plain encoding, without a length; a boolean is one byte.
@@ -127,7 +163,7 @@ impl Decoded {
     pub fn for_each_value<'a>(&'a self, mut visit: impl FnMut(usize, Option<&'a [u8]>)) {
         let mut next = 0;
         for row in 0..self.rows {
-            if self.definition.get(row).is_some_and(|&level| level != self.leaf.max_definition) {
+            if self.levels.definition.get(row).is_some_and(|&level| level != self.leaf.max_definition) {
                 visit(row, None);
             } else {
                 visit(row, Some(self.value(next)));
@@ -140,7 +176,7 @@ impl Decoded {
     #[inline]
     pub fn value_in(&self, row: usize) -> Option<&[u8]> {
         let values = self.values_of(row..row + 1);
-        (!values.is_empty()).then(|| self.value(values.start))
+        if values.is_empty() { None } else { Some(self.value(values.start)) }
     }
 
     /// Prepares access by row. It must be called again after rows were added.
@@ -149,18 +185,18 @@ impl Decoded {
         self.first_values.clear();
         if self.leaf.is_repeated() {
             self.first_entries.reserve_exact(self.rows + 1);
-            for (entry, &level) in self.repetition.iter().enumerate() {
+            for (entry, &level) in self.levels.repetition.iter().enumerate() {
                 if level == 0 {
                     self.first_entries.push(entry as u32);
                 }
             }
-            self.first_entries.push(self.entries as u32);
+            self.first_entries.push(self.levels.entries as u32);
         }
-        if self.values() < self.entries {
+        if self.values() < self.levels.entries {
             self.first_values.reserve_exact(self.rows + 1);
             let mut values = 0;
-            for (entry, &level) in self.definition.iter().enumerate() {
-                if self.repetition.get(entry).is_none_or(|&level| level == 0) {
+            for (entry, &level) in self.levels.definition.iter().enumerate() {
+                if self.levels.repetition.get(entry).is_none_or(|&level| level == 0) {
                     self.first_values.push(values);
                 }
                 values += u32::from(level == self.leaf.max_definition);
@@ -171,7 +207,7 @@ impl Decoded {
 
     pub(super) fn is_indexed(&self) -> bool {
         let has_entries = !self.leaf.is_repeated() || self.first_entries.len() == self.rows + 1;
-        let has_values = self.values() == self.entries || self.first_values.len() == self.rows + 1;
+        let has_values = self.values() == self.levels.entries || self.first_values.len() == self.rows + 1;
         has_entries && has_values
     }
 
@@ -198,25 +234,26 @@ impl Decoded {
 
     #[inline]
     pub(super) fn value(&self, number: usize) -> &[u8] {
-        self.pool.get(if self.has_places { self.places[number] as usize } else { number })
+        self.pool.get(self.place(number))
     }
 
-    /// Counts entries that all have a value.
-    pub(super) fn add_full_entries(&mut self, entries: usize) {
-        self.entries += entries;
-        if !self.definition.is_empty() {
-            self.definition.resize(self.entries, self.leaf.max_definition);
+    #[inline]
+    pub(super) fn place(&self, number: usize) -> usize {
+        if self.has_places { self.places[number] as usize } else { number }
+    }
+
+    /// The places in the pool that `places` names, in ascending order.
+    pub(super) fn used_places(&self) -> Vec<u32> {
+        let mut is_used = vec![false; self.pool.len()];
+        for &place in &self.places {
+            is_used[place as usize] = true;
         }
+        (0..is_used.len() as u32).filter(|&place| is_used[place as usize]).collect()
     }
 
     pub(super) fn add_full_rows(&mut self, rows: usize) {
         self.rows += rows;
-        self.add_full_entries(rows);
-    }
-
-    /// Must come before the first entry without a value.
-    pub(super) fn spell_out_definitions(&mut self) {
-        self.definition.resize(self.entries, self.leaf.max_definition);
+        self.levels.push_full(rows);
     }
 
     /// Must come before the pool gets a value that is not the column's next.
@@ -234,17 +271,8 @@ impl Decoded {
         }
     }
 
-    /// Notes that rows come from a chunk or a column with this summary.
-    pub(super) fn note_source(&mut self, source: &Summary) {
-        if source.geometry.is_some() || self.sources.geometry.is_some() {
-            self.sources.add(self.leaf.order, source);
-        } else if source.bounds != Bounds::Empty {
-            self.sources.bounds = Bounds::Unknown;
-        }
-    }
-
     /// Offsets take 32 bits, so nothing may be read from a column that fails this.
     pub(super) fn check_size(&self) -> Result<()> {
-        Values::check_size(self.entries.max(self.pool.bytes.len()))
+        check_size(self.levels.entries.max(self.pool.bytes.len()))
     }
 }

@@ -31,7 +31,7 @@ impl Decoded {
         if !sources.iter().all(|source| source.is_indexed()) {
             return Err(Error::Internal("rows were picked from a column without an index".into()));
         }
-        let has_nulls = sources.iter().any(|source| source.values() < source.entries);
+        let has_nulls = sources.iter().any(|source| source.values() < source.levels.entries);
         if has_nulls || self.leaf.is_repeated() {
             let values = self.pick_levels(sources, picks);
             self.pick_values(sources, &values);
@@ -40,7 +40,7 @@ impl Decoded {
             self.pick_values(sources, picks);
         }
         for source in sources {
-            self.note_source(&source.sources);
+            self.extent.add(&source.extent);
         }
         self.check_size()
     }
@@ -49,24 +49,24 @@ impl Decoded {
     fn pick_levels(&mut self, sources: &[&Decoded], picks: &[Pick]) -> Vec<Pick> {
         let full = self.leaf.max_definition;
         let mut values = Vec::with_capacity(picks.len());
-        self.spell_out_definitions();
+        self.levels.spell_out_definitions();
         if self.leaf.is_repeated() {
             for Stretch { source: number, rows } in stretches(picks) {
                 let source = sources[number];
                 let entries = source.entries_of(rows.clone());
-                self.repetition.extend_from_slice(&source.repetition[entries.clone()]);
-                match source.definition.get(entries) {
-                    Some(levels) => self.definition.extend_from_slice(levels),
-                    None => self.definition.resize(self.repetition.len(), full),
+                self.levels.repetition.extend_from_slice(&source.levels.repetition[entries.clone()]);
+                match source.levels.definition.get(entries) {
+                    Some(levels) => self.levels.definition.extend_from_slice(levels),
+                    None => self.levels.definition.resize(self.levels.repetition.len(), full),
                 }
                 values.extend(source.values_of(rows).map(|value| Pick { source: number as u32, row: value as u32 }));
             }
         } else {
-            self.definition.reserve(picks.len());
+            self.levels.definition.reserve(picks.len());
             for pick in picks {
                 let source = sources[pick.source as usize];
-                let level = source.definition.get(pick.row as usize).copied().unwrap_or(full);
-                self.definition.push(level);
+                let level = source.levels.definition.get(pick.row as usize).copied().unwrap_or(full);
+                self.levels.definition.push(level);
                 if level == full {
                     let row = source.first_values.get(pick.row as usize).copied().unwrap_or(pick.row);
                     values.push(Pick { source: pick.source, row });
@@ -74,7 +74,7 @@ impl Decoded {
             }
         }
         self.rows += picks.len();
-        self.entries = self.definition.len();
+        self.levels.entries = self.levels.definition.len();
         values
     }
 
@@ -106,11 +106,14 @@ impl Decoded {
         }
     }
 
-    /// Copies each picked value of a source's pool once, however often it is picked.
+    /// Copies a value of a source's pool once, however often it is picked.
     fn pick_places(&mut self, sources: &[&Decoded], values: &[Pick]) {
         self.spell_out_places();
-        // For each value of a pool, one more than its place here. Zeros cost nothing until they are touched.
-        let pooled = |source: &Decoded| if source.has_places { source.pool.len() } else { 0 };
+        // Few picks from a large pool seldom meet, and remembering them would cost as much as the pool is large.
+        let largest_remembered = 16 * values.len() / sources.len();
+        let is_remembered = |source: &Decoded| source.has_places && source.pool.len() <= largest_remembered;
+        // For each value of a pool, one more than its place here, or zero.
+        let pooled = |source: &Decoded| if is_remembered(source) { source.pool.len() } else { 0 };
         let mut known: Vec<Vec<u32>> = sources.iter().map(|source| vec![0; pooled(source)]).collect();
         // The places are fetched in a loop of their own, so that the processor waits for many at once.
         let first = self.places.len();

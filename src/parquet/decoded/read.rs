@@ -5,20 +5,10 @@ use std::ops::Range;
 
 use super::column::Decoded;
 use crate::model::Result;
-use crate::parquet::unpack::{count_level, read_levels};
-use crate::parquet::{Chunk, Codec, Codecs, Leaf, Page, damaged, rle};
-
-/// Which rows of a chunk are wanted, and how they are to be read.
-pub struct Rows<'a> {
-    /// The column as its file has it.
-    pub leaf: Leaf,
-    /// The output's definition level for each of the file's, where they differ.
-    pub levels: Option<&'a [u8]>,
-    /// All rows of the chunk.
-    pub count: u64,
-    /// Ascending, and apart.
-    pub wanted: &'a [Range<u64>],
-}
+use crate::parquet::chunks::{Chunk, Rows};
+use crate::parquet::cursor::damaged;
+use crate::parquet::encoding::{Tally, count_level, rle};
+use crate::parquet::pages::{Codecs, INDEX, Page};
 
 /// A place in a column.
 #[derive(Clone, Copy)]
@@ -27,97 +17,116 @@ struct Mark {
     value: usize,
 }
 
-/// The chunk that is being read.
-struct Source<'a> {
-    rows: &'a Rows<'a>,
-    codec: Codec,
-    /// Where its dictionary lies in the pool.
-    dictionary: Range<usize>,
-    buffer: Vec<u8>,
+/// A chunk that is being read.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub chunk: &'a Chunk,
+    pub rows: &'a Rows<'a>,
+}
+
+impl Source<'_> {
+    /// Must come before any of its pages is decoded.
+    pub fn check_counts(&self) -> Result<()> {
+        if !self.rows.leaf.is_repeated() && self.chunk.entries() as u64 != self.rows.count {
+            return Err(damaged("a column's count of rows"));
+        }
+        self.chunk.check_expansion()
+    }
 }
 
 impl Decoded {
-    /// Appends the wanted rows. After an error, the column must be started again.
+    /// Appends the wanted rows, and validates the pages that hold them. After an error, the column must be started
+    /// again.
     pub fn push_chunk(&mut self, chunk: &Chunk, rows: &Rows, codecs: &mut Codecs) -> Result<()> {
-        let start = Mark { entry: self.entries, value: self.values() };
-        let mut source = Source { rows, codec: chunk.codec, dictionary: 0..0, buffer: mem::take(&mut codecs.spare) };
-        let first_row = self.push_pages(&chunk.pages, &mut source, codecs)?;
-        codecs.spare = source.buffer;
-        let wanted: u64 = rows.wanted.iter().map(|range| range.end - range.start).sum();
-        if wanted < rows.count {
-            self.keep(start, first_row, rows.wanted);
+        let source = Source { chunk, rows };
+        source.check_counts()?;
+        if !rows.leaf.is_repeated() {
+            return self.push_flat_rows(source, chunk.data_pages(), 0, rows.wanted, codecs);
         }
-        self.rows += wanted as usize;
-        self.note_source(&chunk.summary);
+        let start = self.end();
+        let rows_before = self.rows;
+        self.push_pages(source, chunk.data_pages(), codecs)?.expect_rows(rows.count)?;
+        if !rows.are_all_wanted() {
+            self.keep(start, 0, rows.wanted);
+            self.rows = rows_before + rows.wanted_count() as usize;
+        }
         Ok(())
     }
 
-    /// Reads the pages that may hold a wanted row, and gives the row at which they begin.
-    fn push_pages(&mut self, pages: &[Page], source: &mut Source, codecs: &mut Codecs) -> Result<u64> {
-        let rows = source.rows;
-        let first_wanted = rows.wanted.first().map_or(0, |range| range.start);
-        let end_of_wanted = rows.wanted.last().map_or(0, |range| range.end);
-        let first_entry = self.entries;
-        let mut first_row = 0;
-        let mut entries = 0;
-        for page in pages {
-            if page.is_dictionary() {
-                self.spell_out_places();
-                let first = self.pool.len();
-                page.read_dictionary(rows.leaf, source.codec, codecs, &mut source.buffer, &mut self.pool)?;
-                source.dictionary = first..self.pool.len();
-                continue;
-            }
-            let page_start = entries;
-            entries += page.entries as u64;
-            if rows.leaf.is_repeated() {
-                self.push_page(page, source, codecs)?;
-            } else if entries <= first_wanted {
-                first_row = entries;
-            } else if page_start < end_of_wanted && entries <= rows.count {
-                self.push_page(page, source, codecs)?;
-            }
+    /// Appends the wanted rows from pages of a flat column that begin at `first_row`, and hold all of those rows.
+    pub(in crate::parquet) fn push_flat_rows(
+        &mut self,
+        source: Source,
+        mut pages: &[Page],
+        mut first_row: u64,
+        wanted: &[Range<u64>],
+        codecs: &mut Codecs,
+    ) -> Result<()> {
+        let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(()) };
+        while let [page, later @ ..] = pages
+            && first_row + page.entries as u64 <= first.start
+        {
+            first_row += page.entries as u64;
+            pages = later;
         }
-        let repetition = self.repetition.get(first_entry..).unwrap_or_default();
-        let found = if rows.leaf.is_repeated() { count_level(repetition, 0) as u64 } else { entries };
-        if found != rows.count || repetition.first().is_some_and(|&level| level != 0) {
-            return Err(damaged("a column's count of rows"));
+        let mut needed = 0;
+        let mut end_row = first_row;
+        while needed < pages.len() && end_row < last.end {
+            end_row += pages[needed].entries as u64;
+            needed += 1;
         }
-        Ok(first_row)
+        let start = self.end();
+        self.push_pages(source, &pages[..needed], codecs)?;
+        let kept: u64 = wanted.iter().map(|range| range.end - range.start).sum();
+        if kept < end_row - first_row {
+            self.keep(start, first_row, wanted);
+            self.rows = self.levels.entries;
+        }
+        Ok(())
     }
 
-    fn push_page(&mut self, page: &Page, source: &mut Source, codecs: &mut Codecs) -> Result<()> {
-        let leaf = source.rows.leaf;
-        let parts = page.unpack(leaf, source.codec, codecs, &mut source.buffer)?;
-        if leaf.is_repeated() {
-            read_levels(parts.repetition, leaf.max_repetition, page.entries, &mut self.repetition)?;
-        }
-        let present = parts.count_values(leaf, page.entries)?;
-        if present == page.entries {
-            self.add_full_entries(present);
-        } else {
-            self.spell_out_definitions();
-            read_levels(parts.definition, leaf.max_definition, page.entries, &mut self.definition)?;
-            if let Some(levels) = source.rows.levels {
-                for level in &mut self.definition[self.entries..] {
-                    *level = levels[*level as usize];
-                }
-            }
-            self.entries += page.entries;
-        }
-        if !page.has_indices() {
+    /// Appends all entries of these data pages.
+    pub(in crate::parquet) fn push_pages(
+        &mut self,
+        source: Source,
+        pages: &[Page],
+        codecs: &mut Codecs,
+    ) -> Result<Tally> {
+        let Source { chunk, rows } = source;
+        let mut buffer = mem::take(&mut codecs.spare);
+        // Where the chunk's dictionary lies in the pool.
+        let mut dictionary = 0..0;
+        if let Some(page) = chunk.dictionary()
+            && pages.iter().any(Page::has_indices)
+        {
+            self.spell_out_places();
             let first = self.pool.len();
-            self.pool.decode(leaf, page.encoding, parts.values, present)?;
-            self.place_from(first);
-        } else if present > 0 {
-            let (width, runs) = parts.indices();
-            let base = source.dictionary.start as u32;
-            let largest = rle::decode(runs, width, present, &mut self.places, |index| index.wrapping_add(base))?;
-            if largest as usize >= source.dictionary.len() {
-                return Err(damaged("an index into a dictionary"));
-            }
+            page.read_dictionary(rows.leaf, chunk.codec, codecs, &mut buffer, &mut self.pool)?;
+            dictionary = first as u32..self.pool.len() as u32;
         }
-        self.check_size()
+        let mut total = Tally::default();
+        for page in pages {
+            let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
+            let tally = self.levels.push_page(parts.levels, rows.leaf, rows.levels)?;
+            if page.has_indices() {
+                let place = |index| dictionary.start + index;
+                rle::decode(parts.indices(tally.values), dictionary.len() as u32, INDEX, &mut self.places, place)?;
+            } else {
+                let first = self.pool.len();
+                self.pool.decode(rows.leaf, page.encoding, parts.values, tally.values)?;
+                self.place_from(first);
+            }
+            self.check_size()?;
+            total.add(tally);
+        }
+        codecs.spare = buffer;
+        self.rows += total.rows;
+        self.extent.add(&chunk.summary.extent());
+        Ok(total)
+    }
+
+    fn end(&self) -> Mark {
+        Mark { entry: self.levels.entries, value: self.values() }
     }
 
     /// Closes up what lies after `start`, which is the chunk's row `first_row`, to the wanted rows.
@@ -130,7 +139,7 @@ impl Decoded {
             let from = self.skip_rows(next, (range.start - row) as usize);
             next = self.skip_rows(from, (range.end - range.start) as usize);
             row = range.end;
-            for levels in [&mut self.repetition, &mut self.definition] {
+            for levels in [&mut self.levels.repetition, &mut self.levels.definition] {
                 if !levels.is_empty() {
                     levels.copy_within(from.entry..next.entry, kept.entry);
                 }
@@ -143,9 +152,9 @@ impl Decoded {
             kept.entry += next.entry - from.entry;
             kept.value += next.value - from.value;
         }
-        self.entries = kept.entry;
-        self.repetition.truncate(kept.entry);
-        self.definition.truncate(kept.entry);
+        self.levels.entries = kept.entry;
+        self.levels.repetition.truncate(kept.entry);
+        self.levels.definition.truncate(kept.entry);
         if self.has_places {
             self.places.truncate(kept.value);
         } else {
@@ -157,13 +166,13 @@ impl Decoded {
     fn skip_rows(&self, from: Mark, rows: usize) -> Mark {
         let mut entries = rows;
         if self.leaf.is_repeated() {
-            let levels = &self.repetition[from.entry..];
+            let levels = &self.levels.repetition[from.entry..];
             let mut row_starts = (0..levels.len()).filter(|&entry| levels[entry] == 0);
             entries = row_starts.nth(rows).unwrap_or(levels.len());
         }
         let mut values = entries;
-        if !self.definition.is_empty() {
-            values = count_level(&self.definition[from.entry..][..entries], self.leaf.max_definition);
+        if !self.levels.definition.is_empty() {
+            values = count_level(&self.levels.definition[from.entry..][..entries], self.leaf.max_definition);
         }
         Mark { entry: from.entry + entries, value: from.value + values }
     }

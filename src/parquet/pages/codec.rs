@@ -5,9 +5,18 @@ use std::io::{Read, Write};
 use bytes::Bytes;
 use parquet::basic::CompressionCodec;
 
-use super::damaged;
 use super::page::{MAX_PAGE_BYTES, Page, PageKind};
+use super::snappy;
 use crate::model::{Error, Result};
+use crate::parquet::cursor::damaged;
+
+/// The most that each format can expand its bytes. Zstd has no such bound, so a page that claims more than this gets
+/// its memory only as its bytes arrive.
+const SNAPPY_RATIO: usize = 22;
+const LZ4_RATIO: usize = 256;
+const LIKELY_ZSTD_RATIO: usize = 32;
+/// A claim of at most so many bytes is harmless.
+const SMALL_CLAIM: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Codec(pub CompressionCodec);
@@ -31,7 +40,8 @@ const NAMES: [(&str, CompressionCodec); 7] = [
 
 impl Codec {
     pub fn named(name: &str) -> Option<Self> {
-        NAMES.iter().find(|known| known.0.eq_ignore_ascii_case(name)).map(|known| Self(known.1))
+        let (_, codec) = NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        Some(Self(*codec))
     }
 
     /// Whether a reader must build decoding tables for each page, which makes short pages dearer.
@@ -40,7 +50,7 @@ impl Codec {
     }
 
     pub fn name(self) -> &'static str {
-        NAMES.iter().find(|known| known.1 == self.0).map_or("unknown", |known| known.0)
+        NAMES.iter().find(|(_, codec)| *codec == self.0).map_or("unknown", |(name, _)| name)
     }
 }
 
@@ -53,7 +63,7 @@ pub struct Codecs {
     zstd_reader: Option<zstd::bulk::Decompressor<'static>>,
     scratch: Vec<u8>,
     /// Room for one page, which a caller takes and gives back.
-    pub(super) spare: Vec<u8>,
+    pub(in crate::parquet) spare: Vec<u8>,
 }
 
 fn room(buffer: &mut Vec<u8>, size: usize) -> &mut [u8] {
@@ -77,67 +87,74 @@ impl Codecs {
         }
     }
 
-    pub(super) fn page(&mut self, kind: PageKind, entries: usize, encoding: usize, plain: &[u8]) -> Result<Page> {
+    /// Compresses a page.
+    pub(in crate::parquet) fn page(
+        &mut self,
+        kind: PageKind,
+        entries: usize,
+        encoding: usize,
+        plain: &[u8],
+    ) -> Result<Page> {
         if plain.len() > MAX_PAGE_BYTES {
             return Err(Error::format("its values are too large for one page"));
         }
         let body = self.compress(plain).map_err(|error| Error::Internal(format!("compression failed: {error}")))?;
-        Ok(Page { kind, entries, encoding, uncompressed_size: plain.len(), body })
+        Ok(Page { kind, entries, encoding, uncompressed_size: plain.len(), body: Bytes::from(body), checksum: None })
     }
 
-    fn compress(&mut self, plain: &[u8]) -> std::io::Result<Bytes> {
-        let scratch = &mut self.scratch;
-        let length = match self.output.0 {
-            CompressionCodec::SNAPPY => {
-                self.snappy.compress(plain, room(scratch, snap::raw::max_compress_len(plain.len())))?
-            }
+    fn compress(&mut self, plain: &[u8]) -> std::io::Result<Vec<u8>> {
+        match self.output.0 {
+            CompressionCodec::SNAPPY => Ok(snappy::compress(&mut self.snappy, plain, &mut self.scratch)?),
             CompressionCodec::ZSTD => {
                 let zstd = match &mut self.zstd_writer {
                     Some(zstd) => zstd,
                     none => none.insert(zstd::bulk::Compressor::new(self.level)?),
                 };
-                zstd.compress_to_buffer(plain, room(scratch, zstd::zstd_safe::compress_bound(plain.len())))?
+                let room = room(&mut self.scratch, zstd::zstd_safe::compress_bound(plain.len()));
+                let length = zstd.compress_to_buffer(plain, room)?;
+                Ok(room[..length].to_vec())
             }
             CompressionCodec::LZ4_RAW => {
-                let room = room(scratch, lz4_flex::block::get_maximum_output_size(plain.len()));
-                lz4_flex::block::compress_into(plain, room).map_err(std::io::Error::other)?
+                let room = room(&mut self.scratch, lz4_flex::block::get_maximum_output_size(plain.len()));
+                let length = lz4_flex::block::compress_into(plain, room).map_err(std::io::Error::other)?;
+                Ok(room[..length].to_vec())
             }
             CompressionCodec::GZIP => {
                 let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-                return gzip.write_all(plain).and_then(|()| gzip.finish()).map(Bytes::from);
+                gzip.write_all(plain)?;
+                gzip.finish()
             }
             CompressionCodec::BROTLI => {
                 let mut brotli = brotli::CompressorWriter::new(Vec::new(), 4096, 9, 22);
-                return brotli.write_all(plain).map(|()| brotli.into_inner().into());
+                brotli.write_all(plain)?;
+                Ok(brotli.into_inner())
             }
-            _ => return Ok(Bytes::copy_from_slice(plain)),
-        };
-        Ok(Bytes::copy_from_slice(&scratch[..length]))
+            _ => Ok(plain.to_vec()),
+        }
     }
 
-    /// The result is in `buffer`, unless there was nothing to do.
-    pub(super) fn decompress<'a>(
+    /// Gives exactly `size` bytes. They are in `buffer`, unless there was nothing to do.
+    pub(in crate::parquet) fn decompress<'a>(
         &mut self,
         codec: Codec,
         body: &'a [u8],
         size: usize,
         buffer: &'a mut Vec<u8>,
     ) -> Result<&'a [u8]> {
-        let mut streamed = |reader: &mut dyn Read| {
-            buffer.clear();
-            reader.take(size as u64 + 1).read_to_end(buffer).ok()
-        };
+        let ratio = size / body.len().max(1);
         let length = match codec.0 {
-            CompressionCodec::UNCOMPRESSED => return Ok(body),
+            CompressionCodec::UNCOMPRESSED if body.len() == size => return Ok(body),
+            CompressionCodec::UNCOMPRESSED => None,
             _ if size == 0 => return Ok(&[]),
-            CompressionCodec::GZIP => streamed(&mut flate2::bufread::MultiGzDecoder::new(body)),
-            CompressionCodec::BROTLI => streamed(&mut brotli::Decompressor::new(body, 4096)),
-            CompressionCodec::ZSTD if size / 256 > body.len() => {
-                zstd::Decoder::with_buffer(body).ok().and_then(|mut zstd| streamed(&mut zstd))
-            }
-            _ if size / 256 > body.len() => None,
+            CompressionCodec::GZIP => read_stream(flate2::bufread::MultiGzDecoder::new(body), size, buffer),
+            CompressionCodec::BROTLI => read_stream(brotli::Decompressor::new(body, 4096), size, buffer),
+            CompressionCodec::SNAPPY if ratio > SNAPPY_RATIO => None,
             CompressionCodec::SNAPPY => snap::raw::Decoder::new().decompress(body, room(buffer, size)).ok(),
+            CompressionCodec::LZ4_RAW if ratio > LZ4_RATIO => None,
             CompressionCodec::LZ4_RAW => lz4_flex::block::decompress_into(body, room(buffer, size)).ok(),
+            CompressionCodec::ZSTD if ratio > LIKELY_ZSTD_RATIO && size > SMALL_CLAIM => {
+                zstd::Decoder::with_buffer(body).ok().and_then(|zstd| read_stream(zstd, size, buffer))
+            }
             CompressionCodec::ZSTD => {
                 self.zstd_reader.get_or_insert_default().decompress_to_buffer(body, room(buffer, size)).ok()
             }
@@ -145,4 +162,10 @@ impl Codecs {
         };
         if length == Some(size) { Ok(&buffer[..size]) } else { Err(damaged("a compressed page")) }
     }
+}
+
+/// Reads one byte more than `size` at most, which is enough to tell that the stream is too long.
+fn read_stream(stream: impl Read, size: usize, buffer: &mut Vec<u8>) -> Option<usize> {
+    buffer.clear();
+    stream.take(size as u64 + 1).read_to_end(buffer).ok()
 }

@@ -1,0 +1,15 @@
+//! Column chunks, their statistics, and the parts of one that is being written.
+
+mod assembly;
+mod bloom;
+mod bounds;
+mod chunk;
+mod extent;
+mod summary;
+
+pub use assembly::Assembly;
+pub use bloom::bloom_filter;
+pub use bounds::Bounds;
+pub use chunk::{Chunk, Rows};
+pub use extent::Extent;
+pub use summary::Summary;

@@ -1,0 +1,175 @@
+//! Reads and writes the headers of pages. The numbers of fields are those of `parquet.thrift`.
+
+use bytes::Bytes;
+
+use super::page::{HeaderV2, MAX_PAGE_BYTES, Page, PageKind};
+use crate::model::size::show;
+use crate::model::{Error, Result};
+use crate::parquet::crypto::Cipher;
+use crate::parquet::cursor::{Cursor, damaged};
+use crate::parquet::encoding::ids;
+use crate::parquet::thrift::{FALSE, Field, I32, STRUCT, StructWriter};
+
+const PART: &str = "a page header";
+
+const DATA_PAGE: usize = 0;
+const INDEX_PAGE: usize = 1;
+const DICTIONARY_PAGE: usize = 2;
+const DATA_PAGE_V2: usize = 3;
+
+/// The 32-bit integers of a struct, by the id of their field.
+#[derive(Default)]
+struct Integers([Option<i64>; 7]);
+
+impl Integers {
+    /// Reads the field's value if it is one of these integers, and else skips it.
+    fn read(&mut self, cursor: &mut Cursor, field: Field) -> Result<()> {
+        match self.0.get_mut(field.id as usize) {
+            Some(slot) if field.kind == I32 => *slot = Some(cursor.signed()?),
+            _ => cursor.skip(field.kind)?,
+        }
+        Ok(())
+    }
+
+    /// A field that must be there, and cannot be negative.
+    fn size(&self, id: usize) -> Result<usize> {
+        match self.0[id] {
+            Some(number @ 0..=0x7fff_ffff) => Ok(number as usize),
+            _ => Err(damaged(PART)),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Header {
+    outer: Integers,
+    /// Of the struct that belongs to the page's type.
+    inner: Integers,
+    /// Whether a page of version 2 says that its values are not compressed.
+    is_stored: bool,
+}
+
+impl Header {
+    fn read(cursor: &mut Cursor) -> Result<Self> {
+        let mut header = Self::default();
+        let mut field = Field::default();
+        while cursor.next_field(&mut field)? {
+            if field.kind != STRUCT || ![5, 7, 8].contains(&field.id) {
+                header.outer.read(cursor, field)?;
+                continue;
+            }
+            let mut inner = Field::default();
+            while cursor.next_field(&mut inner)? {
+                header.is_stored |= inner.id == 7 && inner.kind == FALSE;
+                header.inner.read(cursor, inner)?;
+            }
+        }
+        let size = header.outer.size(2)?;
+        if size > MAX_PAGE_BYTES {
+            let limit = show(MAX_PAGE_BYTES as u64);
+            return Err(Error::format(format!("it has a page of {}, and the limit is {limit}", show(size as u64))));
+        }
+        Ok(header)
+    }
+
+    fn body_length(&self) -> Result<usize> {
+        self.outer.size(3)
+    }
+
+    fn checksum(&self) -> Option<u32> {
+        self.outer.0[4].map(|checksum| checksum as u32)
+    }
+
+    /// `None` for an index page, which the format allows and no reader uses.
+    fn page(&self, body: Bytes, checksum: Option<u32>) -> Result<Option<Page>> {
+        let inner = &self.inner;
+        let kind = match self.outer.size(1)? {
+            DATA_PAGE => PageKind::Data { rle_levels: inner.size(3) == Ok(ids::RLE) },
+            INDEX_PAGE => return Ok(None),
+            DICTIONARY_PAGE => PageKind::Dictionary,
+            DATA_PAGE_V2 => PageKind::DataV2(HeaderV2 {
+                nulls: inner.size(2)?,
+                rows: inner.size(3)?,
+                definition_bytes: inner.size(5)?,
+                repetition_bytes: inner.size(6)?,
+                compressed: !self.is_stored,
+            }),
+            _ => return Err(damaged(PART)),
+        };
+        let encoding = inner.size(if matches!(kind, PageKind::DataV2(_)) { 4 } else { 2 })?;
+        let uncompressed_size = self.outer.size(2)?;
+        Ok(Some(Page { kind, entries: inner.size(1)?, encoding, uncompressed_size, body, checksum }))
+    }
+}
+
+/// Splits a column chunk, which the footer says has so many entries.
+pub fn read_pages(chunk: &Bytes, mut entries: u64, cipher: Option<&Cipher>) -> Result<Vec<Page>> {
+    let mut cursor = Cursor::new(chunk, PART);
+    let mut pages = Vec::with_capacity(2);
+    while entries > 0 {
+        let page = match cipher {
+            Some(cipher) => read_sealed_page(&mut cursor, cipher)?,
+            None => read_page(&mut cursor, chunk)?,
+        };
+        let Some(page) = page else { continue };
+        if page.is_dictionary() {
+            cursor.require(pages.is_empty())?;
+        } else if page.entries == 0 {
+            continue;
+        } else {
+            entries = entries.checked_sub(page.entries as u64).ok_or_else(|| damaged("a page's count of values"))?;
+        }
+        pages.push(page);
+    }
+    Ok(pages)
+}
+
+fn read_page(cursor: &mut Cursor, chunk: &Bytes) -> Result<Option<Page>> {
+    let header = Header::read(cursor)?;
+    let body = cursor.take(header.body_length()?)?;
+    header.page(chunk.slice_ref(body), header.checksum())
+}
+
+/// The cipher's tag takes the place of a checksum.
+fn read_sealed_page(cursor: &mut Cursor, cipher: &Cipher) -> Result<Option<Page>> {
+    let header = Header::read(&mut Cursor::new(&cipher.open(cursor)?, PART))?;
+    header.page(cipher.open(cursor)?.into(), None)
+}
+
+impl Page {
+    /// Levels are always named as run-length encoded, since no page with other levels is copied.
+    pub fn put_header(&self, out: &mut Vec<u8>) {
+        let (page_type, inner_id) = match self.kind {
+            PageKind::Data { .. } => (DATA_PAGE, 5),
+            PageKind::Dictionary => (DICTIONARY_PAGE, 7),
+            PageKind::DataV2(_) => (DATA_PAGE_V2, 8),
+        };
+        let mut outer = StructWriter::new(out);
+        outer.integer(1, page_type as i32);
+        outer.integer(2, self.uncompressed_size as i32);
+        outer.integer(3, self.body.len() as i32);
+        if let Some(checksum) = self.checksum {
+            outer.integer(4, checksum as i32);
+        }
+        let mut inner = outer.nested(inner_id);
+        inner.integer(1, self.entries as i32);
+        match self.kind {
+            PageKind::Dictionary => inner.integer(2, self.encoding as i32),
+            PageKind::Data { .. } => {
+                inner.integer(2, self.encoding as i32);
+                inner.integer(3, ids::RLE as i32);
+                inner.integer(4, ids::RLE as i32);
+            }
+            PageKind::DataV2(header) => {
+                inner.integer(2, header.nulls as i32);
+                inner.integer(3, header.rows as i32);
+                inner.integer(4, self.encoding as i32);
+                inner.integer(5, header.definition_bytes as i32);
+                inner.integer(6, header.repetition_bytes as i32);
+                inner.boolean(7, header.compressed);
+            }
+        }
+        inner.end();
+        outer.end();
+    }
+}

@@ -1,0 +1,15 @@
+//! Pages: their headers, their compression, and the parts of their bodies.
+
+mod codec;
+mod header;
+mod page;
+mod snappy;
+mod unpack;
+mod wrap;
+
+pub use codec::{Codec, Codecs};
+pub use header::read_pages;
+#[cfg(test)]
+pub use page::{HeaderV2, MAX_PAGE_BYTES};
+pub use page::{Page, PageKind};
+pub use unpack::INDEX;

@@ -1,0 +1,71 @@
+//! A page that is decrypted, but still compressed.
+
+use bytes::Bytes;
+
+use crate::model::{Error, Result};
+use crate::parquet::encoding::ids;
+
+/// The most bytes of one page once it is decompressed.
+pub const MAX_PAGE_BYTES: usize = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PageKind {
+    Dictionary,
+    /// `rle_levels` is false for the levels' encoding of Parquet's first years.
+    Data {
+        rle_levels: bool,
+    },
+    DataV2(HeaderV2),
+}
+
+/// The levels of a data page of version 2 come first, and are not compressed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HeaderV2 {
+    pub nulls: usize,
+    pub rows: usize,
+    pub repetition_bytes: usize,
+    pub definition_bytes: usize,
+    /// Whether its values are compressed.
+    pub compressed: bool,
+}
+
+impl HeaderV2 {
+    pub fn level_bytes(&self) -> usize {
+        self.repetition_bytes + self.definition_bytes
+    }
+}
+
+impl PageKind {
+    /// The data pages that we encode.
+    pub const DATA: Self = Self::Data { rle_levels: true };
+}
+
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub kind: PageKind,
+    /// Values, NULLs and empty lists included.
+    pub entries: usize,
+    pub encoding: usize,
+    pub uncompressed_size: usize,
+    pub body: Bytes,
+    /// The CRC-32 of the body, where the writer gave one.
+    pub checksum: Option<u32>,
+}
+
+impl Page {
+    /// Whatever opens or copies a page calls this first.
+    pub fn check_checksum(&self) -> Result<()> {
+        if self.checksum.is_some_and(|checksum| checksum != crc32fast::hash(&self.body)) {
+            return Err(Error::format("a page is damaged: it does not match its checksum"));
+        }
+        Ok(())
+    }
+
+    pub fn is_dictionary(&self) -> bool {
+        self.kind == PageKind::Dictionary
+    }
+
+    pub fn has_indices(&self) -> bool {
+        !self.is_dictionary() && matches!(self.encoding, ids::PLAIN_DICTIONARY | ids::RLE_DICTIONARY)
+    }
+}

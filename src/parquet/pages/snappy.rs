@@ -1,0 +1,104 @@
+//! What the `snap` crate cannot do: read only the start of a stream, and join streams without decompressing them.
+//!
+//! A stream is its length, and then elements: literals, and copies of earlier output. A copy names its source by the
+//! distance back, so elements stay valid behind any others.
+
+use crate::model::Result;
+use crate::parquet::cursor::{Cursor, put_varint, word};
+
+const PART: &str = "a compressed page";
+/// Snappy compresses blocks of this size apart.
+const BLOCK: usize = 64 << 10;
+/// A block must shrink by one part in so many for the next ones to be worth compressing.
+const LEAST_SAVING: usize = 20;
+/// The blocks that are stored as they are after one that did not.
+const STORED_BLOCKS: usize = 7;
+
+/// The elements of a stream that must give `size` bytes.
+fn elements(stream: &[u8], size: usize) -> Result<&[u8]> {
+    let mut cursor = Cursor::new(stream, PART);
+    let claimed = cursor.varint()?;
+    cursor.require(claimed == size as u64)?;
+    Ok(cursor.rest)
+}
+
+fn put_literal(out: &mut Vec<u8>, bytes: &[u8]) {
+    match bytes.len() {
+        0 => {}
+        length @ 1..=60 => out.push(((length - 1) << 2) as u8),
+        length => {
+            out.push(63 << 2);
+            out.extend((length as u32 - 1).to_le_bytes());
+        }
+    }
+    out.extend_from_slice(bytes);
+}
+
+/// A stream that gives `prefix`, and then the `size` bytes of `stream`.
+pub fn with_prefix(prefix: &[u8], stream: &[u8], size: usize) -> Result<Vec<u8>> {
+    let mut joined = Vec::with_capacity(prefix.len() + stream.len() + 10);
+    put_varint(&mut joined, (prefix.len() + size) as u64);
+    put_literal(&mut joined, prefix);
+    if size > 0 {
+        joined.extend_from_slice(elements(stream, size)?);
+    }
+    Ok(joined)
+}
+
+/// Fills `out` with the first `wanted` of a stream's `size` bytes.
+pub fn read_start(stream: &[u8], size: usize, wanted: usize, out: &mut Vec<u8>) -> Result<()> {
+    let mut cursor = Cursor::new(elements(stream, size)?, PART);
+    cursor.require(wanted <= size)?;
+    out.clear();
+    while out.len() < wanted {
+        let tag = usize::from(cursor.byte()?);
+        let upper = tag >> 2;
+        if tag & 3 == 0 {
+            let length = 1 + if upper < 60 { upper } else { word(cursor.take(upper - 59)?) as usize };
+            out.extend_from_slice(&cursor.take(length)?[..length.min(wanted - out.len())]);
+            continue;
+        }
+        let length = if tag & 3 == 1 { 4 + (upper & 7) } else { 1 + upper };
+        let distance = match tag & 3 {
+            1 => (tag >> 5) << 8 | usize::from(cursor.byte()?),
+            2 => word(cursor.take(2)?) as usize,
+            _ => word(cursor.take(4)?) as usize,
+        };
+        cursor.require((1..=out.len()).contains(&distance))?;
+        // A copy may overlap its own output, and then repeats it.
+        let source = out.len() - distance;
+        let end = out.len() + length;
+        while out.len() < end {
+            out.extend_from_within(source..source + (out.len() - source).min(end - out.len()));
+        }
+    }
+    out.truncate(wanted);
+    Ok(())
+}
+
+/// Hashes, random numbers and packed indices barely shrink. Storing them is far quicker, to write and to read.
+pub fn compress(
+    encoder: &mut snap::raw::Encoder,
+    mut plain: &[u8],
+    room: &mut Vec<u8>,
+) -> Result<Vec<u8>, snap::Error> {
+    room.resize(room.len().max(snap::raw::max_compress_len(BLOCK.min(plain.len()))), 0);
+    let mut stream = Vec::with_capacity(plain.len() + plain.len() / 64 + 32);
+    put_varint(&mut stream, plain.len() as u64);
+    while !plain.is_empty() {
+        let (block, rest) = plain.split_at(BLOCK.min(plain.len()));
+        let length = encoder.compress(block, room)?;
+        let first_element = 1 + room.iter().take_while(|&&byte| byte >= 0x80).count();
+        stream.extend_from_slice(&room[first_element..length]);
+        plain = rest;
+        if length > block.len() - block.len() / LEAST_SAVING {
+            let (stored, rest) = plain.split_at((STORED_BLOCKS * BLOCK).min(plain.len()));
+            for block in stored.chunks(BLOCK) {
+                put_literal(&mut stream, block);
+            }
+            plain = rest;
+        }
+    }
+    stream.shrink_to_fit();
+    Ok(stream)
+}

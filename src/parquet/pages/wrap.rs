@@ -1,0 +1,82 @@
+//! Puts new levels before values that stay compressed. So the pages of a REQUIRED column become those of an OPTIONAL
+//! one, and a dictionary whose values are each used once, in their order, becomes a data page.
+
+use bytes::Bytes;
+use parquet::basic::CompressionCodec;
+
+use super::codec::Codec;
+use super::page::{HeaderV2, Page, PageKind};
+use super::snappy;
+use crate::model::Result;
+use crate::parquet::encoding::{Levels, ids};
+use crate::parquet::leaf::Leaf;
+
+/// Values that were compressed without their levels.
+pub struct CompressedValues<'a> {
+    codec: Codec,
+    body: &'a [u8],
+    size: usize,
+    encoding: usize,
+    has_checksum: bool,
+}
+
+impl Codec {
+    /// Whether bytes can be put before a compressed stream. With other codecs, new levels need a page of version 2.
+    pub(in crate::parquet) fn takes_prefix(self) -> bool {
+        matches!(self.0, CompressionCodec::SNAPPY | CompressionCodec::UNCOMPRESSED)
+    }
+}
+
+impl Page {
+    /// `None` where the levels are compressed with the values.
+    pub(in crate::parquet) fn compressed_values(&self, leaf: Leaf, codec: Codec) -> Option<CompressedValues<'_>> {
+        let level_bytes = match self.kind {
+            PageKind::Dictionary => 0,
+            PageKind::Data { .. } if leaf.max_definition == 0 => 0,
+            PageKind::DataV2(header) if header.compressed || codec.0 == CompressionCodec::UNCOMPRESSED => {
+                header.level_bytes()
+            }
+            _ => return None,
+        };
+        Some(CompressedValues {
+            codec,
+            body: self.body.get(level_bytes..)?,
+            size: self.uncompressed_size.checked_sub(level_bytes).filter(|&size| size > 0)?,
+            encoding: if self.is_dictionary() { ids::PLAIN } else { self.encoding },
+            has_checksum: self.checksum.is_some(),
+        })
+    }
+}
+
+impl CompressedValues<'_> {
+    /// A data page of these values. Unless the codec takes a prefix, the column must be flat.
+    pub fn with_levels(&self, levels: &Levels) -> Result<Page> {
+        let all = 0..levels.entries;
+        let mut prefix = Vec::new();
+        let mut kind = PageKind::DATA;
+        if self.codec.takes_prefix() {
+            levels.put(all, &mut prefix);
+        } else {
+            levels.put_definitions(all.clone(), &mut prefix);
+            kind = PageKind::DataV2(HeaderV2 {
+                nulls: levels.entries - levels.count_values(all),
+                rows: levels.entries,
+                repetition_bytes: 0,
+                definition_bytes: prefix.len(),
+                compressed: true,
+            });
+        }
+        let body = match self.codec.0 {
+            CompressionCodec::SNAPPY => snappy::with_prefix(&prefix, self.body, self.size)?,
+            _ => [&prefix, self.body].concat(),
+        };
+        Ok(Page {
+            kind,
+            entries: levels.entries,
+            encoding: self.encoding,
+            uncompressed_size: prefix.len() + self.size,
+            checksum: self.has_checksum.then(|| crc32fast::hash(&body)),
+            body: Bytes::from(body),
+        })
+    }
+}

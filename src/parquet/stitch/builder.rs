@@ -1,0 +1,220 @@
+//! Builds one chunk of an output. Rows are appended in one of three ways:
+//!
+//! - `copy` takes a whole chunk as it is.
+//! - `stitch` keeps pages of values compressed, and translates pages of indices into one shared dictionary.
+//! - `rows` gives a decoded column, which is encoded when something else follows it.
+
+use std::mem;
+
+use super::allowed::Allowed;
+use super::check::{check_null_count, check_shared};
+use super::stretch::Stretch;
+use crate::model::{Error, Result};
+use crate::parquet::chunks::{Assembly, Chunk, Rows, bloom_filter};
+use crate::parquet::decoded::{Decoded, Source};
+use crate::parquet::encoding::{Levels, Tally, Values, ids};
+use crate::parquet::leaf::Leaf;
+use crate::parquet::pages::{Codecs, Page};
+
+/// A page with fewer entries and fewer bytes than these would slow scans, so it is joined to its neighbours.
+const SHORT_PAGE_ENTRIES: usize = 1024;
+const SHORT_PAGE_BYTES: usize = 4 << 10;
+
+/// How far a chunk is believed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trust {
+    /// Its footer's bounds are taken over, and its pages of values are not decompressed.
+    Footer,
+    /// Every page is decoded, and the bounds are those of the values. It still need not be encoded again.
+    Nothing,
+}
+
+pub struct ChunkBuilder {
+    allowed: Allowed,
+    assembly: Assembly,
+    /// Rows that come after all that the assembly has.
+    waiting: Decoded,
+    /// A stretch that is being looked at.
+    inspected: Decoded,
+}
+
+impl ChunkBuilder {
+    pub fn new(leaf: Leaf, allowed: Allowed) -> Self {
+        Self { allowed, assembly: Assembly::new(leaf), waiting: Decoded::new(leaf), inspected: Decoded::new(leaf) }
+    }
+
+    /// Drops everything and begins a chunk, in the same memory. It must follow `finish` and any error.
+    pub fn start(&mut self, leaf: Leaf, allowed: Allowed) {
+        self.allowed = allowed;
+        self.assembly.start(leaf);
+        self.waiting.start(leaf);
+    }
+
+    pub fn rows(&mut self) -> &mut Decoded {
+        &mut self.waiting
+    }
+
+    pub fn finish(&mut self, codecs: &mut Codecs) -> Result<Chunk> {
+        self.encode_waiting(codecs)?;
+        self.assembly.finish(codecs)
+    }
+
+    fn encode_waiting(&mut self, codecs: &mut Codecs) -> Result<()> {
+        if !self.waiting.is_empty() {
+            self.waiting.encode_into(&mut self.assembly, codecs)?;
+        }
+        self.waiting.start(self.waiting.leaf());
+        Ok(())
+    }
+
+    /// The chunk as a whole chunk of the output, after validating it. `None` where it must be stitched instead.
+    pub fn copy(&self, chunk: &Chunk, rows: &Rows, trust: Trust, codecs: &mut Codecs) -> Result<Option<Chunk>> {
+        let source = Source { chunk, rows };
+        let fits = chunk.pages.iter().all(|page| self.allowed.copies(source, page));
+        let has_wasteful_dictionary = chunk.dictionary().is_some() && !has_useful_dictionary(chunk);
+        if !fits || !rows.are_all_wanted() || has_wasteful_dictionary {
+            return Ok(None);
+        }
+        let mut dictionary = Values::new(rows.leaf.width);
+        if let Some(page) = chunk.dictionary() {
+            let mut buffer = mem::take(&mut codecs.spare);
+            page.read_dictionary(rows.leaf, chunk.codec, codecs, &mut buffer, &mut dictionary)?;
+            codecs.spare = buffer;
+        }
+        let mut copy = chunk.clone();
+        copy.summary = match trust {
+            Trust::Footer => check_shared(source, dictionary.len(), codecs)?,
+            Trust::Nothing => chunk.check(rows.leaf, rows.count, codecs)?,
+        };
+        for page in &mut copy.pages {
+            // The first years' names for the same encodings.
+            if page.encoding == ids::PLAIN_DICTIONARY {
+                page.encoding = if page.is_dictionary() { ids::PLAIN } else { ids::RLE_DICTIONARY };
+            }
+        }
+        if dictionary.len() > 0 && chunk.is_all_dictionary() {
+            copy.bloom = Some(bloom_filter(rows.leaf, &dictionary)?);
+        }
+        Ok(Some(copy))
+    }
+
+    /// Appends the wanted rows of a chunk. It gives the share of them that had to be recoded.
+    pub fn stitch(&mut self, chunk: &Chunk, rows: &Rows, trust: Trust, codecs: &mut Codecs) -> Result<f64> {
+        let source = Source { chunk, rows };
+        let is_whole = rows.are_all_wanted();
+        if is_whole && chunk.is_all_dictionary() && has_useful_dictionary(chunk) {
+            self.encode_waiting(codecs)?;
+            let tally = self.assembly.push_chunk_of_indices(chunk, rows, codecs)?;
+            if trust == Trust::Footer {
+                check_null_count(source, tally)?;
+            }
+            return Ok(0.0);
+        }
+        if is_whole && trust == Trust::Footer && self.takes_unopened(source) {
+            self.push_unopened(source, codecs)?;
+            return Ok(0.0);
+        }
+        // Without decoding its levels, nobody knows which rows a page of a list holds.
+        if !is_whole && rows.leaf.is_repeated() {
+            self.waiting.push_chunk(chunk, rows, codecs)?;
+            return Ok(1.0);
+        }
+        self.push_stretches(source, codecs)
+    }
+
+    fn takes_unopened(&self, source: Source) -> bool {
+        let is_required = source.rows.leaf.max_definition == 0;
+        source.chunk.pages.iter().all(|page| {
+            let fits = self.allowed.copies(source, page) || (is_required && self.allowed.wraps(source, page));
+            fits && !page.is_dictionary() && !page.has_indices()
+        })
+    }
+
+    fn push_unopened(&mut self, source: Source, codecs: &mut Codecs) -> Result<()> {
+        let summary = check_shared(source, 0, codecs)?;
+        self.encode_waiting(codecs)?;
+        self.assembly.add_summary(&summary);
+        self.assembly.add_extent(&summary.extent());
+        for page in &source.chunk.pages {
+            let mut full = Levels::new(self.waiting.leaf());
+            full.push_full(page.entries);
+            let carried = self.carry(source, page, &full)?;
+            self.assembly.push_page(carried, codecs)?;
+        }
+        Ok(())
+    }
+
+    /// The page as a data page of the output, where `allowed` copies or wraps it.
+    fn carry(&self, source: Source, page: &Page, levels: &Levels) -> Result<Page> {
+        if !page.is_dictionary() && self.allowed.copies(source, page) {
+            return Ok(page.clone());
+        }
+        match page.compressed_values(source.rows.leaf, source.chunk.codec) {
+            Some(values) => values.with_levels(levels),
+            None => Err(Error::Internal("a page that was to be carried over has its levels within".into())),
+        }
+    }
+
+    fn push_stretches(&mut self, source: Source, codecs: &mut Codecs) -> Result<f64> {
+        source.check_counts()?;
+        let is_whole = source.rows.are_all_wanted();
+        let mut total = Tally::default();
+        let mut wanted_entries = 0;
+        let mut carried_entries = 0;
+        for stretch in Stretch::all_of(source.chunk) {
+            let wanted = if is_whole { vec![stretch.entries.clone()] } else { stretch.clip(source.rows.wanted) };
+            let count: u64 = wanted.iter().map(|range| range.end - range.start).sum();
+            wanted_entries += count;
+            if count < stretch.entries.end - stretch.entries.start {
+                self.waiting.push_flat_rows(source, stretch.pages, stretch.entries.start, &wanted, codecs)?;
+                continue;
+            }
+            let Some(page) = self.page_with_values_of(source, &stretch) else {
+                total.add(self.waiting.push_pages(source, stretch.pages, codecs)?);
+                continue;
+            };
+            self.inspected.start(self.waiting.leaf());
+            total.add(self.inspected.push_pages(source, stretch.pages, codecs)?);
+            if self.inspected.has_pool_in_order() {
+                self.push_inspected(source, page, codecs)?;
+                carried_entries += count;
+            } else {
+                self.waiting.append(&self.inspected)?;
+            }
+        }
+        if is_whole {
+            total.expect_rows(source.rows.count)?;
+        }
+        Ok(1.0 - carried_entries as f64 / wanted_entries.max(1) as f64)
+    }
+
+    /// The page that can be carried over if it holds just the values of the stretch, in their order. Many writers
+    /// begin every column with a dictionary. For unique values, that is such a page.
+    fn page_with_values_of<'a>(&self, source: Source<'a>, stretch: &Stretch<'a>) -> Option<&'a Page> {
+        let entries = (stretch.entries.end - stretch.entries.start) as usize;
+        let mut page = &stretch.pages[0];
+        let fits;
+        if page.has_indices() {
+            page = source.chunk.dictionary()?;
+            fits = self.allowed.wraps(source, page) && page.entries <= entries;
+        } else {
+            fits = self.allowed.copies(source, page) || self.allowed.wraps(source, page);
+        }
+        let is_short = entries < SHORT_PAGE_ENTRIES && page.uncompressed_size < SHORT_PAGE_BYTES;
+        if fits && !is_short { Some(page) } else { None }
+    }
+
+    fn push_inspected(&mut self, source: Source, page: &Page, codecs: &mut Codecs) -> Result<()> {
+        self.encode_waiting(codecs)?;
+        let summary = self.inspected.summary();
+        self.assembly.add_summary(&summary);
+        self.assembly.add_extent(&summary.extent());
+        let carried = self.carry(source, page, self.inspected.levels())?;
+        self.assembly.push_page(carried, codecs)
+    }
+}
+
+/// Whether a value comes twice on average. Otherwise indices only add bytes, and work for each scan.
+fn has_useful_dictionary(chunk: &Chunk) -> bool {
+    chunk.dictionary().is_some_and(|page| page.entries <= (chunk.entries() / 2).max(1))
+}

@@ -1,0 +1,93 @@
+//! Validates a chunk: all of it, or the parts whose damage would reach the rows of other chunks once it is joined to
+//! them.
+
+use std::mem;
+use std::slice;
+
+use parquet::basic::Type as Physical;
+
+use super::stretch::Stretch;
+use crate::model::Result;
+use crate::parquet::chunks::{Chunk, Rows, Summary};
+use crate::parquet::cursor::damaged;
+use crate::parquet::decoded::{Decoded, Source};
+use crate::parquet::encoding::{Tally, ids, rle};
+use crate::parquet::leaf::Leaf;
+use crate::parquet::pages::{Codecs, INDEX, Page};
+
+impl Chunk {
+    /// Decodes every page, and gives the statistics that the values have, whatever the footer says.
+    pub fn check(&self, leaf: Leaf, rows: u64, codecs: &mut Codecs) -> Result<Summary> {
+        let all = 0..rows;
+        let rows = Rows { leaf, levels: None, count: rows, wanted: slice::from_ref(&all) };
+        let source = Source { chunk: self, rows: &rows };
+        source.check_counts()?;
+        let mut column = Decoded::new(leaf);
+        let mut summary = Summary::default();
+        let mut total = Tally::default();
+        for stretch in Stretch::all_of(self) {
+            column.start(leaf);
+            total.add(column.push_pages(source, stretch.pages, codecs)?);
+            summary.add(leaf.order, &column.summary());
+        }
+        total.expect_rows(rows.count)?;
+        Ok(summary)
+    }
+}
+
+/// Validates checksums, levels, counts and indices, and leaves other values compressed. It gives the footer's
+/// statistics with the true count of NULLs. The chunk must be of a trusted writer.
+pub fn check_shared(source: Source, dictionary_length: usize, codecs: &mut Codecs) -> Result<Summary> {
+    let Source { chunk, rows } = source;
+    let mut buffer = mem::take(&mut codecs.spare);
+    let mut total = Tally::default();
+    let mut has_counted_all = true;
+    for page in chunk.data_pages() {
+        if page.has_indices() {
+            let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
+            let tally = parts.levels.tally(rows.leaf)?;
+            rle::read(parts.indices(tally.values), |run| run.check_below(dictionary_length as u32, INDEX))?;
+            total.add(tally);
+        } else if rows.leaf.is_repeated() || page.has_levels_at_hand(rows.leaf, chunk.codec) {
+            let levels = page.levels(rows.leaf, chunk.codec, codecs, &mut buffer)?;
+            let tally = levels.tally(rows.leaf)?;
+            check_value_bytes(rows.leaf, page, page.value_bytes(rows.leaf, levels), tally.values)?;
+            total.add(tally);
+        } else {
+            // In a flat column each entry is a row, so these levels say nothing about the rows of any other page.
+            page.check_checksum()?;
+            total.add(Tally { entries: page.entries, rows: page.entries, ..Tally::default() });
+            has_counted_all = false;
+        }
+    }
+    codecs.spare = buffer;
+    total.expect_rows(rows.count)?;
+    let mut summary = Summary { entries: total.entries as u64, ..chunk.summary.clone() };
+    if has_counted_all {
+        check_null_count(source, total)?;
+        summary.recount(rows.leaf, total.values);
+    }
+    Ok(summary)
+}
+
+/// A trusted writer pads no page, so the levels and the size must agree.
+fn check_value_bytes(leaf: Leaf, page: &Page, bytes: usize, values: usize) -> Result<()> {
+    let agrees = match leaf.physical {
+        _ if page.encoding != ids::PLAIN => true,
+        Physical::BOOLEAN => bytes >= values.div_ceil(8),
+        Physical::BYTE_ARRAY => bytes >= 4 * values,
+        _ => bytes == values * leaf.width,
+    };
+    if agrees { Ok(()) } else { Err(damaged("a page's count of values")) }
+}
+
+/// A trusted writer counts the NULLs of a top-level column right, so another count means damaged levels.
+pub fn check_null_count(source: Source, total: Tally) -> Result<()> {
+    let leaf = source.rows.leaf;
+    let found = (total.entries - total.values) as u64;
+    let differs = source.chunk.summary.nulls.is_some_and(|claimed| claimed != found);
+    if leaf.max_definition == 1 && !leaf.is_repeated() && differs {
+        return Err(damaged("a column's count of NULLs"));
+    }
+    Ok(())
+}

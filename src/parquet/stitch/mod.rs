@@ -1,0 +1,9 @@
+//! Builds a chunk from other chunks, and decodes no more of them than it must.
+
+mod allowed;
+mod builder;
+mod check;
+mod stretch;
+
+pub use allowed::Allowed;
+pub use builder::{ChunkBuilder, Trust};
