@@ -151,6 +151,7 @@ def test_imported_files_can_be_kept_through_a_major_compaction_and_expiry(lake, 
     assert (lake.value("SELECT count(*) FROM lake.t"), len(lake.files())) == (100, 1)
 
 
+@pytest.mark.drops_checks("widened column")
 @pytest.mark.parametrize(("column", "wider"), [("p", "DOUBLE"), ("seen", "TIMESTAMP_NS")])
 def test_values_that_are_finer_than_their_old_type_wait_for_its_expiry(lake, tmp_path, column, wider):
     lake.sql("CREATE TABLE lake.t (seen TIMESTAMP, p FLOAT)")
