@@ -3,68 +3,47 @@
   Further keyword arguments go to merge_adjacent_files, or to compact_lake when one of its own is among them.
 #}
 {% macro compact(table=none, lake=none) %}
-  {% set arguments = kwargs %}
-  {# These commands render on-run-end hooks just to show their SQL. #}
-  {% if not execute or flags.WHICH in ('compile', 'generate', 'show') %}
-    {{ return('') }}
-  {% endif %}
-
-  {% if model.resource_type in ('model', 'seed', 'snapshot') %}
-    {#
-      A post-hook runs inside the model's transaction, whose new files a merge cannot see and whose DELETEs it would
-      abort. So this adds a hook that dbt runs after its COMMIT. The arguments travel beside that hook's text, since
-      the text is rendered as a template.
-    #}
-    {% do post_hooks.append({
-      'sql': '{{ lake_compactor._compact_now(*post_hooks[' ~ post_hooks | length ~ '].compaction) }}',
-      'transaction': false,
-      'compaction': [table, lake, arguments],
-    }) %}
-  {% else %}
-    {% do lake_compactor._compact_now(table, lake, arguments) %}
-  {% endif %}
-  {{ return('') }}
+  {{ return(lake_compactor._when_committed('compact', table, lake, kwargs)) }}
 {% endmacro %}
 
 
-{% macro _compact_now(table, lake, arguments) %}
-  {% set lakes = run_query("select database_name from duckdb_databases() where type = 'ducklake'").columns[0] | list %}
-  {% if table is none or table is string %}
-    {% set scope = {} if table is none else {'table_name': table} %}
-    {% do lake_compactor._call(lake or lake_compactor._default_lake(lakes), dict(scope, **arguments)) %}
-  {% elif lake and lake | lower != table.database | lower %}
-    {% do exceptions.raise_compiler_error(
-      'lake_compactor.compact: ' ~ table ~ ' is not in the lake ' ~ lake ~ '; give a policy as policy=...'
-    ) %}
-  {% elif table.database | lower not in lakes | map('lower') %}
-    {% do lake_compactor._say(table ~ ': skipped, as it is not in a DuckLake') %}
-  {% elif lake_compactor._is_view(table) %}
-    {% do lake_compactor._say(table ~ ': skipped, as it is a view') %}
-  {% else %}
-    {% do lake_compactor._call(table.database, dict(arguments, schema=table.schema, table_name=table.identifier)) %}
-  {% endif %}
-  {{ return('') }}
-{% endmacro %}
-
-
-{% macro _default_lake(lakes) %}
-  {% if target.database | lower in lakes | map('lower') %}
-    {{ return(target.database) }}
-  {% elif lakes | length != 1 %}
-    {% do exceptions.raise_compiler_error(
-      'lake_compactor.compact: say which lake with lake=..., as ' ~ lakes | length ~ ' are attached'
-    ) %}
-  {% endif %}
-  {{ return(lakes[0]) }}
-{% endmacro %}
-
-
-{# Asks DuckDB, as dbt's cache learns of a model only after its hooks. #}
-{% macro _is_view(relation) %}
+{% macro _compact(lake, arguments) %}
+  {% set of_policies = [
+    'policy', 'tiers', 'merge_factor', 'major', 'delete_threshold', 'reorganize', 'cluster_by', 'max_overlap',
+    'max_bytes', 'max_duration', 'max_bytes_per_second', 'partition', 'older_than',
+  ] %}
+  {% set by_policy = arguments.items() | selectattr(0, 'in', of_policies) | rejectattr(1, 'none') | list %}
   {% set query %}
-    select 1 from duckdb_views()
-    where list_transform([database_name, schema_name, view_name], lambda name: lower(name))
-      = {{ lake_compactor._literal([relation.database, relation.schema, relation.identifier] | map('lower') | list) }}
+    select schema_name, table_name, status, sum(files_processed)::bigint, sum(files_created)::bigint, min(reason)
+    from {{ lake_compactor._call('compact_lake' if by_policy else 'merge_adjacent_files', lake, arguments) }}
+    group by all order by all
   {% endset %}
-  {{ return(run_query(query) | length > 0) }}
+
+  {% for schema, table, status, files_in, files_out, reason in run_query(query) %}
+    {% do lake_compactor._say_compacted([lake, schema, table] | join('.'), status, files_in, files_out, reason) %}
+  {% else %}
+    {% set name = [lake, arguments.get('schema'), arguments.get('table_name')] | select | join('.') %}
+    {% do lake_compactor._say(name ~ ': nothing to do') %}
+  {% endfor %}
+  {% do lake_compactor._say_where_a_major_is_due(lake, arguments) %}
+{% endmacro %}
+
+
+{# A merge keeps deleted rows, so a table that only ever gets merges would grow unnoticed. #}
+{% macro _say_where_a_major_is_due(lake, arguments) %}
+  {% set of_scope = ['table_name', 'schema', 'metadata_catalog', 'metadata_schema', 'data_path'] %}
+  {% set scope = dict(arguments.items() | selectattr(0, 'in', of_scope)) %}
+  {% set query %}
+    select schema_name, table_name, min(reason)
+    from {{ lake_compactor._call('compaction_status', lake, scope) }}
+    where due = 'major'
+    group by all order by all
+  {% endset %}
+
+  {% for schema, table, reason in run_query(query) %}
+    {% do lake_compactor._say(
+      "%s.%s.%s: a major compaction is due (%s); lake_compactor.maintain does it, and so does policy='stored'"
+      % (lake, schema, table, reason)
+    ) %}
+  {% endfor %}
 {% endmacro %}

@@ -1,16 +1,23 @@
 """Compacts DuckLake tables. The package holds the DuckDB extension that does the work."""
 
-from lake_compactor.compaction import Group, compact_lake, merge_adjacent_files, rewrite_data_files
+from lake_compactor.compaction import Group, compact_lake, merge_adjacent_files, reorganize_files, rewrite_data_files
 from lake_compactor.extension import connect, extension_path, load
-from lake_compactor.plot import plot_tiers
+from lake_compactor.plot import plot_key_ranges, plot_tiers
+from lake_compactor.upkeep import Problem, Step, check_lake, maintain_lake
 
 __all__ = [
     "Group",
+    "Problem",
+    "Step",
+    "check_lake",
     "compact_lake",
     "connect",
     "extension_path",
     "load",
+    "maintain_lake",
     "merge_adjacent_files",
+    "plot_key_ranges",
     "plot_tiers",
+    "reorganize_files",
     "rewrite_data_files",
 ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import duckdb
 
 from lake_compactor.progress import run_watched
-from lake_compactor.sql import function_call
+from lake_compactor.sql import function_call, only
 
 
 class Group(NamedTuple):
@@ -25,6 +25,9 @@ class Group(NamedTuple):
     method: str | None
     snapshot_id: int | None
     duration: timedelta | None
+    overlap: float | None = None
+    overlap_after: float | None = None
+    warning: str | None = None
 
 
 def merge_adjacent_files(
@@ -63,9 +66,20 @@ def compact_lake(
     return _compact("compact_lake", con, lake, {"table_name": table, **arguments}, progress)
 
 
+def reorganize_files(
+    con: duckdb.DuckDBPyConnection,
+    lake: str,
+    table: str | None = None,
+    *,
+    progress: bool | None = None,
+    **arguments: object,
+) -> list[Group]:
+    """Clusters, splits and repartitions the files that need it."""
+    return _compact("reorganize_files", con, lake, {"table_name": table, **arguments}, progress)
+
+
 def _compact(
     function: str, con: duckdb.DuckDBPyConnection, lake: str, arguments: dict[str, object], progress: bool | None
 ) -> list[Group]:
-    call, parameters = function_call(function, [lake], arguments)
-    rows = run_watched(con, f"SELECT {', '.join(Group._fields)} FROM {call}", parameters, progress)
-    return [Group(*row) for row in rows]
+    rows = run_watched(con, function_call(function, [lake], arguments), progress)
+    return [Group(**only(row, Group._fields)) for row in rows]

@@ -3,28 +3,34 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import duckdb
 from distributed import Client, Future, as_completed, default_client
 
 from lake_compactor import extension
-from lake_compactor.sql import function_call
+from lake_compactor.sql import Record, function_call, only, records
 
 Connect = Callable[[], duckdb.DuckDBPyConnection]
-Record = dict[str, Any]
 
 #: A commit holds the catalog for a time that grows with its files.
 BATCH_FILES = 20_000
 #: The arguments of the steps after the plan.
 LOCATION = ("metadata_catalog", "metadata_schema", "data_path")
-EXECUTION = ("verify", "threads", "memory_limit")
+EXECUTION = ("verify", "check_pages", "threads", "memory_limit")
 COMMIT = ("keep_imported_files",)
 
 #: On a worker: one database for each call of `compact`.
 _databases: dict[str, duckdb.DuckDBPyConnection] = {}
 _lock = threading.Lock()
+
+
+class Executed(NamedTuple):
+    """What a worker gave back for a task, and how many files the task replaces."""
+
+    result: str
+    input_files: int
 
 
 class CompactionFailed(RuntimeError):
@@ -56,26 +62,26 @@ def compact(
     if on_error not in ("raise", "report"):
         raise ValueError(f"on_error must be 'raise' or 'report', not {on_error!r}")
     client = client or default_client()  # type: ignore[no-untyped-call]
-    location = _only(options, LOCATION)
+    location = only(options, LOCATION)
     planning = {name: value for name, value in options.items() if name not in EXECUTION}
     # Dask runs a task on each of a worker's threads.
-    execution = {"threads": 1} | _only(options, EXECUTION)
+    execution = {"threads": 1} | only(options, EXECUTION)
+    committing = location | only(options, COMMIT) | {"on_error": "report"}
 
     def commit(results: list[str]) -> list[Record]:
-        return _call(
-            con, "commit_compaction", [lake, results], location | _only(options, COMMIT) | {"on_error": "report"}
-        )
+        return records(con, function_call("commit_compaction", [lake, results], committing))
 
-    plan = _call(con, "plan_compaction", [lake], {"table_name": table} | planning)
+    plan = records(con, function_call("plan_compaction", [lake], {"table_name": table} | planning))
     # A commit of nothing refuses a read-only lake before any work is done, and names the columns.
     commit([])
     blank = dict.fromkeys(column[0] for column in con.description)
 
     def uncommitted(group: Record, **changed: str) -> Record:
-        return blank | _only(group, ("schema_name", "table_name", "partition", "status", "reason")) | changed
+        return blank | only(group, ("schema_name", "table_name", "partition", "status", "reason")) | changed
 
     rows = [uncommitted(group) for group in plan if group["task"] is None]
-    groups, run = [group for group in plan if group["task"]], uuid.uuid4().hex
+    groups = [group for group in plan if group["task"] is not None]
+    run = uuid.uuid4().hex
     futures = client.map(
         _execute,
         [group["task"] for group in groups],
@@ -83,16 +89,17 @@ def compact(
         retries=retries,
         run=run,
         connect=connect,
-        lake={"lake": lake} | location,
+        lake=lake,
+        location=location,
         options=execution,
     )
     pending = dict(zip(futures, groups, strict=True))
 
-    def results() -> Iterator[tuple[str, int]]:
+    def results() -> Iterator[Executed]:
         for future in as_completed(futures):  # type: ignore[no-untyped-call]
             group = pending.pop(future)
             try:
-                yield future.result(), group["files_processed"]
+                yield Executed(future.result(), group["files_processed"])
             except Exception as error:
                 rows.append(uncommitted(group, status="failed", reason=str(error)))
             # Dask would run it again if the worker that holds its result died.
@@ -103,21 +110,26 @@ def compact(
             rows += commit(batch)
     finally:
         _finish(client, list(pending), run)
-    if on_error == "raise" and (failed := [row for row in rows if row["status"] == "failed"]):
+    failed = [row for row in rows if row["status"] == "failed"]
+    if failed and on_error == "raise":
         first = "compacting {schema_name}.{table_name} failed: {reason}".format_map(failed[0])
         raise CompactionFailed(f"{first} ({len(failed)} of {len(rows)} groups failed)", rows)
     return rows
 
 
-def _batches(results: Iterable[tuple[str, int]], seconds: float) -> Iterator[list[str]]:
-    """Each commit aborts the DELETEs that are open on its table, so results wait for company."""
-    batch, files, since = [], 0, time.monotonic()
-    for result, inputs in results:
-        batch.append(result)
-        files += inputs
-        if files >= BATCH_FILES or time.monotonic() - since >= seconds:
+def _batches(tasks: Iterable[Executed], seconds: float) -> Iterator[list[str]]:
+    """Each commit aborts the DELETEs that are open on its table, so several results share one."""
+    batch: list[str] = []
+    files = 0
+    last_commit = time.monotonic()
+    for task in tasks:
+        batch.append(task.result)
+        files += task.input_files
+        if files >= BATCH_FILES or time.monotonic() - last_commit >= seconds:
             yield batch
-            batch, files, since = [], 0, time.monotonic()
+            batch = []
+            files = 0
+            last_commit = time.monotonic()
     if batch:
         yield batch
 
@@ -128,27 +140,19 @@ def _finish(client: Client, unfinished: list[Future[str]], run: str) -> None:
         client.run(_forget, run, on_error="ignore")
 
 
-def _execute(task: str, run: str, connect: Connect, lake: Record, options: Record) -> str:
+def _execute(task: str, run: str, connect: Connect, lake: str, location: Record, options: Record) -> str:
     with _lock:
         if run not in _databases:
             _databases[run] = connect()
         cursor = _databases[run].cursor()
     with cursor:
-        attached = cursor.execute("FROM duckdb_databases() WHERE lower(database_name) = lower(?)", [lake["lake"]])
-        (row,) = _call(cursor, "execute_compaction", [task], options | (lake if attached.fetchall() else {}))
+        attached = cursor.execute("FROM duckdb_databases() WHERE lower(database_name) = lower(?)", [lake]).fetchall()
+        if attached:
+            options = options | location | {"lake": lake}
+        (row,) = records(cursor, function_call("execute_compaction", [task], options))
     return str(row["result"])
 
 
 def _forget(run: str) -> None:
     """The database closes with its last cursor. Closing it here could block the worker's event loop."""
     _databases.pop(run, None)
-
-
-def _only(named: Mapping[str, Any], names: Iterable[str]) -> Record:
-    return {name: named[name] for name in names if name in named}
-
-
-def _call(con: duckdb.DuckDBPyConnection, function: str, positional: list[Any], named: Record) -> list[Record]:
-    call, parameters = function_call(function, positional, named)
-    rows = con.execute(f"FROM {call}", parameters).fetchall()
-    return [dict(zip((column[0] for column in con.description), row, strict=True)) for row in rows]

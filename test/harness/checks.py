@@ -56,7 +56,7 @@ def history(lake: Lake, present: bool = True) -> History:
         except duckdb.Error as error:
             dropped.append(DroppedCheck(cause, query, str(error)))
 
-    misdated = tables_with_misdated_deletes(lake)
+    misdated = _tables_with_misdated_deletes(lake)
     for at in snapshots:
         for table_id, schema, table in _tables(lake, at):
             source = identifier("lake", schema, table)
@@ -145,7 +145,7 @@ def _answer(lake: Lake, query: str) -> Rows:
     return sorted(lake.sql(f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query})"), key=repr)
 
 
-def tables_with_misdated_deletes(lake: Lake) -> list[int]:
+def _tables_with_misdated_deletes(lake: Lake) -> list[int]:
     """Those where a file with a snapshot column has a delete file without one, which its first DELETE gives it.
 
     DuckLake's change feed then dates those deletes at the rows' insertion, until a merge carries them over.

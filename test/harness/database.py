@@ -47,6 +47,8 @@ def literal(value: object) -> str:
         return "NULL"
     if isinstance(value, bool | int | float):
         return str(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
     return "'{}'".format(str(value).replace("'", "''"))
 
 

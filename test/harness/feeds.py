@@ -7,6 +7,7 @@ read twice. Where the readings differ, time travel in the twin says what the fee
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -14,7 +15,6 @@ from typing import Any
 
 import duckdb
 
-from harness.checks import tables_with_misdated_deletes
 from harness.lake import Catalog, Lake, Store
 from harness.twins import Twins, inlining_limit
 
@@ -99,16 +99,31 @@ def changes_in(feed: Feed) -> Feed:
     return Counter(row[:2] for row in feed.elements())
 
 
-def without_dates(feed: Feed) -> Feed:
-    return Counter(row[1:] for row in feed.elements())
+def rows_that_ducklake_misdates(lake: Lake, span: list[int]) -> set[int]:
+    """The ids of the rows deleted from a file with a snapshot column by a delete file without one."""
+
+    def has_snapshot_column(path: str) -> bool:
+        return "_ducklake_internal_snapshot_id" in lake.column("SELECT name FROM parquet_schema(?)", path)
+
+    rowids = set()
+    for at in span:
+        files = "SELECT data_file, delete_file FROM ducklake_list_files('lake', 't', snapshot_version => ?)"
+        for data_file, delete_file in lake.sql(f"{files} WHERE delete_file IS NOT NULL", at):
+            if has_snapshot_column(data_file) and not has_snapshot_column(delete_file):
+                feed = f"ducklake_table_deletions('lake', 'main', 't', {span[0]}, {span[-1]})"
+                rowids.update(lake.column(f"SELECT rowid FROM {feed} WHERE filename = ?", data_file))
+    return rowids
 
 
-def cause_of(readings: Readings, truth: Feed, misdates_deletes: bool) -> Cause:
+def cause_of(readings: Readings, truth: Feed, misdated_rows: set[int]) -> Cause:
+    def undated(changes: Feed) -> Feed:
+        return Counter((None if rowid in misdated_rows else at, rowid) for at, rowid in changes.elements())
+
     if readings.lake != readings.lake_again or readings.twin != readings.twin_again:
         return Cause.VARIES
     if changes_in(readings.lake) == truth and changes_in(readings.twin) != truth:
         return Cause.TWIN_IS_WRONG
-    if misdates_deletes and without_dates(readings.lake) == without_dates(readings.twin):
+    if changes_in(readings.lake) != truth and undated(changes_in(readings.lake)) == undated(truth):
         return Cause.MISDATED
     return Cause.UNEXPLAINED
 
@@ -136,12 +151,12 @@ def compare(lake: Lake, twin: Lake, seed: int, folder: Path) -> list[Cause]:
     if not differing:
         return []
 
-    misdates_deletes = bool(tables_with_misdated_deletes(lake))
+    misdated_rows = rows_that_ducklake_misdates(lake, span)
     write_history(lake, twin, seed, folder / "unexpired")
     causes = []
     for kind, readings in differing.items():
         truth = true_changes(twin, kind, span)
-        cause = cause_of(readings, truth, misdates_deletes)
+        cause = cause_of(readings, truth, misdated_rows)
         causes.append(cause)
         print(f"seed {seed}, {kind} in snapshots {span[0]} to {span[-1]}: {cause.value}")
         for name, feed in vars(readings).items():
@@ -150,7 +165,7 @@ def compare(lake: Lake, twin: Lake, seed: int, folder: Path) -> list[Cause]:
     return causes
 
 
-def compare_seeds(seeds: range) -> Counter[Cause]:
+def compare_seeds(seeds: Sequence[int]) -> Counter[Cause]:
     causes: Counter[Cause] = Counter()
     with tempfile.TemporaryDirectory() as unused:
         store = Store.local(Path(unused))

@@ -130,3 +130,21 @@ def test_run_operation_passes_text_and_nested_values_on_as_they_are(project):
     assert merged == f"lake.main.{name}: merged 3 files into 1"
     operation(fails=True, target_file_size="1') --")
     assert "target_file_size" in project.output
+
+
+def test_the_hook_says_when_a_major_compaction_is_due_and_maintain_does_it(project):
+    with project.lake() as lake:
+        lake.fill("m", files=1, rows=1000)
+        lake.sql("DELETE FROM lake.m WHERE id < 800")
+    project.model("m", "select 1 as id, 'new' as label where false", materialized="incremental", post_hook=HOOK)
+
+    (due,) = [line for line in project.dbt("run") if "major" in line]
+    assert due.startswith("lake.main.m: a major compaction is due")
+
+    retention = dict.fromkeys(["expire_older_than", "delete_older_than", "longest_transaction"], "0 seconds")
+    said = project.dbt("run-operation", "lake_compactor.maintain", "--args", json.dumps(retention))
+    assert "lake.main.m: compact: rewritten 1 files into 1" in said
+    assert {line.split(": ")[1] for line in said} == {"flush", "compact", "expire", "cleanup", "orphans"}
+    with project.lake() as lake:
+        assert (lake.value("SELECT count(*) FROM lake.m"), len(lake.snapshots())) == (200, 1)
+        assert lake.stored_files() == set(lake.files("m"))

@@ -23,6 +23,7 @@ def install_and_merge(user, requirement):
     user.env["PYTHONPATH"] = str(site)
     assert user.run(sys.executable, "-m", "lake_compactor").strip() == str(site / "lake_compactor" / EXTENSION.name)
     assert user.run(sys.executable, ROOT / "examples" / "first_merge.py") == "merged 10 files into 1\n"
+    assert "--target-file-size" in user.run(site / "bin" / "lake-compactor", "compact", "--help")
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
+import io
 from datetime import timedelta
+from pathlib import Path
 
 import duckdb
 import pytest
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 import lake_compactor
@@ -96,3 +99,56 @@ def test_one_call_plots_the_tiers_before_and_after(lake):
 def test_a_plot_refuses_arguments_that_nothing_would_use(lake):
     with pytest.raises(TypeError, match="policy only together with compact"):
         lake_compactor.plot_tiers(lake.con, "lake", policy="tiered")
+
+
+@pytest.mark.parametrize(
+    ("row", "function"), [(lake_compactor.Step, "maintain_lake"), (lake_compactor.Problem, "check_lake")]
+)
+def test_a_row_of_the_upkeep_has_every_column_of_its_sql_function(lake, row, function):
+    assert list(row._fields) == lake.con.sql(f"FROM {function}('lake')").columns
+
+
+def test_maintain_and_check_take_python_values_and_return_named_rows(lake):
+    lake.fill()
+    steps = lake_compactor.maintain_lake(
+        lake.con, "lake", policy="bin_pack", expire_older_than=timedelta(0), longest_transaction=timedelta(0)
+    )
+    assert [step.files_processed for step in steps if step.step == "compact"] == [4]
+    assert sum(step.snapshots_expired or 0 for step in steps) == 6
+    (path,) = lake.files()
+    Path(path).unlink()
+    problems = lake_compactor.check_lake(lake.con, "lake", "t")
+    assert [problem.path for problem in problems if problem.severity == "error"] == [path]
+
+
+def lines(ax):
+    return {
+        series.get_label(): [(start[0], end[0]) for start, end in series.get_segments()]
+        for series in ax.collections
+        if isinstance(series, LineCollection)
+    }
+
+
+def test_one_call_plots_each_files_key_range_before_and_after(lake):
+    lake.sql("CREATE TABLE lake.t (k BIGINT, text VARCHAR)")
+    for first in range(4):
+        lake.sql(f"INSERT INTO lake.t SELECT i, md5(i::VARCHAR) FROM range({first}, 8000, 4) r(i)")
+    arguments = {"compact": lake_compactor.reorganize_files, "cluster_by": ["k"], "target_file_size": "80KB"}
+    drawn = lines(lake_compactor.plot_key_ranges(lake.con, "lake", "t", "k", ax=Figure().subplots(), **arguments))
+    assert drawn["before: 4 files"] == [(0, 7996), (1, 7997), (2, 7998), (3, 7999)]
+    after = drawn[f"after: {len(lake.files())} files"]
+    assert [start for start, _ in after] == [0, *(end + 1 for _, end in after[:-1])]
+
+
+@pytest.mark.parametrize(
+    "key", ["'$x' || i", "DATE '2026-01-01' + i::INTEGER", "(i / 2)::DECIMAL(9, 1)", "if(i = 9, 'nan'::DOUBLE, i)"]
+)
+def test_key_ranges_of_other_types_are_drawn_in_order_and_inlined_rows_are_no_file(open_lake, key):
+    lake = open_lake(data_inlining_row_limit=2)
+    lake.sql(f'CREATE TABLE lake.t AS SELECT {key} AS "a key" FROM range(5) r(i)')
+    for ids in ("5, 10", "2, 3"):
+        lake.sql(f"INSERT INTO lake.t SELECT {key} FROM range({ids}) r(i)")
+    ax = lake_compactor.plot_key_ranges(lake.con, "lake", "main.T", "a key", ax=Figure().subplots())
+    ax.figure.savefig(io.BytesIO())
+    first, second = lines(ax)["now: 2 files"]
+    assert first[0] < first[1] < second[0] < second[1]

@@ -1,94 +1,48 @@
 """Random histories, compared at every retained snapshot with a twin lake that is never compacted."""
 
 import os
-import random
 
 import pytest
 
-from harness import unchanged
+from harness import catalog_faults, unchanged
+from harness.feeds import Cause, compare_seeds
+from harness.twins import FLUSH, Twins, inlining_limit
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:8").split(":")))
-FLUSH = "CALL ducklake_flush_inlined_data('lake')"
+
+pytestmark = pytest.mark.drops_checks("misdated deletes", "widened column", "failed feed")
 
 
-class Twins:
-    def __init__(self, open_lake, seed):
-        self.random = random.Random(seed)
-        self.inlines = seed % 2 == 1
-        self.lake, self.twin = (open_lake(data_inlining_row_limit=4 * self.inlines) for _ in range(2))
-        # DuckLake's own merge renumbers updated and sorted rows, so a history has either those or CHECKPOINTs.
-        self.checkpoints = seed % 3 == 0
-        self.steps = [self.insert] * 5 + [self.delete, self.merge] * 3 + [self.alter] * 2
-        self.steps += [
-            self.flush,
-            self.expire,
-            self.rewrite,
-            *[self.checkpoint if self.checkpoints else self.update] * 2,
-        ]
-        self.columns, self.next_id, self.rewritten_at = ["a"], 0, []
-        self.both("CREATE TABLE lake.t (id INTEGER, a SMALLINT)")
+class RandomHistory(Twins):
+    """Adds the steps that only one of the lakes takes, and the comparison."""
 
-    def both(self, statement):
-        for lake in (self.lake, self.twin):
-            lake.sql(statement)
+    def __init__(self, open_lake, seed, sorts):
+        self.inlining_limit = inlining_limit(seed)
+        lake = open_lake(data_inlining_row_limit=self.inlining_limit)
+        twin = open_lake(data_inlining_row_limit=self.inlining_limit)
+        super().__init__(lake, twin, seed, sorts)
+        #: The snapshots of major compactions.
+        self.majors = []
 
-    def align(self):
-        """Gives the lake that is behind empty snapshots, so that the same writes get the same ids."""
-        latest = max(self.lake.snapshots()[-1], self.twin.snapshots()[-1])
-        for lake in (self.lake, self.twin):
-            while (last := lake.snapshots()[-1]) < latest:
-                lake.sql(
-                    f"""INSERT INTO {lake.metadata}.ducklake_snapshot SELECT * REPLACE (snapshot_id + 1 AS snapshot_id)
-                        FROM {lake.metadata}.ducklake_snapshot WHERE snapshot_id = {last};
-                        INSERT INTO {lake.metadata}.ducklake_snapshot_changes BY NAME
-                        SELECT {last + 1} AS snapshot_id, '' AS changes_made"""
-                )
-
-    def some_rows(self):
-        first = self.random.randrange(self.next_id + 1)
-        return self.random.choice([f"id = {first}", f"id BETWEEN {first} AND {first + 9}", f"id % 5 = {first % 5}"])
-
-    def insert(self):
-        first, self.next_id = self.next_id, self.next_id + self.random.choice([2, 8, 20])
-        values = ", ".join(f"nullif(i % {number + 3}, 1) AS {name}" for number, name in enumerate(self.columns))
-        self.both(f"INSERT INTO lake.t BY NAME SELECT i AS id, {values} FROM range({first}, {self.next_id}) r(i)")
-
-    def delete(self):
-        self.both(f"DELETE FROM lake.t WHERE {self.some_rows()}")
-
-    def update(self):
-        self.both(f"UPDATE lake.t SET {self.random.choice(self.columns)} = 9 WHERE {self.some_rows()}")
-
-    def alter(self):
-        old, new = self.random.choice(self.columns), f"c{self.lake.snapshots()[-1]}"
-        others = [name for name in self.columns if name != old]
-        choices = [
-            (f"ADD COLUMN {new} SMALLINT", [*self.columns, new]),
-            (f"ADD COLUMN {new} SMALLINT DEFAULT 7", [*self.columns, new]),
-            (f"RENAME {old} TO {new}", [*others, new]),
-            (f"ALTER {old} TYPE BIGINT", self.columns),
-            ("SET PARTITIONED BY (bucket(2, id))", self.columns),
-            *([] if self.checkpoints else [("SET SORTED BY (id DESC)", self.columns)]),
-            *([(f"DROP COLUMN {old}", others)] if others else []),
-        ]
-        change, self.columns = self.random.choice(choices)
-        self.both(f"ALTER TABLE lake.t {change}")
-
-    def flush(self):
-        self.both(FLUSH)
+    def run(self, steps):
+        for step in steps:
+            print(step.__name__)
+            step()
+            self.align()
+        self.compare()
 
     def expire(self):
+        self.compare()
         older = self.lake.snapshots()[:-1]
-        if versions := self.random.choice([older, older[: len(older) // 2], older[1::2]]):
-            self.both(f"CALL ducklake_expire_snapshots('lake', versions => {versions})")
-            self.both("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
+        self.expire_snapshots(self.random.choice([older, older[: len(older) // 2], older[1::2]]))
+        self.clean_up()
 
     def checkpoint(self):
-        self.both(FLUSH)
+        self.flush()
         self.align()
         before = self.lake.snapshots()[-1]
         self.lake.sql("CHECKPOINT lake")
-        self.rewritten_at += range(before + 1, self.lake.snapshots()[-1] + 1)
+        self.majors += range(before + 1, self.lake.snapshots()[-1] + 1)
 
     def merge(self):
         with unchanged(self.lake):
@@ -96,33 +50,107 @@ class Twins:
 
     def rewrite(self):
         with unchanged(self.lake):
-            rows = self.lake.rewrite(verify=True, delete_threshold=self.random.choice([0, 0.3]))
-        self.rewritten_at += [row["snapshot_id"] for row in rows]
+            self.note_majors(self.lake.rewrite(verify=True, delete_threshold=self.random.choice([0, 0.3])))
+
+    def note_majors(self, rows):
+        self.majors += [row["snapshot_id"] for row in rows if row["status"] == "rewritten"]
 
     def compare(self):
         for at in filter(None, self.lake.snapshots()):
             # A major compaction gives its rows its own snapshot, and shows in the change feed.
-            ids = "rowid" if any(major <= at for major in self.rewritten_at) else "rowid, snapshot_id"
+            ids = "rowid" if any(major <= at for major in self.majors) else "rowid, snapshot_id"
             queries = [f"SELECT {ids}, * FROM lake.t AT (VERSION => {at}) ORDER BY ALL"]
             # With inlining, what DuckLake's feed misses depends on which rows share a file.
-            if at not in self.rewritten_at and not self.inlines:
-                # Without `snapshot_id`, which DuckLake gets wrong for the first DELETE from any merged file.
-                feeds = [
-                    f"ducklake_table_{kind}('lake', 'main', 't', {at}, {at})" for kind in ("insertions", "deletions")
-                ]
-                queries += [f"SELECT rowid, * FROM {feed} ORDER BY ALL" for feed in feeds]
+            if at not in self.majors and not self.inlining_limit:
+                for kind in ("insertions", "deletions"):
+                    # Without `snapshot_id`, which DuckLake gets wrong for the first DELETE from any merged file.
+                    feed = f"ducklake_table_{kind}('lake', 'main', 't', {at}, {at})"
+                    queries.append(f"SELECT rowid, * FROM {feed} ORDER BY ALL")
             for query in queries:
                 assert self.lake.sql(query) == self.twin.sql(query), query
 
 
-@pytest.mark.drops_checks("misdated deletes", "widened column", "failed feed")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_history_reads_as_in_a_lake_that_was_never_compacted(open_lake, seed):
-    twins = Twins(open_lake, seed)
-    for step in [twins.insert, *twins.random.choices(twins.steps, k=18), twins.merge]:
-        print(step.__name__)
-        if step == twins.expire:
-            twins.compare()
-        step()
-        twins.align()
-    twins.compare()
+    # DuckLake's own merge renumbers updated and sorted rows, so a history has either those or CHECKPOINTs.
+    checkpoints = seed % 3 == 0
+    past = RandomHistory(open_lake, seed, sorts=not checkpoints)
+    steps = [past.insert] * 5 + [past.delete, past.merge] * 3 + [past.alter] * 2
+    steps += [past.flush, past.expire, past.rewrite]
+    steps += [past.checkpoint if checkpoints else past.update] * 2
+    past.run([past.insert, *past.random.choices(steps, k=18), past.merge])
+
+
+class ReorganizedHistory(RandomHistory):
+    def arrange(self):
+        """Changes the order or the partitions that the table asks for."""
+        changes = [
+            "SET SORTED BY (id DESC)",
+            f"SET SORTED BY ({self.random.choice(self.columns)}, id)",
+            "RESET SORTED BY",
+            "SET PARTITIONED BY (bucket(3, id))",
+            "SET PARTITIONED BY (bucket(2, id))",
+            "RESET PARTITIONED BY",
+        ]
+        self.both(f"ALTER TABLE lake.t {self.random.choice(changes)}")
+
+    def is_sorted(self):
+        return self.lake.sql(f"FROM {self.lake.metadata}.ducklake_sort_info WHERE end_snapshot IS NULL") != []
+
+    def reorganize(self):
+        # A file of these tables takes 0.5 to 1 KB, so the smallest target splits some.
+        arguments = {"target_file_size": self.random.choice(["400B", "2KB", "1MB"]), "max_overlap": 1}
+        arguments["major"] = self.random.random() < 0.3
+        keys = self.random.sample(["id", *self.columns], self.random.choice([1, 2]))
+        if not self.is_sorted():
+            arguments["cluster_by"] = keys
+        with unchanged(self.lake):
+            rows = self.lake.call("reorganize_files", verify=True, **arguments)
+        print(arguments, [(row["status"], row["files_processed"], row["files_created"]) for row in rows])
+        self.note_majors(rows)
+        assert arguments["major"] or "rewritten" not in {row["status"] for row in rows}
+        again = self.lake.call("reorganize_files", dry_run=True, **arguments)
+        assert [row["reason"] for row in again if row["status"] == "planned"] == []
+
+    def maintain(self):
+        arguments = {"policy": "bin_pack", "reorganize": self.random.random() < 0.5, "flush_threshold": 1}
+        arguments |= dict.fromkeys(["delete_older_than", "orphans_older_than", "longest_transaction"], "0 seconds")
+        if self.random.random() < 0.4:
+            self.compare()
+            arguments["expire_older_than"] = "0 seconds"
+        earlier = self.twin.snapshots()
+        self.note_majors(self.lake.call("maintain_lake", verify=True, **arguments))
+        assert catalog_faults(self.lake) == []
+
+        self.twin.sql(FLUSH)
+        self.align()
+        expired = sorted(set(self.twin.snapshots()) - set(self.lake.snapshots()))
+        assert "expire_older_than" in arguments or not set(expired) & set(earlier)
+        if expired:
+            self.twin.expire(*expired)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_history_reads_the_same_when_it_is_reorganized_and_maintained(open_lake, seed):
+    past = ReorganizedHistory(open_lake, seed, sorts=False)
+    steps = [past.insert] * 5 + [past.delete, past.update, past.arrange, past.reorganize] * 2
+    steps += [past.alter, past.flush, past.expire, past.merge, past.maintain]
+    past.run([past.insert, past.insert, *past.random.choices(steps, k=12), past.reorganize, past.maintain])
+
+
+def test_each_difference_between_the_change_feeds_is_a_known_fault_of_ducklake():
+    assert compare_seeds([0, 1, 20, 74, 219])[Cause.UNEXPLAINED] == 0
+
+
+def test_versions_of_a_row_stay_apart_when_a_flush_wrote_deletes_from_both_sides_of_the_expiry(open_lake):
+    """The catalog gives a flush's delete file only the snapshot of its first delete."""
+    lake = open_lake(data_inlining_row_limit=4)
+    lake.sql("CREATE TABLE lake.t (id INTEGER, a INTEGER)")
+    lake.sql("INSERT INTO lake.t VALUES (0, 0), (1, 0); INSERT INTO lake.t VALUES (2, 0), (3, 0)")
+    lake.sql("UPDATE lake.t SET a = 2 WHERE id = 3; INSERT INTO lake.t VALUES (4, 0), (5, 0)")
+    lake.sql(f"UPDATE lake.t SET a = 1; DELETE FROM lake.t WHERE id = 0; {FLUSH}")
+    lake.expire(0, 1, 2, 3, 4)
+    feed = "SELECT snapshot_id, rowid, * FROM ducklake_table_deletions('lake', 'main', 't', 5, 8) ORDER BY ALL"
+    before = lake.sql(feed)
+    lake.merge()
+    assert lake.sql(feed) == before

@@ -1,0 +1,160 @@
+"""The command line. The flags of a command are the named arguments of its SQL function."""
+
+import argparse
+import csv
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+#: The name under which the lake is attached.
+LAKE = "lake"
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Command:
+    function: str
+    summary: str
+
+
+COMMANDS = {
+    "maintain": Command("maintain_lake", "flush, compact, expire snapshots, and remove files that are not needed"),
+    "compact": Command("compact_lake", "do the compactions that each table's policy finds due"),
+    "check": Command("check_lake", "list the lake's problems, and change nothing"),
+    "status": Command("compaction_status", "show each table's files, and what is due"),
+    "serve": Command("start_compactor", "compact unattended, until SIGTERM or Ctrl-C"),
+}
+#: The arguments that are true or false. DuckDB lists every argument as ANY, so this cannot be asked for.
+SWITCHES = {
+    "check_pages",
+    "cleaner",
+    "deep",
+    "dry_run",
+    "initiator",
+    "keep_imported_files",
+    "major",
+    "no_cleanup",
+    "purge",
+    "reorganize",
+    "verify",
+}
+#: The arguments that say where a lake is. ATTACH needs them as well as each function.
+LOCATION = ("metadata_catalog", "metadata_schema", "data_path")
+VALUES = "Sizes are written as 128MB, and intervals as '7 days'. The manual's SQL pages give each argument's meaning."
+EXIT_STATUS = "It exits with 0, with 1 if work failed or check found an error, and with 2 for bad usage."
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """What one command line asks for."""
+
+    command: str
+    address: str
+    init: Path | None
+    as_json: bool
+    metrics_host: str
+    metrics_port: int | None
+    #: The named arguments of the SQL function.
+    arguments: dict[str, object]
+
+    @property
+    def function(self) -> str:
+        return COMMANDS[self.command].function
+
+    @property
+    def location(self) -> dict[str, object]:
+        return {name: value for name, value in self.arguments.items() if name in LOCATION}
+
+
+def parse(con: duckdb.DuckDBPyConnection, words: list[str] | None) -> Invocation:
+    """Exits with 2 on bad usage."""
+    parser = argparse.ArgumentParser("lake-compactor", description="Keeps a DuckLake in shape.", epilog=EXIT_STATUS)
+    commands = parser.add_subparsers(dest="command", required=True)
+    signatures = named_arguments(con)
+    for name, command in COMMANDS.items():
+        own = commands.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
+        _add_common_flags(own)
+        if name == "serve":
+            _add_metrics_flags(own)
+        group = own.add_argument_group(f"arguments of {command.function}", VALUES)
+        for argument in signatures.get(command.function, []):
+            _add_sql_flag(group, argument)
+
+    given = vars(parser.parse_args(words))
+    return Invocation(
+        command=given.pop("command"),
+        address=given.pop("address"),
+        init=given.pop("init"),
+        as_json=given.pop("json"),
+        metrics_host=given.pop("metrics_host", LOOPBACK),
+        metrics_port=given.pop("metrics_port", None),
+        arguments={name: value for name, value in given.items() if value is not None},
+    )
+
+
+def named_arguments(con: duckdb.DuckDBPyConnection) -> dict[str, list[str]]:
+    """Those of each command's function."""
+    functions = [command.function for command in COMMANDS.values()]
+    query = "SELECT function_name, parameters FROM duckdb_functions() WHERE list_contains(?, function_name)"
+    rows = con.execute(query, [functions]).fetchall()
+    # The first parameter is the lake.
+    return {function: sorted(parameters[1:]) for function, parameters in rows}
+
+
+def flag_of(argument: str) -> str:
+    return "--" + argument.replace("_", "-")
+
+
+def _add_common_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("address", metavar="ducklake:…", type=_address, help="the lake, as ATTACH names it")
+    parser.add_argument("--init", metavar="FILE.sql", type=Path, help="SQL to run before the attach, such as secrets")
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each row")
+
+
+def _add_metrics_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--metrics-port", metavar="PORT", type=_port, help="serve Prometheus metrics on this port")
+    parser.add_argument("--metrics-host", metavar="HOST", default=LOOPBACK, help="their address (%(default)s)")
+
+
+def _add_sql_flag(group: argparse._ArgumentGroup, argument: str) -> None:
+    flag = flag_of(argument)
+    if argument == "table_name":
+        group.add_argument("--table", flag, dest=argument, metavar="NAME", help="only this table")
+    elif argument == "cluster_by":
+        group.add_argument(flag, metavar="A,B", type=_names, action="extend")
+    elif argument == "tiers":
+        group.add_argument(flag, metavar="JSON", type=_tiers)
+    elif argument == "no_cleanup":
+        group.add_argument(flag, action="store_true", default=None)
+    elif argument in SWITCHES:
+        group.add_argument(flag, action=argparse.BooleanOptionalAction)
+    else:
+        group.add_argument(flag, metavar="VALUE")
+
+
+def _address(text: str) -> str:
+    # The message does not repeat the text, which may hold a password.
+    if not text.lower().startswith("ducklake:"):
+        raise argparse.ArgumentTypeError("it must begin with ducklake:, as in ducklake:shop.ducklake")
+    return text
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("it must be a number from 0 to 65535")
+    return int(text)
+
+
+def _names(text: str) -> list[str]:
+    """A name with a comma in it is written in double quotes."""
+    return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
+
+
+def _tiers(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        example = '[{"max_file_size": "1MB", "target_file_size": "10MB"}]'
+        raise argparse.ArgumentTypeError(f"it must be JSON, such as {example}") from None
