@@ -4,9 +4,10 @@ mod commit;
 mod connect;
 mod own;
 mod read;
-pub mod upkeep;
+mod upkeep;
 
 pub use commit::*;
 pub use connect::*;
 pub use own::*;
 pub use read::*;
+pub use upkeep::*;

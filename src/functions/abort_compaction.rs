@@ -17,7 +17,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     if !catalog.has_queue(&call.cancel)? {
         return Err(queue::unknown(id));
     }
-    let aborted = [catalog.change_queue(&State::ALL, &call.cancel, |queue| queue::abort(queue, id))?];
-    events::changed(&catalog, &aborted);
-    Ok(aborted.map(requests::row).into())
+    let aborted = catalog.change_queue(&State::ALL, &call.cancel, |queue| queue::abort(queue, id))?;
+    events::changed(&catalog, std::slice::from_ref(&aborted));
+    Ok(vec![requests::row(aborted)])
 }

@@ -48,7 +48,9 @@ pub fn all() -> Vec<Function> {
         plan_compaction::function(),
         execute_compaction::function(),
         commit_compaction::function(),
+        maintain_lake::function(),
     ];
-    all.extend([reorganize_files::function(), maintain_lake::function(), check_lake::function()].into_iter().flatten());
+    all.extend(reorganize_files::function());
+    all.extend(check_lake::function());
     all
 }

@@ -1,9 +1,9 @@
 //! `request_compaction(lake, table, …)`: queues a compaction by hand, and gives its id.
 
 use super::{arguments, signature, unattended};
-use crate::catalog::Access;
+use crate::catalog::{Access, Catalog};
 use crate::host::{Call, Function, Type, Value};
-use crate::model::{Error, Kind, PartitionFilter, Result, State, Work};
+use crate::model::{Cancel, Error, Kind, PartitionFilter, Result, State, Table, Work};
 use crate::service::{events, queue};
 
 pub fn function() -> Function {
@@ -13,20 +13,18 @@ pub fn function() -> Function {
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let kind = match arguments::optional::<String>(call, "type")?.map(|text| text.to_lowercase()).as_deref() {
-        None | Some("minor") => Kind::Minor,
-        Some("major") => Kind::Major,
-        Some(other) => return Err(Error::argument("type", format!("it must be 'minor' or 'major', not '{other}'"))),
+    let kind = kind(call)?;
+    let partition: Option<PartitionFilter> = arguments::optional(call, "partition")?;
+    let pool = unattended::pool(call)?;
+    let scope = arguments::scope(call)?;
+    let catalog = arguments::catalog(call, Access::Write)?;
+    let cancel = &call.cancel;
+    let table = match catalog.tables(&scope, cancel)?.pop() {
+        Some(table) if scope.table.is_some() => table,
+        _ => return Err(Error::argument("table_name", "it must be given")),
     };
-    let (partition, pool) = (arguments::optional::<PartitionFilter>(call, "partition")?, unattended::pool(call)?);
-    let (scope, catalog, cancel) = (arguments::scope(call)?, arguments::catalog(call, Access::Write)?, &call.cancel);
-    let table = catalog.tables(&scope, cancel)?.pop().filter(|_| scope.table.is_some());
-    let table = table.ok_or_else(|| Error::argument("table_name", "it must be given"))?;
-    if let Some(filter) = &partition
-        && !catalog.list(&table, cancel)?.partitions.iter().any(|files| filter.matches(&files.partition))
-    {
-        let problem = format!("{table} has no files in '{filter}'; compaction_status lists the partitions");
-        return Err(Error::argument("partition", problem));
+    if let Some(filter) = &partition {
+        require_files(&catalog, &table, filter, cancel)?;
     }
     let pool = pool.or(catalog.stored_policies(cancel)?.of(table.id).pool);
     let work = Work { partition, pool, ..Work::on(&table, kind) };
@@ -35,4 +33,28 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let id = request.id;
     events::changed(&catalog, &[request]);
     Ok(vec![vec![id.0.into()]])
+}
+
+fn kind(call: &Call) -> Result<Kind> {
+    let Some(text) = arguments::optional::<String>(call, "type")? else { return Ok(Kind::Minor) };
+    match text.trim().to_lowercase().as_str() {
+        "minor" => Ok(Kind::Minor),
+        "major" => Ok(Kind::Major),
+        other => Err(Error::argument("type", format!("it must be 'minor' or 'major', not '{other}'"))),
+    }
+}
+
+/// A mistake is refused now, since nobody may be watching when a worker meets it.
+fn require_files(catalog: &Catalog, table: &Table, filter: &PartitionFilter, cancel: &Cancel) -> Result<()> {
+    let no_files = format!("{table} has no files in '{filter}'");
+    let selection = match catalog.select_partitions(filter, std::slice::from_ref(table), cancel) {
+        Err(Error::Argument { problem, .. }) => {
+            return Err(Error::argument("partition", format!("{no_files}: {problem}")));
+        }
+        selection => selection?,
+    };
+    if catalog.list(table, cancel)?.partitions.iter().any(|files| selection.matches(&files.partition)) {
+        return Ok(());
+    }
+    Err(Error::argument("partition", format!("{no_files}; compaction_status lists the partitions")))
 }

@@ -25,11 +25,12 @@ pub const COLUMNS: Columns = &[
     ("error", Type::Text),
 ];
 
-pub fn row(
-    Request { id, work, state, claim, takeovers, queued, ended, cleaned, totals, error, .. }: Request,
-) -> Vec<Value> {
-    let (worker, started) =
-        claim.filter(|_| state != State::Initiated).map(|claim| (claim.worker, claim.since)).unzip();
+pub fn row(request: Request) -> Vec<Value> {
+    let Request { id, work, state, claim, takeovers, queued, ended, cleaned, totals, error, .. } = request;
+    // A waiting request's claim is that of a worker which has died.
+    let claim = if state == State::Initiated { None } else { claim };
+    let started = claim.as_ref().map(|claim| claim.since);
+    let worker = claim.map(|claim| claim.worker);
     vec![
         id.0.into(),
         work.schema.into(),

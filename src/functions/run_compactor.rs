@@ -1,20 +1,36 @@
-//! `run_compactor(lake, …)`: one pass of initiator, workers and cleaner, or as many as fit in `run_for`.
+//! `run_compactor(lake, …)`: one round of initiator, workers and cleaner, or as many as fit in `run_for`.
 
-use super::{arguments, requests, signature, unattended};
-use crate::catalog::Access;
+use super::{compaction, requests, signature, unattended};
 use crate::host::{Call, Function, Value};
-use crate::model::{Result, State};
+use crate::model::{Error, Result, State};
+use crate::service::{self, RunSummary};
 
 pub fn function() -> Function {
-    signature::on_lake("run_compactor", &unattended::named(&["run_for"]), requests::COLUMNS, run)
+    signature::on_lake("run_compactor", &unattended::named(&["run_for", "on_error"]), requests::COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let (span, service) = (unattended::period(call, "run_for")?, unattended::service(call)?);
-    let taken = match span {
-        None => service.pass(&call.cancel)?,
-        Some(span) => service.serve(span, &call.cancel)?,
+    let span = unattended::period(call, "run_for")?;
+    let raises = compaction::raises_unless_told(call, false)?;
+    let member = unattended::member(call)?;
+    let summary = match span {
+        None => service::run_once(&member, &call.cancel)?,
+        Some(span) => service::run_for(&member, span, &call.cancel)?,
     };
-    let all = arguments::catalog(call, Access::Read)?.queue(&State::ALL, &call.cancel)?.requests;
-    Ok(all.into_iter().filter(|request| taken.contains(&request.id)).map(requests::row).collect())
+    if raises {
+        raise_first_failure(&summary)?;
+    }
+    Ok(summary.requests.into_iter().map(requests::row).collect())
+}
+
+fn raise_first_failure(summary: &RunSummary) -> Result<()> {
+    let mut failures = Vec::new();
+    for request in summary.requests.iter().filter(|request| request.state == State::Failed) {
+        failures.push(format!("{} has failed: {}", request.work, request.error.as_deref().unwrap_or_default()));
+    }
+    failures.extend(summary.failures.iter().cloned());
+    match failures.first() {
+        Some(first) => Err(Error::Lake(format!("{first} ({} failure(s) in all; the rest was done)", failures.len()))),
+        None => Ok(()),
+    }
 }

@@ -10,15 +10,16 @@ pub fn function() -> Function {
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let (scope, catalog) = (arguments::scope(call)?, arguments::catalog(call, Access::Read)?);
-    // The whole lake's history includes its dropped tables.
-    let tables = (!scope.is_whole_lake()).then(|| catalog.tables(&scope, &call.cancel)).transpose()?;
+    let scope = arguments::scope(call)?;
+    let catalog = arguments::catalog(call, Access::Read)?;
+    let tables = catalog.tables(&scope, &call.cancel)?;
     if !catalog.has_queue(&call.cancel)? {
         return Ok(Vec::new());
     }
     let mut all = catalog.queue(&State::ALL, &call.cancel)?.requests;
-    all.retain(|request| {
-        tables.as_ref().is_none_or(|tables| tables.iter().any(|table| table.id == request.work.table))
-    });
+    // The whole lake's history includes its dropped tables.
+    if !scope.is_whole_lake() {
+        all.retain(|request| tables.iter().any(|table| table.id == request.work.table));
+    }
     Ok(all.into_iter().map(requests::row).collect())
 }

@@ -10,7 +10,8 @@ pub fn function() -> Function {
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let service = unattended::service(call)?;
-    let row = vec![service.name.as_str().into(), "started".into()];
-    background::start(service, &call.cancel).map(|()| vec![row])
+    let member = unattended::member(call)?;
+    let row = vec![member.name.as_str().into(), "started".into()];
+    background::start(member)?;
+    Ok(vec![row])
 }

@@ -6,45 +6,61 @@ use super::{arguments, compaction};
 use crate::host::{Call, Columns, Type};
 use crate::model::{Error, Result};
 use crate::rewrite::Limits;
-use crate::service::{Service, Settings};
+use crate::service::{Member, Settings};
 
 const SETTINGS: [&str; 7] =
     ["workers", "check_interval", "worker_timeout", "cleaner_retention", "pool", "initiator", "cleaner"];
 const MOST_WORKERS: f64 = 64.0;
 const CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// By default a worker may be silent for five checks, within these bounds.
-const WORKER_TIMEOUTS: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(60)];
+const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The result of `start_compactor` and `stop_compactor`.
 pub const STATUS: Columns = &[("worker", Type::Text), ("status", Type::Text)];
 
 pub fn named(own: &[&'static str]) -> Vec<&'static str> {
-    [&SETTINGS[..], &compaction::EXECUTION, own].concat()
+    [&SETTINGS[..], &compaction::EXECUTION, &compaction::BUDGET, own].concat()
 }
 
-pub fn service(call: &Call) -> Result<Service> {
-    let workers = arguments::optional::<f64>(call, "workers")?.unwrap_or(1.0);
-    if !(0.0..=MOST_WORKERS).contains(&workers) || workers.fract() != 0.0 {
-        return Err(Error::argument("workers", format!("it must be a whole number from 0 to {MOST_WORKERS}")));
-    }
+pub fn member(call: &Call) -> Result<Member> {
+    let workers = workers(call)?;
     let check_interval = period(call, "check_interval")?.unwrap_or(CHECK_INTERVAL);
-    let worker_timeout = period(call, "worker_timeout")?
-        .unwrap_or(check_interval.saturating_mul(5).clamp(WORKER_TIMEOUTS[0], WORKER_TIMEOUTS[1]));
-    if worker_timeout < Duration::from_secs(1) {
-        return Err(Error::argument("worker_timeout", "it must be at least a second"));
-    }
+    let mut options = compaction::options_where_inputs_are_removed(call)?;
+    let shares = workers.max(1);
+    options.limits = Limits::new(options.limits.threads.div_ceil(shares), options.limits.memory / shares as u64);
     let settings = Settings {
-        workers: workers as usize,
+        workers,
         check_interval,
-        worker_timeout,
+        worker_timeout: worker_timeout(call, check_interval)?,
         cleaner_retention: arguments::span(call, "cleaner_retention")?,
         pool: pool(call)?,
         initiator: arguments::optional(call, "initiator")?.unwrap_or(true),
         cleaner: arguments::optional(call, "cleaner")?.unwrap_or(true),
+        check_pages: arguments::optional(call, "check_pages")?,
+        budget: compaction::budget(call)?,
+        options,
     };
-    let (mut options, shares) = (compaction::options(call)?, settings.workers.max(1));
-    options.limits = Limits::new(options.limits.threads.div_ceil(shares), options.limits.memory / shares as u64);
-    Service::new(call.connect()?, arguments::lake(call)?, settings, options, &call.cancel)
+    compaction::log_warnings(call)?;
+    Member::join(call.connect()?, arguments::lake(call)?, settings, &call.cancel)
+}
+
+fn workers(call: &Call) -> Result<usize> {
+    let workers = arguments::optional::<f64>(call, "workers")?.unwrap_or(1.0);
+    if !(0.0..=MOST_WORKERS).contains(&workers) || workers.fract() != 0.0 {
+        return Err(Error::argument("workers", format!("it must be a whole number from 0 to {MOST_WORKERS}")));
+    }
+    Ok(workers as usize)
+}
+
+fn worker_timeout(call: &Call, check_interval: Duration) -> Result<Duration> {
+    match period(call, "worker_timeout")? {
+        None => Ok(check_interval.saturating_mul(5).clamp(SHORTEST_DEFAULT_TIMEOUT, LONGEST_DEFAULT_TIMEOUT)),
+        Some(timeout) if timeout < Duration::from_secs(1) => {
+            Err(Error::argument("worker_timeout", "it must be at least a second"))
+        }
+        Some(timeout) => Ok(timeout),
+    }
 }
 
 /// An interval above zero.

@@ -1,62 +1,77 @@
-//! Removes the files that compactions have replaced, once readers have had their time.
+//! The steps of upkeep, where the stored policy sets them. Files that compactions have replaced are always removed.
 
-use super::retention::Retention;
-use super::{Service, events};
+use std::time::{Duration, Instant};
+
+use super::events;
+use super::memory::Memory;
 use crate::catalog::Catalog;
-use crate::host::Level;
-use crate::model::{Cancel, Error, Result, State, TableId, Timestamp};
+use crate::model::{Cancel, Result, State, Table};
+use crate::upkeep::{Extent, Report, Rules, Step, StepStatus, cleanup, expire, flush, orphans, purge};
 
-/// Between removals of this many files, the cleaner looks again for `no_cleanup`.
-const BATCH: usize = 5000;
+/// Listing a lake's storage is costly, so orphans are looked for this often, or as often as one can come of age.
+const ORPHAN_PAUSE: Duration = Duration::from_secs(3600);
 
-impl Service {
-    /// A table whose files cannot be removed does not hold up the others.
-    pub(super) fn clean(&self, catalog: &Catalog, cancel: &Cancel) -> Result<()> {
-        let (retention, now) = (self.retention(catalog, cancel)?, Timestamp::now());
-        let mut result = Ok(());
-        for (table, first) in catalog.first_freed(cancel)? {
-            if retention.has_passed(table, first, now) {
-                result = result.and(self.clean_table(catalog, table, now, cancel));
-            }
-        }
-        catalog.forget_removed(cancel)?;
-        mark_cleaned(catalog, cancel).and(result)
-    }
-
-    fn retention(&self, catalog: &Catalog, cancel: &Cancel) -> Result<Retention> {
-        Ok(Retention {
-            argument: self.settings.cleaner_retention,
-            policies: catalog.stored_policies(cancel)?,
-            delete_older_than: catalog.delete_older_than(cancel)?,
-        })
-    }
-
-    fn clean_table(&self, catalog: &Catalog, table: TableId, now: Timestamp, cancel: &Cancel) -> Result<()> {
-        let mut files = catalog.freed_files(table, cancel)?;
-        loop {
-            cancel.check()?;
-            let retention = self.retention(catalog, cancel)?;
-            let due: Vec<_> =
-                files.extract_if(.., |file| retention.has_passed(table, file.since, now)).take(BATCH).collect();
-            let Some(first) = due.first() else { return Ok(()) };
-            let which = format!("{} replaced file(s), such as '{}'", due.len(), first.path);
-            catalog.remove_freed(&due, cancel).map_err(|error| match error {
-                Error::Interrupted => error,
-                error => Error::Lake(format!("the cleaner could not remove {which}: {error}")),
-            })?;
-            events::note(catalog, Level::Info, format!("the cleaner removed {which}"));
+/// It comes before the initiator, which then finds the flushed files.
+pub(super) fn flush(catalog: &Catalog, rules: &Rules, memory: &mut Memory, cancel: &Cancel) -> Result<Vec<Report>> {
+    let mut tables: Vec<Table> = Vec::new();
+    for seen in memory.tables.values() {
+        if seen.may_need_flush && rules.flush_threshold(seen.table.id).is_some() {
+            tables.push(seen.table.clone());
         }
     }
+    if tables.is_empty() {
+        return Ok(Vec::new());
+    }
+    let reports = Step::Flush.attempt(|| flush::run(catalog, &tables, rules, false, cancel))?;
+    let unfinished: Vec<&Report> =
+        reports.iter().filter(|report| matches!(report.status, StepStatus::Conflict | StepStatus::Failed)).collect();
+    for seen in memory.tables.values_mut() {
+        let is_about_it = |report: &&Report| report.table.as_ref().is_none_or(|table| table.id == seen.table.id);
+        seen.may_need_flush = seen.may_need_flush && unfinished.iter().any(is_about_it);
+    }
+    events::reports(catalog, &reports);
+    Ok(reports)
+}
+
+/// The steps that follow compaction.
+pub(super) fn clean(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    memory: &mut Memory,
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
+    let mut reports = Step::Expire.attempt(|| expire::run(catalog, extent, rules, false, cancel))?;
+    if reports.iter().any(|report| report.status == StepStatus::Expired) {
+        let enabled: Vec<Table> = memory.tables.values().map(|seen| seen.table.clone()).collect();
+        reports.extend(Step::Expire.attempt(|| purge::bounds::run(catalog, &enabled, rules, cancel))?);
+    }
+    reports.extend(Step::Cleanup.attempt(|| cleanup::run(catalog, extent, rules, false, cancel))?);
+    if let Some(age) = rules.orphan_age()
+        && memory.orphans_listed.is_none_or(|listed| listed.elapsed() >= age.min(ORPHAN_PAUSE))
+    {
+        memory.orphans_listed = Some(Instant::now());
+        reports.extend(Step::Orphans.attempt(|| orphans::run(catalog, extent, rules, false, cancel))?);
+    }
+    events::reports(catalog, &reports);
+    catalog.forget_removed(cancel)?;
+    mark_cleaned(catalog, cancel)?;
+    Ok(reports)
 }
 
 fn mark_cleaned(catalog: &Catalog, cancel: &Cancel) -> Result<()> {
     let cleaned = catalog.change_queue(&[State::ReadyForCleaning], cancel, |queue| {
-        let (waiting, now) = (catalog.requests_with_freed_files(cancel)?, queue.now);
-        let cleaned = queue.requests.iter_mut().filter(|request| !waiting.contains(&request.id)).map(|request| {
-            (request.state, request.cleaned) = (State::Succeeded, Some(now));
-            request.clone()
-        });
-        Ok(cleaned.collect::<Vec<_>>())
+        let mut cleaned = Vec::new();
+        if queue.requests.is_empty() {
+            return Ok(cleaned);
+        }
+        let waiting = catalog.requests_with_freed_files(cancel)?;
+        for request in queue.requests.iter_mut().filter(|request| !waiting.contains(&request.id)) {
+            request.state = State::Succeeded;
+            request.cleaned = Some(queue.now);
+            cleaned.push(request.clone());
+        }
+        Ok(cleaned)
     })?;
     events::changed(catalog, &cleaned);
     Ok(())

@@ -1,117 +1,172 @@
 //! Claims requests for this process's workers, sends their heartbeats and records their ends. One short transaction
 //! does all three, and it only reads while there is nothing to record.
 
-use std::collections::BTreeSet;
-use std::thread::{Scope, ScopedJoinHandle};
+use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use super::queue::{self, Claimant};
-use super::{Service, events};
+use super::allowance::{Allowance, Share};
+use super::events;
+use super::member::{Member, no_thread};
+use super::queue::{self, Claimant, Claimed};
+use super::worker::{self, Worked};
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Claim, Error, Queue, Request, RequestId, Result, State, Work};
+use crate::model::{Cancel, Claim, Error, Queue, Request, RequestId, Result, State};
 
 /// The longest that a new request or an abort goes unnoticed.
 const LOOK: Duration = Duration::from_secs(1);
+/// The longest that a worker's end goes unnoticed.
 const NAP: Duration = Duration::from_millis(5);
 
-struct Running<'scope> {
+struct Assignment<'scope> {
     claim: Claim,
+    share: Share,
     cancel: Cancel,
-    thread: ScopedJoinHandle<'scope, Result<()>>,
+    thread: ScopedJoinHandle<'scope, Worked>,
+}
+
+struct Ended {
+    claim: Claim,
+    result: Result<()>,
 }
 
 pub(super) struct Dispatcher<'scope, 'env> {
-    service: &'env Service,
+    member: &'env Member,
     scope: &'scope Scope<'scope, 'env>,
     catalog: Catalog,
     claimant: Claimant,
+    allowance: Allowance,
     /// Stops all workers.
     cancel: Cancel,
-    running: Vec<Running<'scope>>,
+    busy: Vec<Assignment<'scope>>,
     /// Kept until the catalog has them.
-    ended: Vec<(Claim, Result<()>)>,
-    pub taken: BTreeSet<RequestId>,
+    ended: Vec<Ended>,
 }
 
 /// What one look at the queue found.
+#[derive(Default)]
 struct Turn {
     lost: Vec<Claim>,
-    claimed: Vec<(Claim, Work)>,
+    claimed: Vec<Claimed>,
     changed: Vec<Request>,
 }
 
 impl<'scope, 'env> Dispatcher<'scope, 'env> {
-    pub fn new(service: &'env Service, scope: &'scope Scope<'scope, 'env>, cancel: &Cancel) -> Result<Self> {
-        let settings = &service.settings;
-        let claimant =
-            Claimant { name: service.name.clone(), pool: settings.pool.clone(), timeout: settings.worker_timeout };
-        let (running, ended, taken) = Default::default();
+    pub fn new(member: &'env Member, scope: &'scope Scope<'scope, 'env>, cancel: &Cancel) -> Result<Self> {
+        let settings = &member.settings;
         Ok(Self {
-            service,
+            member,
             scope,
-            catalog: service.open(cancel)?,
-            claimant,
+            catalog: member.open(cancel)?,
+            claimant: Claimant {
+                name: member.name.clone(),
+                pool: settings.pool.clone(),
+                timeout: settings.worker_timeout,
+            },
+            allowance: Allowance::new(settings.budget, settings.workers),
             cancel: cancel.child(),
-            running,
-            ended,
-            taken,
+            busy: Vec::new(),
+            ended: Vec::new(),
         })
     }
 
     pub fn is_idle(&self) -> bool {
-        self.running.is_empty()
+        self.busy.is_empty()
     }
 
-    pub fn turn(&mut self, accepting: bool) -> Result<()> {
-        self.collect(|running| running.thread.is_finished());
-        self.service.check_attached()?;
-        let room = if accepting { self.service.settings.workers - self.running.len() } else { 0 };
+    /// Renews the budget, and takes again the requests that were put off.
+    pub fn begin_round(&mut self) {
+        self.allowance = Allowance::new(self.member.settings.budget, self.member.settings.workers);
+    }
+
+    /// Gives the requests that it has started workers for.
+    pub fn turn(&mut self, accepting: bool) -> Result<Vec<RequestId>> {
+        self.collect(|busy| busy.thread.is_finished());
+        self.member.check_attached()?;
+        let accepting = accepting && !self.allowance.is_spent();
+        let room = if accepting { self.member.settings.workers - self.busy.len() } else { 0 };
         let turn = self.catalog.change_queue(&State::OPEN, &self.cancel, |queue| Ok(self.decide(queue, room)))?;
         self.ended.clear();
         events::changed(&self.catalog, &turn.changed);
-        for running in self.running.iter().filter(|running| turn.lost.contains(&running.claim)) {
-            running.cancel.raise();
+        for busy in self.busy.iter().filter(|busy| turn.lost.contains(&busy.claim)) {
+            busy.cancel.raise();
         }
-        for (claim, work) in turn.claimed {
-            let (service, cancel) = (self.service, self.cancel.child());
-            let (held, stop) = (claim.clone(), cancel.clone());
-            let thread = self.scope.spawn(move || Error::catch(|| service.work(held, &work, stop)));
-            self.taken.insert(claim.request);
-            self.running.push(Running { claim, cancel, thread });
-        }
-        Ok(())
+        self.start_workers(turn.claimed)
     }
 
     fn decide(&self, queue: &mut Queue, room: usize) -> Turn {
-        let mut changed = self.record_ends(queue);
-        let claims = self.running.iter().map(|running| &running.claim);
-        let lost = claims.filter(|claim| !queue::heartbeat(queue, claim, self.claimant.timeout)).cloned().collect();
-        changed.extend(queue::reclaim(queue));
-        let claimed: Vec<_> = std::iter::from_fn(|| queue::claim(queue, &self.claimant)).take(room).collect();
-        let started = queue.requests.iter().filter(|request| claimed.iter().any(|new| request.is_held_by(&new.0)));
-        changed.extend(started.cloned());
-        Turn { lost, claimed, changed }
+        let mut turn = Turn { changed: self.record_ends(queue), ..Turn::default() };
+        for Assignment { claim, .. } in &self.busy {
+            if !queue::heartbeat(queue, claim, self.claimant.timeout) {
+                turn.lost.push(claim.clone());
+            }
+        }
+        turn.changed.extend(queue::reclaim(queue));
+        while turn.claimed.len() < room {
+            let Some(claimed) = queue::claim(queue, &self.claimant, &self.allowance.put_off) else { break };
+            turn.changed.extend(queue.requests.iter().find(|request| request.is_held_by(&claimed.claim)).cloned());
+            turn.claimed.push(claimed);
+        }
+        turn
     }
 
     fn record_ends(&self, queue: &mut Queue) -> Vec<Request> {
-        self.ended.iter().filter_map(|(claim, result)| queue::finish(queue, claim, result)).collect()
+        self.ended.iter().filter_map(|ended| queue::finish(queue, &ended.claim, &ended.result)).collect()
     }
 
-    /// Waits until a worker ends, `news` says so, or the queue is due for another look.
-    pub fn wait(&self, news: impl Fn() -> bool) -> Result<()> {
-        let (start, settings) = (Instant::now(), &self.service.settings);
+    /// A request for which no thread can be had goes back in the queue. That is an error only if none is at work.
+    fn start_workers(&mut self, claimed: Vec<Claimed>) -> Result<Vec<RequestId>> {
+        let mut started = Vec::new();
+        let mut refusal = None;
+        let count = claimed.len();
+        for (number, claimed) in claimed.into_iter().enumerate() {
+            let member = self.member;
+            let claim = claimed.claim.clone();
+            let share = self.allowance.take_share(count - number);
+            let cancel = self.cancel.child();
+            let signal = cancel.clone();
+            match Builder::new().spawn_scoped(self.scope, move || worker::work(member, claimed, share.budget, signal)) {
+                Ok(thread) => {
+                    started.push(claim.request);
+                    self.busy.push(Assignment { claim, share, cancel, thread });
+                }
+                Err(cause) => {
+                    let error = no_thread(cause);
+                    self.note_end(claim, share, Worked::failed(Error::Deferred(error.to_string())));
+                    refusal = Some(error);
+                }
+            }
+        }
+        match refusal {
+            Some(error) if self.is_idle() => Err(error),
+            _ => Ok(started),
+        }
+    }
+
+    /// Waits until a worker ends, `has_news` says so, or the queue is due for another look.
+    pub fn wait(&self, has_news: impl Fn() -> bool) -> Result<()> {
+        let start = Instant::now();
+        let settings = &self.member.settings;
         let pause = LOOK.min(settings.check_interval).min(settings.worker_timeout / 4);
-        while start.elapsed() < pause && !news() && !self.running.iter().any(|running| running.thread.is_finished()) {
+        while start.elapsed() < pause && !has_news() && !self.busy.iter().any(|busy| busy.thread.is_finished()) {
             self.cancel.sleep(if self.is_idle() { Cancel::POLL } else { NAP })?;
         }
         Ok(())
     }
 
-    fn collect(&mut self, which: impl Fn(&Running) -> bool) {
-        for Running { claim, thread, .. } in self.running.extract_if(.., |running| which(running)) {
-            let result = thread.join().unwrap_or_else(|_| Err(Error::Internal("a worker panicked".into())));
-            self.ended.push((claim, result));
+    fn collect(&mut self, which: impl Fn(&Assignment) -> bool) {
+        let finished: Vec<Assignment> = self.busy.extract_if(.., |busy| which(busy)).collect();
+        for Assignment { claim, share, thread, .. } in finished {
+            let worked = thread.join().unwrap_or_else(|_| Worked::failed(Error::Internal("a worker panicked".into())));
+            self.note_end(claim, share, worked);
         }
+    }
+
+    fn note_end(&mut self, claim: Claim, share: Share, worked: Worked) {
+        self.allowance.give_back(share, worked.bytes_written);
+        if matches!(worked.result, Err(Error::Deferred(_))) {
+            self.allowance.put_off.insert(claim.request);
+        }
+        self.ended.push(Ended { claim, result: worked.result });
     }
 }
 
@@ -120,7 +175,7 @@ impl Drop for Dispatcher<'_, '_> {
     fn drop(&mut self) {
         self.cancel.raise();
         self.collect(|_| true);
-        if self.ended.is_empty() || self.service.check_attached().is_err() {
+        if self.ended.is_empty() || self.member.check_attached().is_err() {
             return;
         }
         // If this fails, the leases run out.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{Queue, Request, RequestId, State, Timestamp, Work};
+use crate::model::{Queue, Request, RequestId, State, TableId, Timestamp, Work};
 
 /// The pause after a second failure in a row, or after an abort. It doubles with each further failure.
 const FIRST_PAUSE: Duration = Duration::from_secs(5 * 60);
@@ -15,7 +15,12 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Whether the initiator may queue this work: the same is not open, and has not just failed or been aborted.
 pub fn admits(queue: &Queue, work: &Work) -> bool {
     let related: Vec<_> = related(queue, work).collect();
-    related.iter().all(|request| !request.state.is_open()) && paused_until(&related) <= queue.now
+    if related.iter().any(|request| request.state.is_open()) {
+        return false;
+    }
+    let unsuccessful: Vec<_> =
+        related.into_iter().take_while(|request| matches!(request.state, State::Failed | State::Aborted)).collect();
+    pause_after_failures(&unsuccessful, work).max(pause_after_abort(&unsuccessful)) <= queue.now
 }
 
 /// Whether such work has been queued after a request. A plan that is older than that may be for the same files.
@@ -23,33 +28,56 @@ pub fn has_news(queue: &Queue, after: RequestId, work: &Work) -> bool {
     related(queue, work).any(|request| request.id > after)
 }
 
+/// The error of the newest request for such work, if that has failed.
+pub fn last_error<'a>(queue: &'a Queue, work: &Work) -> Option<&'a str> {
+    let newest = related(queue, work).next()?;
+    if newest.state == State::Failed { newest.error.as_deref() } else { None }
+}
+
+/// Newest first.
 fn related<'a>(queue: &'a Queue, work: &Work) -> impl Iterator<Item = &'a Request> {
     queue.requests.iter().rev().filter(|request| request.work.kind == work.kind && request.work.overlaps(work))
 }
 
-/// The requests come newest first.
-fn paused_until(requests: &[&Request]) -> Timestamp {
-    let unsuccessful =
-        || requests.iter().take_while(|request| [State::Failed, State::Aborted].contains(&request.state));
-    let failures: Vec<_> = unsuccessful().filter(|request| request.state == State::Failed).collect();
+/// When the pause ends. The requests come newest first.
+fn pause_after_failures(unsuccessful: &[&Request], work: &Work) -> Timestamp {
+    let failures: Vec<_> = unsuccessful.iter().filter(|request| request.state == State::Failed).collect();
     // A single failure may have been bad luck.
-    let failed = failures.len().checked_sub(2).map(|doublings| {
-        let pause = FIRST_PAUSE.saturating_mul(1 << doublings.min(16)).min(LONGEST_PAUSE);
-        failures[0].ended.unwrap_or_default().plus(pause)
-    });
-    let aborted = unsuccessful().find(|request| request.state == State::Aborted && request.work.due.is_some());
-    failed.max(aborted.and_then(|request| request.ended).map(|ended| ended.plus(FIRST_PAUSE))).unwrap_or_default()
+    let [newest, _, earlier @ ..] = failures.as_slice() else { return Timestamp::default() };
+    // A bad file fails every request that meets it. It must not hold back the files that are written after it.
+    if newest.failed_on_files && work.newest_write > newest.work.newest_write {
+        return Timestamp::default();
+    }
+    let pause = FIRST_PAUSE.saturating_mul(1 << earlier.len().min(16)).min(LONGEST_PAUSE);
+    newest.ended.unwrap_or_default().plus(pause)
+}
+
+/// When the pause ends. Only the abort of one of the initiator's own requests asks it to hold back.
+fn pause_after_abort(unsuccessful: &[&Request]) -> Timestamp {
+    let aborted = unsuccessful.iter().find(|request| request.state == State::Aborted && request.work.due.is_some());
+    match aborted.and_then(|request| request.ended) {
+        Some(ended) => ended.plus(FIRST_PAUSE),
+        None => Timestamp::default(),
+    }
 }
 
 /// Forgets old requests for which nothing is left to do.
 pub fn trim(queue: &mut Queue) {
-    let (now, mut newer) = (queue.now, BTreeMap::<_, usize>::new());
-    queue.requests.reverse();
-    queue.requests.retain(|request| {
-        let count = newer.entry((request.work.table, request.state)).or_default();
+    let mut counts = BTreeMap::<(TableId, State), usize>::new();
+    let mut kept = Vec::new();
+    for request in std::mem::take(&mut queue.requests).into_iter().rev() {
+        let count = counts.entry((request.work.table, request.state)).or_default();
         *count += 1;
-        let done = request.cleaned.or(request.ended).filter(|_| request.state != State::ReadyForCleaning);
-        done.is_none_or(|done| *count <= KEPT && now.since(done) <= KEPT_FOR)
-    });
-    queue.requests.reverse();
+        let is_kept = match request.cleaned.or(request.ended) {
+            Some(done) if request.state != State::ReadyForCleaning => {
+                *count <= KEPT && queue.now.since(done) <= KEPT_FOR
+            }
+            _ => true,
+        };
+        if is_kept {
+            kept.push(request);
+        }
+    }
+    kept.reverse();
+    queue.requests = kept;
 }

@@ -2,78 +2,142 @@
 
 use std::collections::BTreeMap;
 
-use super::{Service, events, history, policies, queue};
-use crate::catalog::{Catalog, Scope};
-use crate::compact::{Compactor, Planning};
-use crate::model::{Cancel, Error, Kind, PartitionFilter, PolicySettings, Queue, Result, State, Table, Work};
+use super::memory::{Memory, Planned, Seen};
+use super::{events, history, policies, queue};
+use crate::catalog::Catalog;
+use crate::compact::{Agenda, Compaction, Compactor};
+use crate::model::{
+    Cancel, Kind, PartitionFilter, Queue, RequestId, Result, SnapshotId, State, Status, TableId, Timestamp, Work,
+};
 
 /// Each request lists its table and commits on its own, so more partitions than this share one.
 const SEPARATE_PARTITIONS: usize = 8;
+/// The tables whose files are in memory at once.
+const TABLES_PER_PLAN: usize = 2000;
 
-impl Service {
-    pub(super) fn initiate(&self, catalog: &Catalog, cancel: &Cancel) -> Result<()> {
-        if !self.settings.initiator {
-            return Ok(());
-        }
-        let compactor = Compactor::new(catalog.sibling()?, self.options.clone(), cancel.clone())?;
-        let (before, stored) = (catalog.queue(&State::ALL, cancel)?, catalog.stored_policies(cancel)?);
-        let mut tables = compactor.tables(&Scope::default())?;
-        tables.retain(|table| stored.of(table.id).enabled != Some(false));
-        if before.requests.iter().any(|request| request.state == State::Initiated) {
-            let pools = tables.iter().map(|table| (table.id, stored.of(table.id).pool)).collect();
-            let revise = |queue: &mut Queue| Ok(queue::revise(queue, before.last_id, &pools));
-            events::changed(catalog, &catalog.change_queue(&State::OPEN, cancel, revise)?);
-        }
-        let mut found = Vec::new();
-        for table in &tables {
-            cancel.check()?;
-            found.extend(find(&compactor, table, &stored.of(table.id))?.filter(|work| history::admits(&before, work)));
-        }
-        if found.is_empty() {
-            return Ok(());
-        }
-        let queued = catalog.change_queue(&State::ALL, cancel, |queue| {
-            let mut queued = Vec::new();
-            for work in &found {
-                if history::admits(queue, work) && !history::has_news(queue, before.last_id, work) {
-                    queued.push(queue::add(queue, work.clone()));
-                }
-            }
-            Ok(queued)
-        })?;
-        events::changed(catalog, &queued);
-        Ok(())
+/// Why a partition is due.
+struct Finding {
+    kind: Kind,
+    partition: Option<String>,
+    reason: String,
+    newest_write: Option<SnapshotId>,
+}
+
+/// `open` are the open requests, as they were before the tables in `memory` were read. It gives the errors of the
+/// failed requests for which work that is due is held back.
+pub(super) fn initiate(compactor: &Compactor, open: &Queue, memory: &mut Memory) -> Result<Vec<String>> {
+    let catalog = &compactor.catalog;
+    let cancel = compactor.cancel();
+    if open.requests.iter().any(|request| request.state == State::Initiated) {
+        let pools = memory.tables.iter().map(|(&id, seen)| (id, seen.settings.pool.clone())).collect();
+        let revise = |queue: &mut Queue| Ok(queue::revise(queue, open.last_id, &pools));
+        events::changed(catalog, &catalog.change_queue(&State::OPEN, cancel, revise)?);
     }
+    forget_outdated_plans(catalog, memory, cancel)?;
+    let mut unplanned: Vec<&mut Seen> = memory.tables.values_mut().filter(|seen| seen.plan.is_none()).collect();
+    for tables in unplanned.chunks_mut(TABLES_PER_PLAN) {
+        plan(compactor, tables)?;
+    }
+    let due: Vec<&Work> = memory.tables.values().flat_map(|seen| &seen.plan).flat_map(|plan| &plan.due).collect();
+    if due.is_empty() {
+        return Ok(Vec::new());
+    }
+    enqueue(catalog, &due, open.last_id, cancel)
+}
+
+/// Work is queued only from a fresh plan. An earlier one serves while its work is open, or is being held back.
+fn forget_outdated_plans(catalog: &Catalog, memory: &mut Memory, cancel: &Cancel) -> Result<()> {
+    let any_due = memory.tables.values().flat_map(|seen| &seen.plan).any(|plan| !plan.due.is_empty());
+    let queue = if any_due { catalog.queue(&State::ALL, cancel)? } else { Queue::default() };
+    let now = Timestamp::now();
+    for seen in memory.tables.values_mut() {
+        let Some(plan) = &seen.plan else { continue };
+        let time_has_come = plan.look_again.is_some_and(|time| time <= now);
+        if time_has_come || plan.due.iter().any(|work| history::admits(&queue, work)) {
+            seen.plan = None;
+        }
+    }
+    Ok(())
 }
 
 /// What cannot be planned is queued too: it then fails where it is seen, and is backed off from.
-fn find(compactor: &Compactor, table: &Table, settings: &PolicySettings) -> Result<impl Iterator<Item = Work>> {
-    let plan = policies::due(table, settings, None).and_then(|policy| {
-        compactor.plan(table, &Planning { policy: &policy, admit: &|_, _| true, most_files: None, explain: false })
-    });
-    let due: Vec<_> = match plan {
-        Err(Error::Interrupted) => return Err(Error::Interrupted),
-        Err(error) => vec![(Kind::Minor, None, error.to_string())],
-        Ok(plan) => {
-            let tasks = plan.tasks.iter().map(|task| (task.kind(), task.partition.label(), task.reason.to_string()));
-            tasks.chain(plan.left.into_iter().map(|failed| (Kind::Minor, failed.partition, failed.reason))).collect()
-        }
-    };
-    let mut kinds = BTreeMap::<Kind, BTreeMap<Option<String>, String>>::new();
-    for (kind, partition, reason) in due {
-        kinds.entry(kind).or_default().entry(partition).or_insert(reason);
-    }
-    for partitions in kinds.values_mut() {
-        if partitions.len() > SEPARATE_PARTITIONS || (partitions.len() > 1 && partitions.contains_key(&None)) {
-            *partitions = [(None, format!("{} partitions are due", partitions.len()))].into();
+fn plan(compactor: &Compactor, tables: &mut [&mut Seen]) -> Result<()> {
+    let mut findings = BTreeMap::<TableId, Vec<Finding>>::new();
+    let mut subjects = Vec::new();
+    for seen in tables.iter() {
+        match policies::due_subject(&seen.table, &seen.settings, None) {
+            Ok(subject) => subjects.push(subject),
+            Err(error) => findings.entry(seen.table.id).or_default().push(failure(None, error.to_string())),
         }
     }
-    Ok(kinds.into_iter().flat_map(move |(kind, partitions)| {
-        partitions.into_iter().map(move |(label, reason)| Work {
-            partition: label.and_then(|label| PartitionFilter::parse(&label).ok()),
-            pool: settings.pool.clone(),
+    let Agenda { tasks, left, .. } = compactor.choose_tasks(&Compaction::of(&subjects))?;
+    for task in tasks {
+        findings.entry(task.table().id).or_default().push(Finding {
+            kind: task.kind(),
+            partition: task.partition.label(),
+            reason: task.reason.to_string(),
+            newest_write: task.inputs.iter().map(|input| input.last).max(),
+        });
+    }
+    for outcome in left.into_iter().filter(|outcome| outcome.status == Status::Failed) {
+        findings.entry(outcome.table_id).or_default().push(failure(outcome.partition, outcome.reason));
+    }
+    for seen in tables {
+        let due = works_of(seen, findings.remove(&seen.table.id).unwrap_or_default());
+        seen.plan = Some(Planned { due, look_again: Some(Timestamp::now()) });
+    }
+    Ok(())
+}
+
+fn failure(partition: Option<String>, reason: String) -> Finding {
+    Finding { kind: Kind::Minor, partition, reason, newest_write: None }
+}
+
+/// For each kind, one piece of work for each partition, or one for the table.
+fn works_of(seen: &Seen, findings: Vec<Finding>) -> Vec<Work> {
+    let mut by_kind = BTreeMap::<Kind, BTreeMap<Option<String>, Work>>::new();
+    for Finding { kind, partition, reason, newest_write } in findings {
+        let filter = partition.as_deref().and_then(|label| PartitionFilter::parse(label).ok());
+        let first = Work {
+            partition: filter,
+            pool: seen.settings.pool.clone(),
             due: Some(reason),
-            ..Work::on(table, kind)
-        })
-    }))
+            ..Work::on(&seen.table, kind)
+        };
+        let work = by_kind.entry(kind).or_default().entry(partition).or_insert(first);
+        work.newest_write = work.newest_write.max(newest_write);
+    }
+    let mut works = Vec::new();
+    for (kind, partitions) in by_kind {
+        let has_unpartitioned_files = partitions.len() > 1 && partitions.contains_key(&None);
+        if partitions.len() > SEPARATE_PARTITIONS || has_unpartitioned_files {
+            works.push(Work {
+                pool: seen.settings.pool.clone(),
+                due: Some(format!("{} partitions are due", partitions.len())),
+                newest_write: partitions.values().filter_map(|work| work.newest_write).max(),
+                ..Work::on(&seen.table, kind)
+            });
+        } else {
+            works.extend(partitions.into_values());
+        }
+    }
+    works
+}
+
+/// A request after `last_known` may be for the very files that the plans saw, and may have replaced them by now.
+fn enqueue(catalog: &Catalog, due: &[&Work], last_known: RequestId, cancel: &Cancel) -> Result<Vec<String>> {
+    let (queued, held_back) = catalog.change_queue(&State::ALL, cancel, |queue| {
+        let mut queued = Vec::new();
+        let mut held_back = Vec::new();
+        for &work in due {
+            if !history::admits(queue, work) {
+                held_back.extend(history::last_error(queue, work).map(|error| format!("{work} has failed: {error}")));
+            } else if !history::has_news(queue, last_known, work) {
+                queued.push(queue::add(queue, work.clone()));
+            }
+        }
+        Ok((queued, held_back))
+    })?;
+    events::changed(catalog, &queued);
+    Ok(held_back)
 }

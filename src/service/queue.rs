@@ -1,6 +1,6 @@
 //! How requests move from state to state. Pure functions of a queue, which brings the time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::model::{Claim, Error, Queue, Request, RequestId, Result, State, TableId, Timestamp, Totals, Work};
@@ -15,6 +15,13 @@ pub struct Claimant {
     pub pool: Option<String>,
     /// How long it may stay silent before it counts as dead.
     pub timeout: Duration,
+}
+
+/// A request that has just been taken.
+#[derive(Clone, Debug)]
+pub struct Claimed {
+    pub claim: Claim,
+    pub work: Work,
 }
 
 /// Queues work, unless the same is already waiting. Either way it gives the request.
@@ -35,6 +42,7 @@ pub fn add(queue: &mut Queue, work: Work) -> Request {
         cleaned: None,
         totals: Totals::default(),
         error: None,
+        failed_on_files: false,
     };
     queue.requests.push(request.clone());
     request
@@ -46,7 +54,7 @@ pub fn abort(queue: &mut Queue, id: RequestId) -> Result<Request> {
         let state = request.state.name();
         return Err(Error::argument("id", format!("request {id} has already ended: its state is '{state}'")));
     }
-    (request.state, request.ended) = (State::Aborted, Some(queue.now));
+    request.end(State::Aborted, None, queue.now);
     Ok(request.clone())
 }
 
@@ -56,33 +64,38 @@ pub fn unknown(id: RequestId) -> Error {
 
 /// Puts the requests of dead workers back in the queue, or fails them, and gives them.
 pub fn reclaim(queue: &mut Queue) -> Vec<Request> {
-    let now = queue.now;
-    let dead = queue.requests.iter_mut().filter(|request| request.state == State::Working && request.lease < now);
-    dead.map(|request| {
+    let mut reclaimed = Vec::new();
+    for request in &mut queue.requests {
+        if request.state != State::Working || request.lease >= queue.now {
+            continue;
+        }
         request.takeovers += 1;
         request.state = State::Initiated;
         if request.takeovers >= MOST_DEATHS {
-            request.error = Some(format!("{MOST_DEATHS} workers in a row stopped sending heartbeats while on it"));
-            (request.state, request.ended) = (State::Failed, Some(now));
+            let error = format!("{MOST_DEATHS} workers in a row stopped sending heartbeats while on it");
+            request.end(State::Failed, Some(error), queue.now);
         }
-        request.clone()
-    })
-    .collect()
+        reclaimed.push(request.clone());
+    }
+    reclaimed
 }
 
 /// Takes the oldest request of the claimant's pool whose files no other worker is on.
-pub fn claim(queue: &mut Queue, claimant: &Claimant) -> Option<(Claim, Work)> {
+pub fn claim(queue: &mut Queue, claimant: &Claimant, passed_over: &BTreeSet<RequestId>) -> Option<Claimed> {
     let working: Vec<_> = queue.requests.iter().filter(|request| request.state == State::Working).collect();
     let place = queue.requests.iter().position(|request| {
         request.state == State::Initiated
+            && !passed_over.contains(&request.id)
             && pool(&request.work.pool) == pool(&claimant.pool)
             && !working.iter().any(|other| other.work.overlaps(&request.work))
     })?;
     let request = &mut queue.requests[place];
     let claim = Claim { request: request.id, worker: claimant.name.clone(), since: queue.now };
-    (request.state, request.lease) = (State::Working, queue.now.plus(claimant.timeout));
+    request.state = State::Working;
+    request.lease = queue.now.plus(claimant.timeout);
     request.claim = Some(claim.clone());
-    Some((claim, request.work.clone()))
+    request.error = None;
+    Some(Claimed { claim, work: request.work.clone() })
 }
 
 /// As in Hive, no pool is the one named `default`.
@@ -93,17 +106,16 @@ fn pool(name: &Option<String>) -> &str {
 /// Brings the initiator's waiting requests in line with the policies, and gives those that it withdrew. `pools` has
 /// the tables that it may still queue, and is newer than the requests up to `last`.
 pub fn revise(queue: &mut Queue, last: RequestId, pools: &BTreeMap<TableId, Option<String>>) -> Vec<Request> {
-    let (now, mut withdrawn) = (queue.now, Vec::new());
-    for request in queue
-        .requests
-        .iter_mut()
-        .filter(|request| request.id <= last && request.state == State::Initiated && request.work.due.is_some())
-    {
+    let mut withdrawn = Vec::new();
+    for request in &mut queue.requests {
+        if request.id > last || request.state != State::Initiated || request.work.due.is_none() {
+            continue;
+        }
         if let Some(pool) = pools.get(&request.work.table) {
             request.work.pool.clone_from(pool);
         } else {
-            (request.state, request.ended) = (State::Aborted, Some(now));
-            request.error = Some("the table was dropped, or its compaction was turned off".into());
+            let error = "the table was dropped, or its compaction was turned off";
+            request.end(State::Aborted, Some(error.into()), queue.now);
             withdrawn.push(request.clone());
         }
     }
@@ -120,18 +132,28 @@ pub fn heartbeat(queue: &mut Queue, claim: &Claim, timeout: Duration) -> bool {
     true
 }
 
-/// Records how the work ended, if the claim still holds. Interrupted work goes back in the queue.
+/// Records how the work ended, if the claim still holds. Work that was interrupted or put off goes back in the queue,
+/// and so is no failure to back off from.
 pub fn finish(queue: &mut Queue, claim: &Claim, result: &Result<()>) -> Option<Request> {
     let now = queue.now;
     let request = held(queue, claim)?;
     match result {
-        Err(Error::Interrupted) => (request.state, request.claim) = (State::Initiated, None),
-        Err(error) => (request.state, request.error) = (State::Failed, Some(error.to_string())),
-        Ok(()) if request.totals.freed > 0 => request.state = State::ReadyForCleaning,
-        Ok(()) => request.state = State::Succeeded,
+        Err(Error::Interrupted) => put_back(request, None),
+        Err(Error::Deferred(cause)) => put_back(request, Some(cause.clone())),
+        Err(error) => {
+            request.failed_on_files = matches!(error, Error::File { .. });
+            request.end(State::Failed, Some(error.to_string()), now);
+        }
+        Ok(()) if request.totals.freed > 0 => request.end(State::ReadyForCleaning, None, now),
+        Ok(()) => request.end(State::Succeeded, None, now),
     }
-    request.ended = (!request.state.is_open()).then_some(now);
     Some(request.clone())
+}
+
+fn put_back(request: &mut Request, cause: Option<String>) {
+    request.state = State::Initiated;
+    request.claim = None;
+    request.error = cause;
 }
 
 fn held<'a>(queue: &'a mut Queue, claim: &Claim) -> Option<&'a mut Request> {

@@ -1,40 +1,84 @@
 //! Carries out one request.
 
-use super::{Service, events, policies};
+use std::time::Instant;
+
+use super::member::Member;
+use super::queue::Claimed;
+use super::{events, policies};
 use crate::catalog::Scope;
-use crate::compact::{Compactor, Job};
-use crate::model::{Cancel, Claim, Error, Kind, Result, Status, Work};
+use crate::compact::{Budget, Compaction, Compactor, Options, Selection, Subject};
+use crate::model::{Cancel, Error, Kind, Outcome, Result, Status};
 
-/// How often a request is planned anew when other commits get in its way.
-const TRIES: usize = 5;
+pub(super) struct Worked {
+    /// `Error::Deferred` where the request is to go back in the queue, and `Error::File` where only bad files failed.
+    pub result: Result<()>,
+    pub bytes_written: u64,
+}
 
-impl Service {
-    pub(super) fn work(&self, claim: Claim, work: &Work, cancel: Cancel) -> Result<()> {
-        let mut catalog = self.open(&cancel)?;
-        catalog.claim = Some(claim);
-        let compactor = Compactor::new(catalog, self.options.clone(), cancel)?;
-        let mut conflict = String::new();
-        for _ in 0..TRIES {
-            let table = compactor.all_tables(&Scope::default())?.into_iter().find(|table| table.id == work.table);
-            let table =
-                table.ok_or_else(|| Error::Lake(format!("table {}.{} has been dropped", work.schema, work.name)))?;
-            let settings = compactor.catalog.stored_policies(compactor.cancel())?.of(table.id);
-            let job = Job {
-                policy: &*policies::of(work, &table, &settings)?,
-                partition: work.partition.as_ref(),
-                dry_run: false,
-                most_files: None,
-                settle: work.due.is_none() && work.kind == Kind::Minor,
-            };
-            let outcomes = compactor.compact(&table, &job)?;
-            events::outcomes(&self.connection, &self.attachment.name, &outcomes);
-            let reason = |status| Some(outcomes.iter().find(|outcome| outcome.status == status)?.reason.clone());
-            match (reason(Status::Failed), reason(Status::Conflict)) {
-                (Some(failure), _) => return Err(Error::Lake(failure)),
-                (None, Some(reason)) => conflict = reason,
-                (None, None) => return Ok(()),
-            }
+impl Worked {
+    pub fn failed(error: Error) -> Self {
+        Self { result: Err(error), bytes_written: 0 }
+    }
+}
+
+pub(super) fn work(member: &Member, claimed: Claimed, budget: Budget, cancel: Cancel) -> Worked {
+    match Error::catch(|| compact(member, claimed, budget, cancel)) {
+        Ok(outcomes) => {
+            events::outcomes(&member.connection, &member.attachment.name, &outcomes);
+            Worked { result: result_of(&outcomes), bytes_written: bytes_written(&outcomes) }
         }
-        Err(Error::Lake(format!("it gave way to other commits {TRIES} times: {conflict}")))
+        // A catalog that stayed busy says nothing against the table.
+        Err(busy @ Error::Busy { .. }) => Worked::failed(Error::Deferred(busy.to_string())),
+        Err(error) => Worked::failed(error),
+    }
+}
+
+fn compact(member: &Member, Claimed { claim, work }: Claimed, budget: Budget, cancel: Cancel) -> Result<Vec<Outcome>> {
+    let start = Instant::now();
+    let mut catalog = member.open(&cancel)?;
+    catalog.claim = Some(claim);
+    let settings = catalog.stored_policies(&cancel)?.of(work.table);
+    let check_pages = member.settings.check_pages.or(settings.check_pages).unwrap_or(true);
+    let compactor = Compactor::new(catalog, Options { check_pages, ..member.settings.options.clone() }, cancel)?;
+    let Some(table) = compactor.all_tables(&Scope::default())?.into_iter().find(|table| table.id == work.table) else {
+        return Err(Error::Lake(format!("table {}.{} has been dropped", work.schema, work.name)));
+    };
+    let run = |subject: Subject, budget: Budget| {
+        compactor.run(&Compaction {
+            selection: Selection { partition: work.partition.clone(), ..Selection::default() },
+            budget,
+            settle: work.due.is_none() && work.kind == Kind::Minor,
+            ..Compaction::of(&[subject])
+        })
+    };
+    let mut outcomes = run(policies::subject_of_work(&work, &table, &settings)?, budget)?;
+    // The small files that the major compaction would have taken must not pile up while it waits for its turn.
+    if work.kind == Kind::Major && outcomes.iter().any(|outcome| outcome.status == Status::Conflict) {
+        let rest = Budget {
+            max_bytes: budget.max_bytes.map(|most| most.saturating_sub(bytes_written(&outcomes))),
+            max_duration: budget.max_duration.map(|span| span.saturating_sub(start.elapsed())),
+            ..budget
+        };
+        outcomes.extend(run(policies::subject_without_majors(&table, &settings)?, rest)?);
+    }
+    Ok(outcomes)
+}
+
+fn bytes_written(outcomes: &[Outcome]) -> u64 {
+    outcomes.iter().map(|outcome| outcome.bytes_written).sum()
+}
+
+fn result_of(outcomes: &[Outcome]) -> Result<()> {
+    let failed: Vec<&Outcome> = outcomes.iter().filter(|outcome| outcome.status == Status::Failed).collect();
+    if let Some(outcome) = failed.iter().find(|outcome| outcome.bad_file.is_none()) {
+        return Err(Error::Lake(outcome.reason.clone()));
+    }
+    if let Some(Outcome { bad_file: Some(path), reason, .. }) = failed.first() {
+        let cause = reason.strip_prefix(&Error::file(path, "").to_string()).unwrap_or(reason);
+        return Err(Error::file(path, cause));
+    }
+    match outcomes.iter().find(|outcome| outcome.status == Status::Conflict || outcome.deferred) {
+        Some(outcome) => Err(Error::Deferred(format!("it waits for the next round: {}", outcome.reason))),
+        None => Ok(()),
     }
 }

@@ -1,1 +1,17 @@
-//! A lake's upkeep beside compaction: flush, expire, clean up and check.
+//! What keeps a lake healthy beside compaction: flushing, expiring, removing files, and checking.
+
+pub mod cleanup;
+pub mod expire;
+mod extent;
+pub mod flush;
+mod listing;
+mod order;
+pub mod orphans;
+pub mod purge;
+mod report;
+mod rules;
+
+pub use cleanup::freeable_bytes;
+pub use extent::Extent;
+pub use report::{Done, Report, Step, StepStatus};
+pub use rules::{Caller, Rules};

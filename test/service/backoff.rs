@@ -1,4 +1,4 @@
-use lake_compactor::model::{Kind, Queue, RequestId, Work};
+use lake_compactor::model::{Error, Kind, Queue, RequestId, SnapshotId, State, Work};
 use lake_compactor::service::history::{admits, has_news};
 use lake_compactor::service::queue;
 
@@ -64,4 +64,28 @@ fn open_work_is_not_queued_twice() {
     queue::finish(&mut queue, &claim, &Ok(()));
     assert!(admits(&queue, &work(1)));
     assert!(has_news(&queue, RequestId(0), &work(1)) && !has_news(&queue, claim.request, &work(1)));
+}
+
+#[test]
+fn work_that_gave_way_goes_back_in_the_queue_and_is_no_failure() {
+    let mut queue = Queue::default();
+    for _ in 0..5 {
+        run(&mut queue, work(1), Err(Error::Deferred("it lost a race".into())));
+    }
+    assert_eq!(queue.requests.iter().map(|request| request.state).collect::<Vec<_>>(), [State::Initiated]);
+    run(&mut queue, work(1), failure());
+    assert_eq!(pause(&mut queue, &work(1)), 0);
+}
+
+#[test]
+fn a_bad_file_pauses_only_until_new_files_are_due() {
+    let written_at = |snapshot| Work { newest_write: Some(SnapshotId(snapshot)), ..work(1) };
+    for (error, admits_new_files) in [(Err(Error::file("a.parquet", "it is damaged")), true), (failure(), false)] {
+        let mut queue = Queue::default();
+        for _ in 0..2 {
+            run(&mut queue, written_at(5), error.clone());
+        }
+        assert!(!admits(&queue, &written_at(5)));
+        assert_eq!(admits(&queue, &written_at(6)), admits_new_files);
+    }
 }

@@ -5,4 +5,4 @@
 mod backoff;
 mod queue;
 mod requests;
-mod retention;
+mod rules;

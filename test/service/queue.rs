@@ -5,7 +5,7 @@ use lake_compactor::service::queue::{self, Claimant};
 use crate::requests::*;
 
 fn claimed(queue: &mut Queue, claimant: &Claimant) -> Vec<i64> {
-    std::iter::from_fn(|| queue::claim(queue, claimant)).map(|(claim, _)| claim.request.0).collect()
+    std::iter::from_fn(|| take(queue, claimant)).map(|claim| claim.request.0).collect()
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn heartbeats_keep_a_request_and_silence_loses_it() {
     assert_eq!(queue::reclaim(&mut queue).len(), 1);
 
     // Even under the same name, the new claim is not the old one.
-    let (second, _) = queue::claim(&mut queue, &worker("a")).unwrap();
+    let second = take(&mut queue, &worker("a")).unwrap();
     assert!(!queue::heartbeat(&mut queue, &first, MINUTE));
     assert_eq!(queue::finish(&mut queue, &first, &failure()), None);
     assert_eq!(queue::finish(&mut queue, &second, &Ok(())).unwrap().state, State::Succeeded);
@@ -61,7 +61,7 @@ fn a_request_that_kills_three_workers_fails() {
     let mut queue = Queue::default();
     queue::add(&mut queue, work(1));
     let states = [(); 3].map(|()| {
-        queue::claim(&mut queue, &worker("a")).unwrap();
+        take(&mut queue, &worker("a")).unwrap();
         wait(&mut queue, 2 * MINUTE);
         queue::reclaim(&mut queue)[0].state
     });

@@ -1,5 +1,6 @@
 //! Makes work, and takes it through a queue.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lake_compactor::model::{Claim, Error, Kind, PartitionFilter, Queue, Result, Table, TableId, Work};
@@ -30,9 +31,13 @@ pub fn failure() -> Result<()> {
     Err(Error::Lake("broken".into()))
 }
 
+pub fn take(queue: &mut Queue, claimant: &Claimant) -> Option<Claim> {
+    queue::claim(queue, claimant, &BTreeSet::new()).map(|claimed| claimed.claim)
+}
+
 pub fn start(queue: &mut Queue, work: Work) -> Claim {
     queue::add(queue, work);
-    queue::claim(queue, &worker("a")).unwrap().0
+    take(queue, &worker("a")).unwrap()
 }
 
 pub fn run(queue: &mut Queue, work: Work, result: Result<()>) {

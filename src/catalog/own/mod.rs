@@ -8,4 +8,3 @@ pub(super) mod replaced;
 
 pub use failures::Failure;
 pub use policies::StoredPolicies;
-pub use replaced::Freed;

@@ -1,1 +1,21 @@
-//! What upkeep asks of the catalog, and its calls of DuckLake's own functions.
+//! What upkeep and checks ask of the catalog, and the calls of DuckLake's own maintenance functions.
+
+mod bounds;
+mod ducklake;
+mod files;
+mod indexes;
+mod inlined;
+mod integrity;
+mod options;
+mod schedule;
+mod snapshots;
+
+pub use bounds::{ColumnBounds, ColumnEvidence, FileEvidence, Tightening};
+pub use ducklake::Flushed;
+pub use files::{EndedFile, EndedFiles};
+pub use indexes::MissingIndex;
+pub use inlined::Inlined;
+pub use integrity::DanglingRows;
+pub use options::LakeOptions;
+pub use schedule::ScheduledFile;
+pub use snapshots::Expirable;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
 /// Microseconds since 1970, UTC.
@@ -9,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// The end of the year 9999, which every catalog database can read.
+    pub const LATEST: Self = Self(253_402_300_799_000_000);
+
     pub fn now() -> Self {
         Self::default().plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
     }
@@ -24,6 +28,14 @@ impl Timestamp {
 
     pub fn minus(self, span: Duration) -> Self {
         Self(self.0.saturating_sub(micros(span)))
+    }
+}
+
+/// As SQL reads a `TIMESTAMPTZ`. A time before 1970 or after `LATEST` is shown as that limit.
+impl std::fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let time = DateTime::from_timestamp_micros(self.0.clamp(0, Self::LATEST.0)).unwrap_or_default();
+        write!(f, "{}+00", time.naive_utc())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Kind, PartitionFilter, RequestId, Table, TableId, Timestamp};
+use crate::model::{Kind, PartitionFilter, RequestId, SnapshotId, Table, TableId, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +22,14 @@ impl State {
     pub const OPEN: [Self; 2] = [Self::Initiated, Self::Working];
 
     pub fn name(self) -> &'static str {
-        ["initiated", "working", "ready for cleaning", "succeeded", "failed", "aborted"][self as usize]
+        match self {
+            Self::Initiated => "initiated",
+            Self::Working => "working",
+            Self::ReadyForCleaning => "ready for cleaning",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Aborted => "aborted",
+        }
     }
 
     pub fn is_open(self) -> bool {
@@ -43,26 +50,45 @@ pub struct Work {
     pub pool: Option<String>,
     /// The initiator's reason, or `None` for a request made by hand.
     pub due: Option<String>,
+    /// The snapshot of the newest rows that the initiator found due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newest_write: Option<SnapshotId>,
 }
 
 impl Work {
     /// By hand, on the whole table, and for workers without a pool.
     pub fn on(table: &Table, kind: Kind) -> Self {
-        let (schema, name) = (table.schema.clone(), table.name.clone());
-        Self { table: table.id, schema, name, partition: None, kind, pool: None, due: None }
+        Self {
+            table: table.id,
+            schema: table.schema.clone(),
+            name: table.name.clone(),
+            partition: None,
+            kind,
+            pool: None,
+            due: None,
+            newest_write: None,
+        }
     }
 
     /// Whether the two may take the same files.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let filters = self.partition.as_ref().zip(other.partition.as_ref());
-        self.table == other.table && !filters.is_some_and(|(one, other)| one.excludes(other))
+        if self.table != other.table {
+            return false;
+        }
+        match (&self.partition, &other.partition) {
+            (Some(one), Some(other)) => !one.excludes(other),
+            _ => true,
+        }
     }
 }
 
 impl std::fmt::Display for Work {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} compaction of {}.{}", self.kind.name(), self.schema, self.name)?;
-        self.partition.iter().try_for_each(|partition| write!(f, " ({partition})"))
+        if let Some(partition) = &self.partition {
+            write!(f, " ({partition})")?;
+        }
+        Ok(())
     }
 }
 
@@ -99,10 +125,20 @@ pub struct Request {
     pub ended: Option<Timestamp>,
     pub cleaned: Option<Timestamp>,
     pub totals: Totals,
+    /// Why it failed or was withdrawn, or why it went back in the queue.
     pub error: Option<String>,
+    /// Whether nothing failed but missing or damaged files, which were set aside.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed_on_files: bool,
 }
 
 impl Request {
+    pub fn end(&mut self, state: State, error: Option<String>, now: Timestamp) {
+        self.state = state;
+        self.error = error;
+        self.ended = Some(now);
+    }
+
     pub fn is_held_by(&self, claim: &Claim) -> bool {
         self.state == State::Working && self.claim.as_ref() == Some(claim)
     }

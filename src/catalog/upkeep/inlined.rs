@@ -1,0 +1,85 @@
+//! Rows and deletes that are small enough for DuckLake to keep in the catalog, where they stay until a flush.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::catalog::Catalog;
+use crate::catalog::connect::union_all;
+use crate::catalog::read::files::inlined_deletes_table;
+use crate::model::{Cancel, Result, SnapshotId, Table, TableId, sql};
+
+/// PostgreSQL takes a lock for each table that a transaction reads, and by default has room for about 6,000.
+const TABLES_PER_TRANSACTION: usize = 1000;
+
+/// What one table has inlined.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Inlined {
+    /// Deleted ones included.
+    pub rows: u64,
+    /// Deletes of rows that are in data files.
+    pub deletes: u64,
+    /// The earliest delete, be it of an inlined row or of a row in a file.
+    pub first_delete: Option<SnapshotId>,
+}
+
+impl Catalog {
+    /// A table with nothing inlined has no entry.
+    pub fn inlined(&self, tables: &[Table], cancel: &Cancel) -> Result<BTreeMap<TableId, Inlined>> {
+        let mut inlined = BTreeMap::new();
+        for part in tables.chunks(TABLES_PER_TRANSACTION) {
+            let ids = part.iter().map(|table| table.id).collect();
+            inlined.extend(self.patiently(cancel, |_| self.read_inlined(&ids))?);
+        }
+        Ok(inlined)
+    }
+
+    pub(super) fn read_inlined(&self, tables: &BTreeSet<TableId>) -> Result<BTreeMap<TableId, Inlined>> {
+        let mut inlined = BTreeMap::<TableId, Inlined>::new();
+        let selects = self.selects_of_inlined(tables)?;
+        if selects.is_empty() {
+            return Ok(inlined);
+        }
+        self.for_each(&union_all(&selects), &[], |mut row| {
+            let sum = inlined.entry(row.next()?).or_default();
+            sum.rows += row.next::<u64>()?;
+            sum.deletes += row.next::<u64>()?;
+            let first_delete: Option<SnapshotId> = row.next()?;
+            sum.first_delete = sum.first_delete.into_iter().chain(first_delete).min();
+            Ok(())
+        })?;
+        inlined.retain(|_, sum| sum.rows + sum.deletes > 0);
+        Ok(inlined)
+    }
+
+    /// One SELECT for each catalog table that holds inlined rows or deletes of these tables.
+    fn selects_of_inlined(&self, tables: &BTreeSet<TableId>) -> Result<Vec<String>> {
+        let mut selects = BTreeMap::new();
+        let end_snapshot = self.version().inlined_columns().end_snapshot;
+        self.for_each("SELECT table_id, table_name FROM {lake}.ducklake_inlined_data_tables", &[], |mut row| {
+            let table: TableId = row.next()?;
+            let name: String = row.next()?;
+            if tables.contains(&table) {
+                let select = format!(
+                    "SELECT {table}::BIGINT AS table_id, count(*) AS inlined_rows, 0::BIGINT AS deletes,
+                            min({end_snapshot}) AS first_delete FROM {{lake}}.{}",
+                    sql::identifier(&name)
+                );
+                selects.insert(name, select);
+            }
+            Ok(())
+        })?;
+        for &table in tables {
+            let name = inlined_deletes_table(table);
+            // Expiry leaves the deletes of the files that it removes. No reader sees those, and no flush takes them.
+            let select = format!(
+                "SELECT {table}::BIGINT AS table_id, 0::BIGINT AS inlined_rows, count(*) AS deletes,
+                        min(d.begin_snapshot) AS first_delete
+                 FROM {{lake}}.{name} d JOIN {{lake}}.ducklake_data_file f ON f.data_file_id = d.file_id"
+            );
+            selects.insert(name, select);
+        }
+        let names: Vec<String> = selects.keys().cloned().collect();
+        let existing = self.existing_tables(&names)?;
+        selects.retain(|name, _| existing.contains(name));
+        Ok(selects.into_values().collect())
+    }
+}

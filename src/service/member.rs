@@ -1,0 +1,53 @@
+//! One process's part in the compaction of one lake.
+
+use super::settings::Settings;
+use crate::catalog::{Access, Attachment, Catalog, LakeName};
+use crate::host::{Connection, Level};
+use crate::model::{Cancel, Error, Result};
+
+pub struct Member {
+    /// It stands in the `worker` column.
+    pub name: String,
+    pub(super) settings: Settings,
+    pub(super) attachment: Attachment,
+    pub(super) connection: Connection,
+    lake: LakeName,
+}
+
+impl Member {
+    /// Makes sure that the lake can be written to, and that it has a queue.
+    pub fn join(connection: Connection, lake: LakeName, settings: Settings, cancel: &Cancel) -> Result<Self> {
+        Catalog::open(connection.sibling()?, &lake, Access::Write, cancel)?.prepare_queue(cancel)?;
+        let attachment = Attachment::of(&connection, &lake)?;
+        let host = hostname::get().unwrap_or_default();
+        let name = format!("{}-{}-{:04x}", host.to_string_lossy(), std::process::id(), fastrand::u16(..));
+        Ok(Self { name, settings, attachment, connection, lake })
+    }
+
+    /// The catalog as it is now, which may be of a newer version than at the last opening.
+    pub(super) fn open(&self, cancel: &Cancel) -> Result<Catalog> {
+        let catalog = Catalog::open(self.connection.sibling()?, &self.lake, Access::Write, cancel);
+        // After a DETACH, the name may have led to another lake.
+        self.check_attached()?;
+        catalog
+    }
+
+    pub(super) fn check_attached(&self) -> Result<()> {
+        self.attachment.check(&self.connection)
+    }
+
+    pub(super) fn log(&self, level: Level, message: impl std::fmt::Display) {
+        self.connection.log(level, [format!("{}: compactor {} {message}", self.attachment.name, self.name)]);
+    }
+
+    pub(super) fn warn(&self, error: &Error) {
+        if *error != Error::Interrupted {
+            self.log(Level::Warning, format!("met an error: {error}"));
+        }
+    }
+}
+
+/// The error for a process that is at its limit of threads.
+pub(super) fn no_thread(cause: std::io::Error) -> Error {
+    Error::Lake(format!("cannot start a thread for the compactor: {cause}"))
+}

@@ -1,0 +1,94 @@
+//! What this process has seen of a lake's tables, so that a round looks only at those that may have changed.
+//! It is a cache: without it, every table is looked at.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::catalog::{Activity, Attachment, Bookmark, StoredPolicies};
+use crate::model::{PolicySettings, RequestId, SnapshotId, Table, TableId, Timestamp, Work};
+
+/// A catalog can also change without a snapshot, as when it is restored from a backup or mended by hand.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
+const MOST_LAKES: usize = 16;
+
+/// Calls of `run_compactor` come and go, so the process keeps it between them.
+static KEPT: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
+
+pub(super) struct Memory {
+    lake: Attachment,
+    since: Instant,
+    pub bookmark: Option<Bookmark>,
+    pub tables: BTreeMap<TableId, Seen>,
+    pub orphans_listed: Option<Instant>,
+    /// The newest request when the history was last trimmed.
+    pub trimmed_at: Option<RequestId>,
+}
+
+/// One table at the last look.
+pub(super) struct Seen {
+    pub table: Table,
+    pub settings: PolicySettings,
+    /// No later snapshot has changed it.
+    changed_at: SnapshotId,
+    /// Whether it may have inlined rows that have not been counted.
+    pub may_need_flush: bool,
+    /// `None` until it has been planned as it is now.
+    pub plan: Option<Planned>,
+}
+
+#[derive(Default)]
+pub(super) struct Planned {
+    pub due: Vec<Work>,
+    /// From when its policy may decide otherwise, though nothing has changed.
+    pub look_again: Option<Timestamp>,
+}
+
+impl Memory {
+    /// Takes the lake's memory until `keep`. A round that runs beside this one starts with none.
+    pub fn take(lake: &Attachment) -> Self {
+        let mut kept = KEPT.lock();
+        kept.retain(|memory| memory.since.elapsed() < FORGOTTEN_AFTER);
+        if let Some(place) = kept.iter().position(|memory| memory.lake == *lake) {
+            return kept.remove(place);
+        }
+        Self {
+            lake: lake.clone(),
+            since: Instant::now(),
+            bookmark: None,
+            tables: BTreeMap::new(),
+            orphans_listed: None,
+            trimmed_at: None,
+        }
+    }
+
+    pub fn keep(self) {
+        let mut kept = KEPT.lock();
+        kept.retain(|other| other.lake != self.lake);
+        kept.insert(0, self);
+        kept.truncate(MOST_LAKES);
+    }
+
+    /// Keeps what is known of each of these tables that is still as it was, and forgets all else.
+    pub fn update(&mut self, activity: &Activity, tables: Vec<Table>, stored: &StoredPolicies) {
+        let oldest_before = self.bookmark.map(|bookmark| bookmark.oldest).unwrap_or_default();
+        let mut before = std::mem::take(&mut self.tables);
+        for table in tables {
+            let id = table.id;
+            let settings = stored.of(id);
+            let is_touched = activity.touched.as_ref().is_none_or(|touched| touched.contains(&id));
+            let mut seen = match before.remove(&id) {
+                Some(seen) if !is_touched && seen.table == table && seen.settings == settings => seen,
+                _ => Seen { table, settings, changed_at: activity.bookmark.latest, may_need_flush: true, plan: None },
+            };
+            // An expiry frees nothing in a table whose last change was older than every snapshot already.
+            if activity.expired && seen.changed_at >= oldest_before {
+                seen.may_need_flush = true;
+                seen.plan = None;
+            }
+            self.tables.insert(id, seen);
+        }
+        self.bookmark = Some(activity.bookmark);
+    }
+}
