@@ -50,7 +50,8 @@ def footer(duckdb_platform: str) -> bytes:
 def platform_of(extension: bytes) -> str:
     """The platform that a built extension's footer names."""
     fields = extension[-SIGNATURE_BYTES - 2 * FIELD_BYTES : -SIGNATURE_BYTES]
-    duckdb_platform, magic = fields[:FIELD_BYTES].rstrip(b"\0"), fields[FIELD_BYTES:].rstrip(b"\0")
+    duckdb_platform = fields[:FIELD_BYTES].rstrip(b"\0")
+    magic = fields[FIELD_BYTES:].rstrip(b"\0")
     if magic != MAGIC.encode():
         raise SystemExit("the file is not a DuckDB extension: it has no footer")
     return duckdb_platform.decode()
@@ -71,8 +72,10 @@ def compile_library(profile: str, duckdb_platform: str) -> Path:
     if built.returncode:
         raise SystemExit(built.returncode)
     messages = map(json.loads, built.stdout.splitlines())
-    *_, ours = (message for message in messages if "cdylib" in message.get("target", {}).get("kind", ()))
-    return next(path for path in map(Path, ours["filenames"]) if path.suffix in (".so", ".dylib", ".dll"))
+    libraries = [message for message in messages if "cdylib" in message.get("target", {}).get("kind", ())]
+    # Cargo reports our crate last, after all that it depends on.
+    files = map(Path, libraries[-1]["filenames"])
+    return next(path for path in files if path.suffix in (".so", ".dylib", ".dll"))
 
 
 def build(output: Path, profile: str, duckdb_platform: str) -> None:

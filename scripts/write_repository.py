@@ -17,7 +17,8 @@ def main() -> None:
     parser.add_argument("--duckdb", nargs="+", default=DUCKDB_VERSIONS, metavar="VERSION", help="default: %(default)s")
     arguments = parser.parse_args()
     extension = arguments.extension.read_bytes()
-    platform, packed = platform_of(extension), gzip.compress(extension, compresslevel=6, mtime=0)
+    platform = platform_of(extension)
+    packed = gzip.compress(extension, compresslevel=6, mtime=0)
     for version in arguments.duckdb:
         folder = arguments.repository / f"v{version.removeprefix('v')}" / platform
         folder.mkdir(parents=True, exist_ok=True)

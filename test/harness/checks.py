@@ -95,7 +95,8 @@ def differences(before: History, lake: Lake) -> list[str]:
             found.append(f"{query}: {error}")
             continue
         if now != rows:
-            lost, gained = list(set(rows) - set(now))[:3], list(set(now) - set(rows))[:3]
+            lost = list(set(rows) - set(now))[:3]
+            gained = list(set(now) - set(rows))[:3]
             found.append(f"{query}: {len(rows)} rows became {len(now)}, lost {lost}, gained {gained}")
     return found
 
@@ -118,7 +119,8 @@ def catalog_faults(lake: Lake) -> list[str]:
             faults.append(f"{path} does not have the size or the footer size in the catalog")
     faults += [f"{path} is in use but scheduled for deletion" for path in _scheduled_files(lake) & set(stored)]
     for name in FILE_DETAILS:
-        table, files = f"{lake.metadata}.ducklake_{name}", f"{lake.metadata}.ducklake_data_file"
+        table = f"{lake.metadata}.ducklake_{name}"
+        files = f"{lake.metadata}.ducklake_data_file"
         if lake.value(f"SELECT count(*) FROM {table} ANTI JOIN {files} USING (data_file_id)"):
             faults.append(f"ducklake_{name} has rows for a data file that is gone")
     return faults
@@ -132,7 +134,8 @@ def stray_files(lake: Lake) -> set[str]:
 @contextmanager
 def unchanged(lake: Lake, present: bool = True) -> Iterator[None]:
     """Fails if the block changes what readers see, damages the catalog or leaves a file behind."""
-    before, strays = history(lake, present), stray_files(lake)
+    before = history(lake, present)
+    strays = stray_files(lake)
     yield
     problems = differences(before, lake) + catalog_faults(lake)
     problems += [f"{path} was left behind" for path in stray_files(lake) - strays]

@@ -66,12 +66,14 @@ def serve() -> None:
     with suppress(EOFError):
         while True:
             function, arguments, named = pickle.load(sys.stdin.buffer)
-            value, error = None, None
+            value = None
+            error = None
             try:
                 value = function(*held, *arguments, **named)
             except duckdb.Error as raised:
                 error = str(raised)
             if not held:
-                held, value = [value], None
+                held = [value]
+                value = None
             sys.stdout.buffer.write(pickle.dumps((value, error)))
             sys.stdout.buffer.flush()

@@ -49,7 +49,10 @@ class Lake:
     metadata = "__ducklake_metadata_lake"
 
     def __init__(self, catalog: Catalog, store: Store, *, compactor: bool = True, **options: object) -> None:
-        self.catalog, self.store, self.compactor, self.options = catalog, store, compactor, options
+        self.catalog = catalog
+        self.store = store
+        self.compactor = compactor
+        self.options = options
         self._open()
 
     @staticmethod
@@ -66,7 +69,8 @@ class Lake:
 
     def attach(self, catalog: Catalog, store: Store) -> None:
         """Makes `lake` another lake of the same kind, which is quicker than opening a new DuckDB."""
-        self.catalog, self.store = catalog, store
+        self.catalog = catalog
+        self.store = store
         options = {"data_path": store.path, "data_inlining_row_limit": 0} | self.options
         listed = ", ".join(f"{name} {literal(value)}" for name, value in options.items() if value is not None)
         self.detach()

@@ -4,7 +4,7 @@
   `shop.ducklake` attached as `lake`, with a table `events` of small files.
 - A block that attaches a lake finds `lake` detached.
 - A block whose first line is a comment of just a file's name, such as `# profiles.yml`, is written to that file.
-- In `sh` blocks, the commands that begin with `dbt` run.
+- In `sh` blocks, the commands that begin with `dbt` or `lake-compactor` run, except for `lake-compactor serve`.
 - A block whose first line is a comment that begins `Not run by the tests:` is left out.
 """
 
@@ -18,6 +18,7 @@ from typing import Any
 
 from harness.database import connect, has_extension
 
+ATTACH = "ATTACH 'ducklake:shop.ducklake' AS lake"
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(r"(--|#) Not run by the tests: \S")
 FILE_NAME = re.compile(r"(?:--|#) ([\w/]+\.(?:sql|yml|py))\n")
@@ -32,13 +33,16 @@ class Block:
 
 def blocks(page: Path) -> list[Block]:
     text = page.read_text()
-    found = [Block(text.count("\n", 0, m.start()) + 1, m[2], textwrap.dedent(m[3])) for m in FENCED.finditer(text)]
+    found = []
+    for fenced in FENCED.finditer(text):
+        line = text.count("\n", 0, fenced.start()) + 1
+        found.append(Block(line, language=fenced[2], text=textwrap.dedent(fenced[3])))
     return [block for block in found if not NOT_RUN.match(block.text)]
 
 
 def prepared() -> dict[str, Any]:
     con = connect(*filter(has_extension, ["ducklake", "httpfs", "lake_compactor"]))
-    con.execute("ATTACH 'ducklake:shop.ducklake' AS lake")
+    con.execute(ATTACH)
     con.execute("CREATE TABLE lake.events (id BIGINT, seen TIMESTAMP, kind VARCHAR, amount DOUBLE)")
     for first in range(0, 12_000, 1000):
         con.execute(
@@ -59,9 +63,10 @@ def run(block: Block, names: dict[str, Any]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(block.text)
     elif block.language == "sh":
-        for command in re.findall(r"^dbt (?:.*\\\n)*.*", block.text, re.MULTILINE):
+        for command in re.findall(r"^(?:dbt|lake-compactor(?! serve)) (?:.*\\\n)*.*", block.text, re.MULTILINE):
             release_lake(names)
             subprocess.run(command, shell=True, check=True)
+            names["con"].execute(ATTACH)
     elif block.language in ("sql", "python"):
         if re.search(r"ATTACH .*ducklake:", block.text):
             release_lake(names)

@@ -1,6 +1,7 @@
 """A new user: an empty project folder beside a built checkout, and a home with DuckDB's own extensions installed."""
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,9 @@ INSTALLED = ("ducklake", "httpfs", "postgres_scanner", "sqlite_scanner")
 
 class User:
     def __init__(self, home: Path) -> None:
-        self.home, self.project, self.checkout = home, home / "project", home / "lake_compactor"
+        self.home = home
+        self.project = home / "project"
+        self.checkout = home / "lake_compactor"
         self.project.mkdir()
         with connect() as con:
             ((platform,),) = con.execute("PRAGMA platform").fetchall()
@@ -26,9 +29,14 @@ class User:
         packages = [folder for folder in (OTHER_DUCKDB, ROOT / "python", ROOT / "test") if folder]
         link(self.checkout / "build" / "release" / "lake_compactor.duckdb_extension", EXTENSION)
         link(self.checkout / "dbt", ROOT / "dbt")
+        command = home / "bin" / "lake-compactor"
+        command.parent.mkdir()
+        command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m lake_compactor "$@"\n')
+        command.chmod(0o755)
+        programs = [command.parent, TOOLS / "bin", Path(sys.executable).parent, os.environ["PATH"]]
         self.env = os.environ | {
             "HOME": str(home),
-            "PATH": os.pathsep.join([str(TOOLS / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "PATH": os.pathsep.join(map(str, programs)),
             "PYTHONPATH": os.pathsep.join(map(str, packages)),
             "LAKE_COMPACTOR": str(EXTENSION),
             "MPLBACKEND": "agg",

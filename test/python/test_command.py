@@ -16,9 +16,11 @@ import duckdb
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from psycopg.conninfo import conninfo_to_dict
 
 from harness import EXTENSION, identifier, literal, stray_files, wait_until
 from harness.database import TOOLS, extension_file
+from harness.user import ROOT
 from lake_compactor.command import flags, main
 
 
@@ -190,12 +192,15 @@ def test_a_mistyped_address_makes_no_new_lake(run, lake, tmp_path):
     assert run("maintain", lake, address=lake.catalog.address).status == 2
 
 
-def test_a_lake_is_found_in_another_schema_or_through_a_secret(run, open_lake):
+def test_a_lake_is_found_in_another_schema_or_through_secrets(run, open_lake):
     lake = open_lake("postgres", metadata_schema="elsewhere")
     lake.fill()
     assert run("status", lake, "--metadata-schema", "elsewhere", "--json").rows[0]["files"] == 4
-    path = literal(lake.catalog.address)
-    secret = f"CREATE SECRET shop (TYPE ducklake, METADATA_PATH {path}, METADATA_SCHEMA 'elsewhere')"
+    settings = conninfo_to_dict(lake.catalog.address.removeprefix("postgres:"))
+    fields = ", ".join(f"{name} {literal(value)}" for name, value in settings.items())
+    secret = f"""CREATE SECRET catalog (TYPE postgres, {fields});
+                 CREATE SECRET shop (TYPE ducklake, METADATA_PATH '', METADATA_SCHEMA 'elsewhere',
+                                     METADATA_PARAMETERS MAP {{'TYPE': 'postgres', 'SECRET': 'catalog'}})"""
     assert run("status", lake, "--json", address="ducklake:shop", init=secret).rows[0]["files"] == 4
 
 
@@ -271,6 +276,8 @@ def test_serve_compacts_tells_prometheus_on_loopback_and_stops_on_sigterm(start,
         waiting = scrape(url)
         assert (waiting["up", None], waiting["small_files", odd]) == (1, 3)
         assert waiting["bytes_due", odd] > 0
+        documented = re.findall(r"lake_compactor_(\w+)", (ROOT / "docs" / "running-a-lake.md").read_text())
+        assert set(documented) == {name for name, _ in waiting}
 
         lake.call("set_compaction_policy", odd, enabled=True)
         wait_until(lambda: scrape(url)["files", odd] == 1)

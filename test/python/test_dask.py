@@ -74,3 +74,22 @@ def test_a_worker_is_killed_on_the_way(client, open_lake, s3):
         assert [row["status"] for row in call.result()] == ["merged"] * 6
     assert len(lake.files()) == 6
     assert differences(before, lake) + catalog_faults(lake) == []
+
+
+def test_reorganizing_tasks_run_on_the_workers(client, lake):
+    lake.sql("CREATE TABLE lake.t (k BIGINT, shop INTEGER, text VARCHAR)")
+    for first in range(4):
+        lake.sql(f"INSERT INTO lake.t SELECT i, i // 4 % 2, md5(i::VARCHAR) FROM range({first}, 8000, 4) r(i)")
+    lake.sql("ALTER TABLE lake.t SET PARTITIONED BY (shop)")
+    options = {"reorganize": True, "cluster_by": ["k"], "target_file_size": "40KB", "check_pages": True}
+    # The first call moves the rows into their partitions, and the second puts in order what that has left.
+    with unchanged(lake):
+        rows = [row for _ in range(2) for row in compact(lake.con, "lake", client=client, **options)]
+    assert {row["status"] for row in rows} == {"merged"}
+
+    files = lake.sql("SELECT list(DISTINCT shop), min(k), max(k) FROM lake.t GROUP BY filename ORDER BY ALL")
+    for shop in (0, 1):
+        bounds = [key for shops, *ends in files if shop in shops for key in ends]
+        assert len(bounds) > 2
+        assert bounds == sorted(bounds)
+    assert all(len(shops) == 1 for shops, _, _ in files)
