@@ -69,7 +69,15 @@ fn two_versions_of_a_row_never_meet() {
 
 #[test]
 fn a_pinned_file_joins_nothing() {
-    let plan = plan(&[Candidate { pinned: true, ..file(MB, 0) }, file(MB, 0), file(MB, 0)]);
+    let mut pinned = file(MB, 0);
+    pinned.pin("it has deletion vectors");
+    let plan = plan(&[pinned, file(MB, 0), file(MB, 0)]);
     assert_eq!(groups(&plan), [[1, 2]]);
     assert_left(&plan, 0, "deletion vectors");
+}
+
+#[test]
+fn a_barrier_is_not_blamed_where_the_files_would_not_fit_together_anyway() {
+    let files = [file(70 * MB, 0), Candidate { era: 1, ..file(70 * MB, 0) }];
+    assert_left(&BinPack::with_target(100 * MB).plan(&files, at(0)), 0, "no other small file is left that fits");
 }

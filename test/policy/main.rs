@@ -8,6 +8,7 @@ mod due;
 mod files;
 mod major;
 mod properties;
+mod reorganize;
 mod settings;
 mod tiered;
 mod worth;

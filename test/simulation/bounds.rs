@@ -2,7 +2,9 @@
 
 mod baselines;
 mod contest;
+mod keyed;
 mod lake;
+mod layouts;
 mod traces;
 
 use contest::{BASELINES, build, lucene_frontier, ours, rewrites_at, theirs};

@@ -2,6 +2,7 @@
 
 mod baselines;
 mod contest;
+mod keyed;
 mod lake;
 mod plot;
 mod traces;
@@ -29,7 +30,20 @@ fn main() -> std::io::Result<()> {
         let adaptive = panel.defaults[0].1;
         format!("{:+.0}%", 100.0 * (adaptive.rewrites / rewrites_at(&panel.lucene, adaptive.mean_files) - 1.0))
     });
+    print_streams_of_keys();
     std::env::args().nth(1).map_or(Ok(()), |path| std::fs::write(path, plot::svg(&panels)))
+}
+
+fn print_streams_of_keys() {
+    println!("\nWith reorganize => true, on 400 flushes of random keys:\n");
+    println!("| keys | size in targets | rewrites per byte | files | share of the files that hold a key: mean | peak |");
+    println!("|---|---|---|---|---|---|");
+    for keys in [1, 2] {
+        for targets in [8, 20, 50, 200] {
+            let keyed::StreamOutcome { rewrites, files, mean_share, peak_share } = keyed::stream(keys, targets, 1);
+            println!("| {keys} | {targets} | {rewrites:.1} | {files} | {mean_share:.2} | {peak_share:.2} |");
+        }
+    }
 }
 
 fn measure(trace: &Trace) -> Panel {
