@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from streams import flush, partitioned, sizes, stream, wait, written
 
@@ -56,3 +58,29 @@ def test_what_is_due_follows_the_initiators_settings(lake):
     (row,) = status(lake)
     assert row["due"] == "minor"
     assert row["reason"].endswith("small_file_threshold (3); but unattended compaction is off for this table")
+
+
+def test_an_empty_table_has_a_rate_of_plain_zero_and_no_overlap(lake):
+    lake.sql("CREATE TABLE lake.t (id INTEGER); ALTER TABLE lake.t SET SORTED BY (id)")
+    assert lake.sql("SELECT ingestion_rate::VARCHAR, overlap FROM compaction_status('lake')") == [("0.0", None)]
+
+
+def test_it_shows_inlined_rows_retained_snapshots_and_bytes_that_could_be_freed(open_lake, catalog_kind):
+    lake = open_lake(catalog_kind, data_inlining_row_limit=10)
+    lake.fill(files=2)
+    replaced = sum(sizes(lake))
+    lake.merge()
+    lake.sql("INSERT INTO lake.t VALUES (-1, 'a'), (-2, 'b'); CREATE TABLE lake.u (id INTEGER)")
+    shown = lake.sql("SELECT inlined_rows, retained_snapshots, freeable_bytes FROM compaction_status('lake')")
+    assert shown == [(2, len(lake.snapshots()), replaced), (0, len(lake.snapshots()), 0)]
+
+
+def test_it_shows_the_last_failure(lake):
+    lake.fill(files=3)
+    failure = "SELECT last_failure, now() - last_failure_time < INTERVAL 1 HOUR FROM compaction_status('lake')"
+    assert lake.sql(failure) == [(None, None)]
+    missing = Path(lake.files()[0])
+    missing.unlink()
+    lake.merge(on_error="report")
+    ((reason, is_recent),) = lake.sql(failure)
+    assert (missing.name in reason, is_recent) == (True, True)

@@ -194,3 +194,65 @@ def test_a_recent_widening_of_integers_holds_no_older_files_apart(lake):
     lake.sql("ALTER TABLE lake.t ALTER c TYPE BIGINT")
     with unchanged(lake):
         assert len(lake.merge()) == 1
+
+
+def merged_across_an_alter(lake, alter, value, name):
+    """Gives `t` a file as DuckLake for DuckDB 2.0 merges them: it begins before the ALTER, with the later schema.
+
+    The pinned DuckLake writes none, so the output of a merge after the ALTER is dated back by hand.
+    """
+    lake.sql(f"CREATE TABLE lake.t (id INTEGER); INSERT INTO lake.t VALUES (1); ALTER TABLE lake.t {alter}")
+    before_the_alter = lake.snapshots()[-2]
+    older = lake.files()
+    lake.sql(f"INSERT INTO lake.t VALUES {value}; INSERT INTO lake.t VALUES {value}")
+    lake.merge()
+    lake.sql(f"UPDATE {lake.metadata}.ducklake_data_file SET begin_snapshot = {before_the_alter}")
+    lake.reopen()
+    (merged,) = set(lake.files()) - set(older)
+    assert name in lake.column("SELECT name FROM parquet_schema(?)", merged)
+
+
+LATER_SCHEMAS = [("ADD COLUMN later INTEGER", "(2, 7)", "later"), ("ALTER id TYPE BIGINT", "(9000000000)", "id")]
+
+
+@pytest.mark.parametrize("later_schema", LATER_SCHEMAS)
+@pytest.mark.parametrize("way_out", ["expiry", "major"])
+def test_a_file_with_a_later_schema_than_its_first_snapshot_waits_with_a_reason(lake, later_schema, way_out):
+    merged_across_an_alter(lake, *later_schema)
+    rows = lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL")
+    assert lake.merge() == []
+    left = reasons(lake.merge(dry_run=True))
+    assert any("added or widened after its first rows" in reason and "expiry" in reason for reason in left)
+    if way_out == "expiry":
+        lake.expire()
+        lake.merge(verify=True)
+    else:
+        lake.rewrite(delete_threshold=0, verify=True)
+    assert (len(lake.files()), lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL")) == (1, rows)
+    lake.sql("INSERT INTO lake.t FROM lake.t; CHECKPOINT lake")
+    assert sorted(set(lake.sql("FROM lake.t"))) == sorted({row[1:] for row in rows})
+
+
+def test_a_later_schema_that_the_catalog_gives_no_hint_of_is_found_and_planned_again(lake):
+    merged_across_an_alter(lake, *LATER_SCHEMAS[0])
+    lake.sql(f"UPDATE {lake.metadata}.ducklake_data_file SET partial_max = NULL")
+    lake.reopen()
+    lake.expire()
+    assert [row["status"] for row in lake.merge()] == ["merged"]
+    assert lake.sql("FROM lake.t ORDER BY ALL") == [(1, None), (2, 7), (2, 7)]
+
+
+@pytest.mark.parametrize("change", ["CALL ducklake_merge_adjacent_files('old')", "UPDATE old.t SET id = id + 10"])
+def test_a_file_with_another_lakes_internal_columns_is_merged_as_an_import(lake, tmp_path, change):
+    lake.sql(f"ATTACH 'ducklake:{tmp_path}/old.db' AS old (DATA_PATH '{tmp_path}/old/', DATA_INLINING_ROW_LIMIT 0)")
+    lake.sql("CREATE TABLE old.t (id INTEGER); CREATE TABLE lake.t AS SELECT 50 AS id")
+    lake.sql("".join(f"INSERT INTO old.t VALUES ({number});" for number in range(6)) + change)
+    path = lake.value("SELECT data_file FROM ducklake_list_files('old', 't')")
+    lake.sql(f"CALL ducklake_add_data_files('lake', 't', '{path}', ignore_extra_columns => true)")
+    lake.sql("INSERT INTO lake.t VALUES (51)")
+    *_, first, added, last = lake.snapshots()
+    before = [lake.sql(f"FROM lake.t AT (VERSION => {at}) ORDER BY ALL") for at in (first, added, last)]
+    assert [row["files_processed"] for row in lake.merge(verify=True)] == [3]
+    assert [lake.sql(f"FROM lake.t AT (VERSION => {at}) ORDER BY ALL") for at in (first, added, last)] == before
+    dated = [(0, first), *((rowid, added) for rowid in range(1, 7)), (7, last)]
+    assert lake.sql("SELECT rowid, snapshot_id FROM lake.t ORDER BY ALL") == dated

@@ -142,3 +142,35 @@ def test_first_calls_at_once_lose_no_setting(any_lake):
     with ThreadPoolExecutor(len(settings)) as pool:
         list(pool.map(lambda name: store(cursors[name], **{name: settings[name]}), settings))
     assert stored(any_lake) == [settings]
+
+
+def test_the_settings_of_reorganizing_and_upkeep_are_kept(any_lake):
+    any_lake.fill(files=1)
+    of_table = {"reorganize": True, "cluster_by": ["id", "label"], "max_overlap": 2.5, "check_pages": False}
+    of_lake = {"flush_threshold": 5, "purge": True}
+    hours = {"expire_older_than": 1, "delete_older_than": 2, "orphans_older_than": 3, "longest_transaction": 4}
+    store(any_lake, "t", **of_table)
+    store(any_lake, **of_lake, **{name: f"{count} hours" for name, count in hours.items()})
+    assert stored(any_lake) == [
+        of_lake | {name: timedelta(hours=count) for name, count in hours.items()},
+        {"schema_name": "main", "table_name": "t"} | of_table,
+    ]
+
+
+def test_a_policy_without_newer_settings_is_stored_as_the_first_release_reads_it(lake):
+    store(lake, policy="bin_pack")
+    fields = lake.value(f"SELECT json_keys(settings) FROM {lake.metadata}.lake_compactor_policy")
+    assert (len(fields), fields[-1]) == (15, "pool")
+
+
+def test_a_setting_is_refused_for_a_scope_that_it_cannot_hold_for(lake):
+    lake.fill(files=1)
+    with pytest.raises(duckdb.Error, match="expire_older_than: it holds for the whole lake"):
+        store(lake, "t", expire_older_than="1 day")
+    with pytest.raises(duckdb.Error, match="cluster_by: it names the columns of one table"):
+        store(lake, cluster_by=["id"])
+
+
+def test_a_size_that_looks_like_megabytes_is_stored_with_a_warning(lake):
+    (row,) = store(lake, target_file_size=128)
+    assert (row["target_file_size"], "bytes" in row["warning"]) == (128, True)
