@@ -6,6 +6,7 @@ use crate::compact::plan::{Health, Keys, SIZE_CLASSES, Tally, health_of};
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Kind, PolicyName, PolicySettings, Result, Table};
 use crate::service::policies;
+use crate::upkeep::freeable_bytes;
 
 const CLASS: [(&str, Type); 4] =
     [("min_file_size", Type::Int), ("max_file_size", Type::Int), ("files", Type::Int), ("bytes", Type::Int)];
@@ -29,6 +30,9 @@ const COLUMNS: Columns = &[
     ("overlap", Type::Float),
     ("last_failure_time", Type::Time),
     ("last_failure", Type::Text),
+    ("inlined_rows", Type::Int),
+    ("retained_snapshots", Type::Int),
+    ("freeable_bytes", Type::Int),
 ];
 
 pub fn function() -> Function {
@@ -40,6 +44,9 @@ struct TableFacts<'a> {
     table: &'a Table,
     policy: PolicyName,
     last_failure: Option<&'a Failure>,
+    inlined_rows: u64,
+    retained_snapshots: u64,
+    freeable_bytes: u64,
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
@@ -50,6 +57,9 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let tables = compactor.all_tables(&scope)?;
     let stored = catalog.stored_policies(cancel)?;
     let failures = catalog.last_failures(cancel)?;
+    let inlined = catalog.inlined(&tables, cancel)?;
+    let retained_snapshots = catalog.retained_snapshots(cancel)?;
+    let freeable = freeable_bytes(catalog, &tables, cancel)?;
     let listings = catalog.list_tables(&tables, cancel)?.into_iter().collect::<Result<Vec<Listing>>>()?;
 
     let mut all_keys = Vec::new();
@@ -66,7 +76,14 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     for ((table, listing), keys) in tables.iter().zip(listings).zip(all_keys) {
         let settings = stored.of(table.id);
         let policy = policies::due(table, &settings, None)?;
-        let facts = TableFacts { table, policy: policy.chosen.name, last_failure: failures.get(&table.id) };
+        let facts = TableFacts {
+            table,
+            policy: policy.chosen.name,
+            last_failure: failures.get(&table.id),
+            inlined_rows: inlined.get(&table.id).map_or(0, |inlined| inlined.rows),
+            retained_snapshots,
+            freeable_bytes: freeable.get(&table.id).copied().unwrap_or(0),
+        };
         let usable_keys = keys.clone().unwrap_or_default();
         for mut health in health_of(&compactor.rewriter, listing, &policy, &usable_keys, &bounds)? {
             if let Err(error) = &keys {
@@ -117,5 +134,8 @@ fn row(facts: &TableFacts, health: Health) -> Vec<Value> {
         health.overlap.into(),
         facts.last_failure.map(|failure| failure.at).into(),
         facts.last_failure.map(|failure| failure.reason.as_str()).into(),
+        facts.inlined_rows.into(),
+        facts.retained_snapshots.into(),
+        facts.freeable_bytes.into(),
     ]
 }

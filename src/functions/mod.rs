@@ -34,6 +34,7 @@ pub fn all() -> Vec<Function> {
         // After `USE lake`, DuckLake's own macro hides the first name.
         merge_adjacent_files::function("compact_files"),
         rewrite_data_files::function(),
+        reorganize_files::function(),
         compact_lake::function(),
         compaction_status::function(),
         compaction_progress::function(),
@@ -50,7 +51,6 @@ pub fn all() -> Vec<Function> {
         commit_compaction::function(),
         maintain_lake::function(),
     ];
-    all.extend(reorganize_files::function());
     all.extend(check_lake::function());
     all
 }

@@ -11,9 +11,9 @@ use crate::policy::layout::{Layout, Majors};
 
 const OWN: [&str; 5] = ["cluster_by", "max_overlap", "major", "target_file_size", "partition"];
 
-pub fn function() -> Option<Function> {
+pub fn function() -> Function {
     let named = [&OWN[..], &compaction::CALL, &compaction::BUDGET, &compaction::EXECUTION].concat();
-    Some(signature::on_tables("reorganize_files", &named, compaction::COLUMNS, run))
+    signature::on_tables("reorganize_files", &named, compaction::COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {

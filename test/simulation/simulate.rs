@@ -36,7 +36,9 @@ fn main() -> std::io::Result<()> {
 
 fn print_streams_of_keys() {
     println!("\nWith reorganize => true, on 400 flushes of random keys:\n");
-    println!("| keys | size in targets | rewrites per byte | files | share of the files that hold a key: mean | peak |");
+    println!(
+        "| keys | size in targets | rewrites per byte | files | share of the files that hold a key: mean | peak |"
+    );
     println!("|---|---|---|---|---|---|");
     for keys in [1, 2] {
         for targets in [8, 20, 50, 200] {

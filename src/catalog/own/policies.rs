@@ -73,7 +73,11 @@ impl Catalog {
                          delete it, and set the policy again"
                     ))
                 })?;
-                *policies.entry((table != WHOLE_LAKE).then_some(table)) = settings;
+                if table == WHOLE_LAKE {
+                    policies.lake = settings;
+                } else {
+                    policies.tables.insert(table, settings);
+                }
                 Ok(())
             })?;
         }
