@@ -62,10 +62,16 @@ impl Catalog {
     }
 
     fn delete_files(&self, tables: &TablesById, in_range: &str) -> Result<ByTable<Against<DeleteFile>>> {
+        // File ids only grow. So a file whose id the oldest snapshot had not yet given out was written after it, and if
+        // it begins before that snapshot all the same, a flush wrote it.
         let sql = format!(
             "SELECT table_id, data_file_id, delete_file_id, path, path_is_relative, file_size_bytes, footer_size,
-                    encryption_key, format, delete_count, begin_snapshot, partial_max, end_snapshot
-             FROM {{lake}}.ducklake_delete_file WHERE table_id IN $1 AND data_file_id {in_range}"
+                    encryption_key, format, delete_count, begin_snapshot, partial_max, end_snapshot,
+                    CASE WHEN partial_max IS NULL AND begin_snapshot < oldest.snapshot_id
+                          AND delete_file_id >= oldest.next_file_id THEN oldest.snapshot_id END AS may_reach
+             FROM {{lake}}.ducklake_delete_file,
+                  (SELECT snapshot_id, next_file_id FROM {{lake}}.ducklake_snapshot ORDER BY snapshot_id LIMIT 1) oldest
+             WHERE table_id IN $1 AND data_file_id {in_range}"
         );
         self.by_table(&sql, &tables.ids(), |table, row| {
             let data_file = row.next()?;
@@ -76,7 +82,9 @@ impl Catalog {
             let begin = row.next()?;
             let last = last_snapshot(begin, row)?;
             let end = row.next()?;
-            Ok(Against { data_file, deletion: DeleteFile { id, stored, is_vector, count, begin, last, end } })
+            let may_reach = row.next()?;
+            let deletion = DeleteFile { id, stored, is_vector, count, begin, last, may_reach, end };
+            Ok(Against { data_file, deletion })
         })
     }
 

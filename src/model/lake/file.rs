@@ -88,9 +88,10 @@ impl Deletes {
         self.first().is_some_and(|first| first < snapshot)
     }
 
-    /// Whether a row was deleted at a snapshot or later.
+    /// Whether a row may have been deleted at a snapshot or later.
     pub fn any_since(&self, snapshot: SnapshotId) -> bool {
-        self.last().is_some_and(|last| last >= snapshot)
+        let mut unstated = self.files.iter().filter_map(|file| file.may_reach);
+        self.last().is_some_and(|last| last >= snapshot) || unstated.any(|reached| reached >= snapshot)
     }
 
     /// The snapshot of the earliest delete.
@@ -99,7 +100,7 @@ impl Deletes {
         in_files.chain(self.inlined_snapshots()).min()
     }
 
-    /// The snapshot of the latest delete.
+    /// The snapshot of the latest delete that the catalog states.
     pub fn last(&self) -> Option<SnapshotId> {
         let in_files = self.files.iter().map(|file| file.last);
         in_files.chain(self.inlined_snapshots()).max()
@@ -121,8 +122,12 @@ pub struct DeleteFile {
     pub is_vector: bool,
     pub count: u64,
     pub begin: SnapshotId,
-    /// The snapshot of its newest deletes.
+    /// The snapshot of its newest deletes, as the catalog states it.
     pub last: SnapshotId,
+    /// A flush states only the first snapshot of the delete file that it writes. If that one has expired and the flush
+    /// has not, this is the oldest retained snapshot: the file may hold deletes that history still sees.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub may_reach: Option<SnapshotId>,
     pub end: Option<SnapshotId>,
 }
 

@@ -99,7 +99,16 @@ pub struct NewDeleteFile {
 
 impl From<&NewDeleteFile> for DeleteFile {
     fn from(&NewDeleteFile { ref stored, count, begin, last, .. }: &NewDeleteFile) -> Self {
-        Self { id: FileId::default(), stored: stored.clone(), is_vector: false, count, begin, last, end: None }
+        Self {
+            id: FileId::default(),
+            stored: stored.clone(),
+            is_vector: false,
+            count,
+            begin,
+            last,
+            may_reach: None,
+            end: None,
+        }
     }
 }
 
