@@ -11,7 +11,7 @@
   {% set query %}
     select step, schema_name, table_name, status, sum(files_processed)::bigint, sum(files_created)::bigint, min(reason)
     from {{ lake_compactor._call('maintain_lake', lake, arguments) }}
-    group by all
+    group by step, schema_name, table_name, status
     order by list_position(['flush', 'compact', 'expire', 'cleanup', 'orphans'], step), schema_name, table_name, status
   {% endset %}
 

@@ -57,10 +57,12 @@ def _unroll(records: Iterator[Record]) -> Iterator[Record]:
             case ["endloop"]:
                 return
             case ["loop", name, start, end]:
-                body, variable = list(_unroll(records)), f"${{{name}}}"
+                body = list(_unroll(records))
+                variable = f"${{{name}}}"
                 for value in map(str, range(int(start), int(end))):
                     for inner in body:
-                        sql, expected = (text.replace(variable, value) for text in (inner.sql, inner.expected))
+                        sql = inner.sql.replace(variable, value)
+                        expected = inner.expected.replace(variable, value)
                         yield replace(inner, sql=sql, expected=expected)
             case _:
                 yield record

@@ -72,7 +72,8 @@ class LocalCopies:
     """Copies of a lake whose catalog is a file."""
 
     def __init__(self, original: Lake) -> None:
-        self.folder, self.catalog = Path(original.store.path).parent, original.catalog
+        self.folder = Path(original.store.path).parent
+        self.catalog = original.catalog
 
     @contextmanager
     def copy(self) -> Iterator[tuple[Catalog, Store]]:
@@ -87,11 +88,14 @@ class RemoteCopies:
     """Copies of a lake on PostgreSQL and S3, which `caller` reaches through proxies."""
 
     def __init__(self, postgres: Postgres, s3: S3, folder: Path) -> None:
-        self.postgres, self.s3, self.files = postgres, s3, Store.local(folder)
+        self.postgres = postgres
+        self.s3 = s3
+        self.files = Store.local(folder)
         self.original = self.database = postgres.database()
         self.trials = Trials.of(Lake(postgres.catalog(self.original), self.files, **ATTACH))
         self.judge = self.trials.judge
-        self.catalog_proxy, self.store_proxy = TcpProxy(postgres.port), HttpProxy(s3.port)
+        self.catalog_proxy = TcpProxy(postgres.port)
+        self.store_proxy = HttpProxy(s3.port)
         self.caller = self.judge.twin()
         self.caller.sql("SET GLOBAL http_retry_wait_ms = 1")
         self.caller.detach()
@@ -99,7 +103,8 @@ class RemoteCopies:
     @contextmanager
     def copy(self) -> Iterator[Lake]:
         """Attaches the judge and the caller to a new copy, and yields the caller."""
-        self.database, store = self.postgres.database(self.original), self.s3.store()
+        self.database = self.postgres.database(self.original)
+        store = self.s3.store()
         fs.copy_files(self.files.path, store.path.removeprefix("s3://"), destination_filesystem=self.s3.files)
         self.judge.attach(self.postgres.catalog(self.database), store)
         self.caller.attach(
@@ -116,7 +121,9 @@ class RemoteCopies:
 
     def at(self, step: str, action: Callable[[], Fault | None]) -> threading.Event:
         """Runs the action once, before the step's first request goes through. The event tells that it has begun."""
-        names, lock, reached = list(STEPS), threading.Lock(), threading.Event()
+        names = list(STEPS)
+        lock = threading.Lock()
+        reached = threading.Event()
         awaited = names[: names.index(step) + 1]
 
         def intercept(request: Request) -> Fault | None:
