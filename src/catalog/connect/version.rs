@@ -82,6 +82,12 @@ impl Version {
         ADDED_COLUMNS.into_iter().filter(|column| !self.lacking.contains(column)).collect()
     }
 
+    /// Whether DuckLake for DuckDB 1.5 can write to the lake. With deletion vectors on, its next DELETE on a file dates
+    /// all of the file's deletes alike, where later writers keep their snapshots.
+    pub fn has_writers_that_flatten_deletes(&self) -> bool {
+        self.name == FIRST
+    }
+
     pub fn inlined_columns(&self) -> InlinedColumns {
         if self.name == FIRST {
             return InlinedColumns { row_id: "row_id", begin_snapshot: "begin_snapshot", end_snapshot: "end_snapshot" };

@@ -10,7 +10,7 @@ use super::columns::{MappingRow, mappings};
 use super::deletes::{ALL_FILES, DeleteRows};
 use super::files::{LiveFile, TablesById};
 use super::partitions::{KeyRow, Specs, ValueRow};
-use crate::catalog::connect::Catalog;
+use crate::catalog::connect::{Catalog, Version};
 use crate::model::{
     Cancel, ColumnVersion, DataFile, Definition, Error, FileId, Partition, Result, SchemaHistory, SnapshotId, SortKey,
     StoredFile, Table, TableId, Timestamp,
@@ -19,6 +19,7 @@ use crate::model::{
 #[derive(Clone)]
 pub struct Listing {
     pub definition: Arc<Definition>,
+    pub version: Version,
     pub history: SchemaHistory,
     /// In the order of their oldest files.
     pub partitions: Vec<PartitionFiles>,
@@ -66,7 +67,7 @@ impl Catalog {
         let mut rows = self.patiently(cancel, |_| self.listing_rows(tables))?;
         let mut listings = Vec::with_capacity(tables.len());
         for table in tables {
-            listings.push(rows.take_listing(&self.lake.name, table));
+            listings.push(rows.take_listing(&self.lake.name, self.version(), table));
         }
         Ok(listings)
     }
@@ -114,7 +115,7 @@ struct ListingRows {
 }
 
 impl ListingRows {
-    fn take_listing(&mut self, lake: &str, table: &Table) -> Result<Listing> {
+    fn take_listing(&mut self, lake: &str, version: &Version, table: &Table) -> Result<Listing> {
         let mut files = self.files.take(table.id)?;
         let mut deletes = self.deletes.take(table.id)?;
         for live in &mut files {
@@ -136,7 +137,7 @@ impl ListingRows {
             sort: self.sort_keys.take(table.id)?,
             mappings: mappings(self.mappings.take(table.id)?),
         };
-        Ok(Listing { definition: Arc::new(definition), history, partitions, times })
+        Ok(Listing { definition: Arc::new(definition), version: version.clone(), history, partitions, times })
     }
 
     /// Only the table's own snapshots, so that its listing is the same whichever tables are listed with it.
