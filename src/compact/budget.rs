@@ -1,14 +1,12 @@
 //! Limits on a call's bytes and time: which tasks they leave room for, and how writers are held to them.
 
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::forecast;
+use super::plan::forecast;
 use crate::model::size::show;
-use crate::model::{Cancel, Error, Outcome, Status, Task};
-use crate::rewrite::OnWrite;
+use crate::model::{Cancel, Error, Outcome, Result, Status, Task};
 
 /// A group counts as this many times its forecast, so that `max_bytes` holds where the forecast is low.
 const MARGIN: f64 = 1.15;
@@ -18,7 +16,7 @@ const BURST: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Budget {
     pub max_bytes: Option<u64>,
-    /// No group starts after it. Those under way finish.
+    /// No group starts after it, and those that are still being written are given up.
     pub max_duration: Option<Duration>,
     pub max_bytes_per_second: Option<u64>,
 }
@@ -26,58 +24,122 @@ pub struct Budget {
 impl Budget {
     /// The most that the call may write, also by its rate and its time together.
     pub(super) fn bytes(&self) -> Option<u64> {
-        let paced = self.max_bytes_per_second.zip(self.max_duration);
-        paced.map(|(rate, span)| (rate as f64 * span.as_secs_f64()) as u64).into_iter().chain(self.max_bytes).min()
+        let (Some(rate), Some(span)) = (self.max_bytes_per_second, self.max_duration) else { return self.max_bytes };
+        let paced = (rate as f64 * span.as_secs_f64()) as u64;
+        Some(paced.min(self.max_bytes.unwrap_or(u64::MAX)))
     }
 
-    /// After each row group, a writer stops if the call has passed its bytes, and waits until it is back at its rate.
-    pub(super) fn enforce(self, on_write: &mut Box<OnWrite<'static>>, cancel: Cancel) {
-        let start = OnceLock::new();
-        let spent = Mutex::new((0, Duration::ZERO));
-        let before = std::mem::replace(on_write, Box::new(|_, _| Ok(())));
-        *on_write = Box::new(move |rows, bytes| {
-            before(rows, bytes)?;
-            let mut spent = spent.lock();
-            spent.0 += bytes;
-            if let Some(most) = self.bytes().filter(|&most| spent.0 > most) {
-                let cause = format!("it was stopped, as the call had written its budget of {}", show(most));
-                return Err(Error::Deferred(cause));
-            }
-            let Some(rate) = self.max_bytes_per_second else { return Ok(()) };
-            let start = start.get_or_init(Instant::now);
-            let paid_until = start.elapsed().saturating_sub(BURST).max(spent.1)
-                + Duration::from_secs_f64(bytes as f64 / rate as f64);
-            spent.1 = paid_until;
-            drop(spent);
-            cancel.sleep(paid_until.saturating_sub(start.elapsed()))
-        });
+    /// Whether some work may have to be left, so that it matters which comes first.
+    pub(super) fn is_bounded(&self) -> bool {
+        self.max_bytes.is_some() || self.max_duration.is_some()
     }
 }
 
-/// Cuts the tasks that no call could afford whole. A part is forecast less well, and so gets a second margin.
-pub fn cut_down(tasks: &mut [Task], budget: u64, fewest_inputs: usize, outcomes: &mut Vec<Outcome>) {
-    for task in tasks.iter_mut().filter(|task| task.forecast as f64 * MARGIN > budget as f64) {
-        let cut = forecast::cut(task, (budget as f64 / MARGIN / MARGIN) as u64, fewest_inputs);
-        outcomes.extend((cut > 0).then(|| deferred(task, cut, "the group is larger than the call's budget")));
-    }
+/// Counts what one call spends of its budget. Any number of threads may use it.
+pub(super) struct Meter {
+    budget: Budget,
+    start: Instant,
+    spent: Mutex<Spent>,
 }
 
-/// Takes tasks in order, passing over those that no longer fit.
-pub fn keep_affordable(tasks: &mut Vec<Task>, budget: u64, outcomes: &mut Vec<Outcome>) {
-    let mut left = budget;
-    tasks.retain(|task| {
-        let rest = left.checked_sub((task.forecast as f64 * MARGIN) as u64);
-        left = rest.unwrap_or(left);
-        if rest.is_none() {
-            let (needed, budget) = (show(task.forecast), show(budget));
-            let cause = format!("about {needed} more do not fit in this call's budget of {budget}");
-            outcomes.push(deferred(task, task.inputs.len(), &cause));
+#[derive(Default)]
+struct Spent {
+    bytes: u64,
+    /// When the bytes so far will have been earned at `max_bytes_per_second`.
+    earned_at: Option<Instant>,
+}
+
+impl Meter {
+    pub fn start(budget: Budget) -> Self {
+        Self { budget, start: Instant::now(), spent: Mutex::default() }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.start.checked_add(self.budget.max_duration?)
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline().is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub fn has_used_half_its_time(&self) -> bool {
+        self.budget.max_duration.is_some_and(|span| self.start.elapsed() > span / 2)
+    }
+
+    /// Counts a row group that has been written. It fails if the call has passed its bytes or its time, and otherwise
+    /// waits until the call is back at its rate.
+    pub fn wrote(&self, bytes: u64, cancel: &Cancel) -> Result<()> {
+        if self.is_out_of_time() {
+            return Err(stopped_by_time());
         }
-        rest.is_some()
-    });
+        let mut spent = self.spent.lock();
+        spent.bytes += bytes;
+        if let Some(most) = self.budget.bytes().filter(|&most| spent.bytes > most) {
+            return Err(Error::Deferred(format!(
+                "it was stopped, as the call had written its budget of {}",
+                show(most)
+            )));
+        }
+        let Some(rate) = self.budget.max_bytes_per_second else { return Ok(()) };
+        let now = Instant::now();
+        let earning_since = match spent.earned_at {
+            Some(earned_at) => earned_at.max(now.checked_sub(BURST).unwrap_or(now)),
+            None => now,
+        };
+        let earned_at = earning_since + Duration::from_secs_f64(bytes as f64 / rate as f64);
+        spent.earned_at = Some(earned_at);
+        drop(spent);
+        cancel.sleep(earned_at.saturating_duration_since(now))
+    }
+
+    /// Cuts the tasks that no call could afford whole. A part is forecast less well, and so gets a second margin.
+    /// A task that reorganizes has been sized by the budget already, and a part of it would gain nothing.
+    pub fn cut_down(&self, tasks: &mut [Task], fewest_inputs: usize) -> Vec<Outcome> {
+        let mut deferred = Vec::new();
+        let Some(budget) = self.budget.bytes() else { return deferred };
+        for task in tasks {
+            if task.run.is_some() || cost(task) <= budget {
+                continue;
+            }
+            let files_cut = forecast::cut(task, (budget as f64 / MARGIN / MARGIN) as u64, fewest_inputs);
+            if files_cut > 0 {
+                deferred.push(still_due(task, files_cut, "the group is larger than the call's budget"));
+            }
+        }
+        deferred
+    }
+
+    /// Takes tasks in order, passing over those that no longer fit.
+    pub fn keep_affordable(&self, tasks: &mut Vec<Task>) -> Vec<Outcome> {
+        let mut deferred = Vec::new();
+        let Some(budget) = self.budget.bytes() else { return deferred };
+        let mut left = budget.saturating_sub(self.spent.lock().bytes);
+        for task in std::mem::take(tasks) {
+            if cost(&task) <= left {
+                left -= cost(&task);
+                tasks.push(task);
+            } else {
+                let cause =
+                    format!("about {} more do not fit in this call's budget of {}", show(task.forecast), show(budget));
+                deferred.push(still_due(&task, task.inputs.len(), &cause));
+            }
+        }
+        deferred
+    }
 }
 
-pub fn deferred(task: &Task, files: usize, cause: &str) -> Outcome {
-    let reason = format!("{cause}; {files} file(s) are still due: {}", task.reason);
-    Outcome::new(&task.definition.table, &task.partition, Status::Skipped, reason)
+fn cost(task: &Task) -> u64 {
+    (task.forecast as f64 * MARGIN) as u64
+}
+
+fn still_due(task: &Task, files: usize, cause: &str) -> Outcome {
+    Outcome { deferred: true, ..Outcome::of_task(task, Status::Skipped, what_is_still_due(task, files, cause)) }
+}
+
+pub(super) fn what_is_still_due(task: &Task, files: usize, cause: &str) -> String {
+    format!("{cause}; {files} file(s) are still due: {}", task.reason)
+}
+
+pub(super) fn stopped_by_time() -> Error {
+    Error::Deferred("it was stopped, as max_duration has passed".into())
 }

@@ -1,47 +1,45 @@
 //! Sees executed tasks into the catalog, or removes their files. A file is removed only when it is certain that no
 //! catalog row names it.
 
-use super::Compactor;
-use crate::catalog::{Batch, Change, Commit, Verdict};
-use crate::model::parallel;
-use crate::model::{Cancel, Error, Kind, Outcome, Result, Rewritten, SnapshotId, Status, StoredFile, Task, is_remote};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::fate::{BadFile, Ended, Executed, Fate};
+use super::pauses::Pauses;
+use crate::catalog::{Batch, Catalog, Change, Commit, FileNames, Verdict};
+use crate::model::{
+    Cancel, Deletes, Error, Result, Rewritten, SnapshotId, StoredFile, TableId, Task, is_remote, parallel,
+};
 use crate::rewrite::Rewriter;
 
 /// How often a commit is repeated, mostly to catch up with new deletes, before it gives way.
-const CATCH_UPS: usize = 50;
-
-/// A task that has been executed.
-#[derive(Clone, Debug)]
-pub struct Finished {
-    pub task: Task,
-    pub result: Result<Rewritten>,
-}
-
-impl Finished {
-    /// Syncs its files. If that fails, they are removed.
-    pub(super) fn secured(self, rewriter: &Rewriter) -> Self {
-        let result = self.result.and_then(|rewritten| {
-            let synced = rewriter
-                .cancel()
-                .check()
-                .and_then(|()| rewritten.files().try_for_each(|file| rewriter.storage().sync(file)));
-            synced.inspect_err(|_| rewriter.storage().discard(rewritten.paths())).map(|()| rewritten)
-        });
-        Self { result, ..self }
-    }
-}
+const MOST_ATTEMPTS: usize = 60;
+/// For so many attempts, tasks that are ready wait for those that must first catch up with new deletes.
+const ATTEMPTS_TOGETHER: usize = 30;
+/// The longest that a batch waits for pauses of its tables' writers.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+/// The same in unattended compaction, where nobody waits for the call.
+const LONGEST_UNATTENDED_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Executed {
-    Here,
-    /// Someone else may have committed the same results.
+pub(super) enum Provenance {
+    ThisCall,
+    /// The same results may have been handed to another call too.
     Elsewhere,
 }
 
-/// A task on its way to an outcome.
+pub(super) struct Committer<'a> {
+    pub catalog: &'a Catalog,
+    pub rewriter: &'a Rewriter,
+    pub keep_imported: bool,
+    pub provenance: Provenance,
+}
+
+/// A task whose files are written, and neither committed nor removed.
 struct Pending {
     number: usize,
     task: Task,
+    bad_files: Vec<BadFile>,
     rewritten: Rewritten,
 }
 
@@ -49,188 +47,259 @@ impl Pending {
     fn change(&self) -> Change<'_> {
         Change { task: &self.task, rewritten: &self.rewritten }
     }
+
+    fn committed(self, snapshot: SnapshotId) -> Ended {
+        let fate = Fate::Committed(self.rewritten, snapshot);
+        Ended { number: self.number, task: self.task, bad_files: self.bad_files, fate }
+    }
+
+    fn ended(self, fate: Fate) -> Ended {
+        Ended { number: self.number, task: self.task, bad_files: self.bad_files, fate }
+    }
 }
 
-type Settled = (usize, (Outcome, Vec<String>));
-
-/// What has become of a batch's tasks so far.
-#[derive(Default)]
-struct Ledger {
-    settled: Vec<Settled>,
-    /// Their files are still there.
-    abandoned: Vec<(Pending, Status, String)>,
+/// A task that will not be committed. Its files are still there.
+struct Abandoned {
+    pending: Pending,
+    fate: Fate,
     /// The snapshot of a COMMIT that was sent and then failed, and so may have taken effect.
     in_doubt: Option<SnapshotId>,
 }
 
+/// What has become of a batch's tasks so far.
+#[derive(Default)]
+struct Ledger {
+    ended: Vec<Ended>,
+    abandoned: Vec<Abandoned>,
+}
+
 impl Ledger {
-    fn abandon(&mut self, pending: Pending, status: Status, reason: impl ToString) {
-        self.abandoned.push((pending, status, reason.to_string()));
+    fn abandon(&mut self, pending: Pending, fate: Fate) {
+        self.abandoned.push(Abandoned { pending, fate, in_doubt: None });
+    }
+
+    fn fail(&mut self, all: Vec<Pending>, error: &Error, in_doubt: Option<SnapshotId>) {
+        for pending in all {
+            self.abandoned.push(Abandoned { pending, fate: Fate::Failed(error.to_string()), in_doubt });
+        }
     }
 }
 
-impl Compactor {
-    /// Commits tasks of one table, in as few snapshots as it can. For each it gives the outcome, and the paths of the
-    /// files that were committed.
-    pub fn commit(&self, batch: Vec<Finished>) -> Vec<(Outcome, Vec<String>)> {
-        self.settle(batch, Executed::Elsewhere)
+impl Committer<'_> {
+    /// Commits tasks of any tables, in as few snapshots as it can. Their files must be synced.
+    pub fn commit(&self, batch: Vec<Executed>) -> Vec<Ended> {
+        let mut ledger = Ledger::default();
+        let mut all = Vec::new();
+        for Executed { number, task, bad_files, written } in batch {
+            match written {
+                Err(fate) => ledger.ended.push(Ended { number, task, bad_files, fate }),
+                Ok(rewritten) if gains_nothing(&task, &rewritten) => {
+                    ledger.abandon(Pending { number, task, bad_files, rewritten }, Fate::NoGain);
+                }
+                Ok(rewritten) => all.push(Pending { number, task, bad_files, rewritten }),
+            }
+        }
+        if !all.is_empty() {
+            self.commit_beside_writers(all, &mut ledger);
+        }
+        let mut ended = ledger.ended;
+        ended.extend(self.remove_files(ledger.abandoned));
+        remove_litter(self.catalog, self.rewriter);
+        ended.sort_by_key(|ended| ended.number);
+        ended
     }
 
-    pub(super) fn settle(&self, batch: Vec<Finished>, executed: Executed) -> Vec<(Outcome, Vec<String>)> {
-        let (mut ledger, mut pending) = (Ledger::default(), Vec::new());
-        for (number, Finished { task, result }) in batch.into_iter().enumerate() {
-            match result {
-                Err(error) => {
-                    let status = if let Error::Deferred(_) = error { Status::Skipped } else { Status::Failed };
-                    ledger.settled.push((number, (outcome(&task, status, error), Vec::new())));
-                }
-                Ok(rewritten) if gains_nothing(&task, &rewritten) => {
-                    let reason = "merged, the files would be no fewer";
-                    ledger.abandon(Pending { number, task, rewritten }, Status::Skipped, reason);
-                }
-                Ok(rewritten) => pending.push(Pending { number, task, rewritten }),
+    /// The quiet tables share one snapshot. Each busy one gets its own, in a pause of its writers.
+    fn commit_beside_writers(&self, all: Vec<Pending>, ledger: &mut Ledger) {
+        let longest_wait = if self.catalog.claim.is_some() { LONGEST_UNATTENDED_WAIT } else { LONGEST_WAIT };
+        let mut pauses = match Pauses::watch(self.catalog, longest_wait, self.rewriter.cancel()) {
+            Ok(pauses) => pauses,
+            Err(error) => return ledger.fail(all, &error, None),
+        };
+        let mut quiet = Vec::new();
+        let mut busy = BTreeMap::<TableId, Vec<Pending>>::new();
+        for pending in all {
+            let table = pending.task.table().id;
+            if pauses.is_busy(table) {
+                busy.entry(table).or_default().push(pending);
+            } else {
+                quiet.push(pending);
             }
         }
-        let (minor, major): (Vec<_>, Vec<_>) =
-            pending.into_iter().partition(|pending| pending.task.kind() == Kind::Minor);
-        for mut pending in [minor, major] {
-            let mut attempts = 0;
-            while !pending.is_empty() {
-                pending = self.attempt(pending, attempts < CATCH_UPS, &mut ledger);
-                attempts += 1;
-            }
-            self.close(&mut ledger, executed);
+        self.attempt_until_done(quiet, &mut || Ok(None), ledger);
+        for (table, all) in busy {
+            self.attempt_until_done(all, &mut || pauses.next(table), ledger);
         }
-        self.remove_litter();
-        ledger.settled.sort_by_key(|settled| settled.0);
-        ledger.settled.into_iter().map(|settled| settled.1).collect()
+    }
+
+    /// `next_pause` waits for a good moment, and says until when it lasts.
+    fn attempt_until_done(
+        &self,
+        mut all: Vec<Pending>,
+        next_pause: &mut dyn FnMut() -> Result<Option<Instant>>,
+        ledger: &mut Ledger,
+    ) {
+        let mut not_after = Some(Instant::now());
+        for attempts in 0..MOST_ATTEMPTS {
+            if all.is_empty() {
+                return;
+            }
+            if not_after.is_some_and(|end| Instant::now() >= end) {
+                not_after = match next_pause() {
+                    Ok(end) => end,
+                    Err(error) => return ledger.fail(all, &error, None),
+                };
+            }
+            all = self.attempt(all, attempts < ATTEMPTS_TOGETHER, not_after, ledger);
+        }
+        for pending in all {
+            ledger.abandon(pending, Fate::Conflict("rows were deleted from its files again and again".into()));
+        }
     }
 
     /// Gives back those that are worth another attempt.
-    fn attempt(&self, pending: Vec<Pending>, may_repeat: bool, ledger: &mut Ledger) -> Vec<Pending> {
-        let changes: Vec<_> = pending.iter().map(Pending::change).collect();
-        let last_look = |changes: &[Change]| self.look_for_outputs(changes)?.into_iter().collect();
-        let batch = Batch { changes: &changes, keep_imported: self.options.keep_imported_files, last_look: &last_look };
-        let Commit { verdicts, sent } = self.catalog.commit(&batch, self.cancel());
+    fn attempt(
+        &self,
+        all: Vec<Pending>,
+        stays_together: bool,
+        not_after: Option<Instant>,
+        ledger: &mut Ledger,
+    ) -> Vec<Pending> {
+        let changes: Vec<_> = all.iter().map(Pending::change).collect();
+        let last_look = &|changes: &[Change]| self.look_for_outputs(changes)?.into_iter().collect();
+        let batch =
+            Batch { changes: &changes, keep_imported: self.keep_imported, stays_together, not_after, last_look };
+        let Commit { verdicts, sent } = self.catalog.commit(&batch, self.rewriter.cancel());
         let verdicts = match verdicts {
             Ok(verdicts) => verdicts,
-            Err(error @ Error::File { .. }) if may_repeat => return self.still_whole(pending, &error, ledger),
+            Err(error @ Error::File { .. }) => return self.keep_those_with_all_outputs(all, &error, ledger),
             Err(error) => {
-                ledger.in_doubt = sent;
-                pending.into_iter().for_each(|pending| ledger.abandon(pending, Status::Failed, &error));
+                ledger.fail(all, &error, sent);
                 return Vec::new();
             }
         };
         let mut again = Vec::new();
-        for (mut pending, verdict) in pending.into_iter().zip(verdicts) {
-            let Pending { task, rewritten, .. } = &mut pending;
-            let can_carry =
-                may_repeat && task.kind() == Kind::Minor && !task.definition.table.writes_deletion_vectors();
-            let deleted = "rows were deleted from its files meanwhile";
+        for (mut pending, verdict) in all.into_iter().zip(verdicts) {
             match verdict {
-                Verdict::Committed(snapshot) => ledger.settled.push(committed(pending, snapshot)),
-                Verdict::Conflict(cause) => ledger.abandon(pending, Status::Conflict, cause),
-                Verdict::DeletesChanged(_) if !can_carry => ledger.abandon(pending, Status::Conflict, deleted),
-                Verdict::DeletesChanged(present) => {
-                    match Error::catch(|| self.rewriter.catch_up(task, rewritten, present)) {
-                        Ok(()) => again.push(pending),
-                        Err(error) => ledger.abandon(pending, Status::Conflict, format!("{deleted}: {error}")),
+                Verdict::Committed(snapshot) => ledger.ended.push(pending.committed(snapshot)),
+                Verdict::Conflict(cause) => ledger.abandon(pending, Fate::Conflict(cause)),
+                Verdict::Postponed => again.push(pending),
+                Verdict::DeletesChanged(present) => match self.catch_up(&mut pending, present) {
+                    Ok(()) => again.push(pending),
+                    Err(error) => {
+                        let cause = format!("rows were deleted from its files meanwhile: {error}");
+                        ledger.abandon(pending, Fate::Conflict(cause));
                     }
-                }
+                },
             }
         }
         again
     }
 
+    /// Carries the inputs' new deletes onto the outputs.
+    fn catch_up(&self, pending: &mut Pending, present: Vec<Deletes>) -> Result<()> {
+        let Pending { task, rewritten, .. } = pending;
+        if task.history.dates_rows() && task.table().writes_deletion_vectors() {
+            return Err(Error::Lake("the next deletion vector would lose their history in a merged file".into()));
+        }
+        if task.history.retains_inputs() {
+            return Err(Error::Lake("a major compaction gives way".into()));
+        }
+        Error::catch(|| self.rewriter.catch_up(task, rewritten, present))?;
+        // A row that came back here would be a lost DELETE, so the counts are compared whatever wrote the files.
+        if rewritten.live_rows() > task.live_input_rows()
+            && task.inputs.iter().any(|file| file.deletes.emptied.is_some())
+        {
+            return Err(Error::Internal("the outputs have more live rows than the inputs".into()));
+        }
+        Ok(())
+    }
+
     /// For each change, whether its files are all still there. A clean-up of orphans may have taken some.
     fn look_for_outputs(&self, changes: &[Change]) -> Result<Vec<Result<()>>> {
-        let (rewriter, folder) =
-            (&self.rewriter, changes.first().map_or("", |first| &first.task.definition.table.folder));
-        let (storage, width) =
-            (rewriter.storage().uncached()?, if is_remote(folder) { rewriter.limits().readers(folder) } else { 1 });
-        parallel::collect(width, changes, |change| {
-            rewriter.cancel().check().map(|()| change.rewritten.files().try_for_each(|file| storage.expect(file)))
+        let rewriter = self.rewriter;
+        let remote_folder = changes.iter().map(|change| &change.task.table().folder).find(|folder| is_remote(folder));
+        let threads = remote_folder.map_or(1, |folder| rewriter.limits().readers(folder));
+        let uncached = if remote_folder.is_some() { Some(rewriter.storage().uncached()?) } else { None };
+        let storage = uncached.as_ref().unwrap_or(rewriter.storage());
+        parallel::collect(threads, changes, |change| {
+            rewriter.cancel().check()?;
+            Ok(change.rewritten.files().try_for_each(|file| storage.expect(file)))
         })
     }
 
     /// After the last look has failed with `error`, abandons the tasks that have lost a file.
-    fn still_whole(&self, pending: Vec<Pending>, error: &Error, ledger: &mut Ledger) -> Vec<Pending> {
-        let found = self.look_for_outputs(&pending.iter().map(Pending::change).collect::<Vec<_>>());
-        let found = found.unwrap_or_else(|_| vec![Err(error.clone()); pending.len()]);
+    fn keep_those_with_all_outputs(&self, all: Vec<Pending>, error: &Error, ledger: &mut Ledger) -> Vec<Pending> {
+        let changes: Vec<_> = all.iter().map(Pending::change).collect();
+        let found = self.look_for_outputs(&changes).unwrap_or_else(|_| vec![Err(error.clone()); all.len()]);
         let mut whole = Vec::new();
-        for (pending, found) in pending.into_iter().zip(found) {
+        for (pending, found) in all.into_iter().zip(found) {
             match found {
                 Ok(()) => whole.push(pending),
-                Err(error) => ledger.abandon(pending, Status::Failed, format!("an output is gone or damaged: {error}")),
+                Err(error) => ledger.abandon(pending, Fate::Failed(format!("an output is gone or damaged: {error}"))),
             }
         }
         whole
     }
 
     /// Removes the files of the abandoned tasks, unless the catalog names them or may do so.
-    fn close(&self, ledger: &mut Ledger, executed: Executed) {
-        let (abandoned, in_doubt) = (std::mem::take(&mut ledger.abandoned), ledger.in_doubt.take());
-        let Some((first, ..)) = abandoned.first() else { return };
-        // An interrupt must not stop us from finding out what to remove.
-        let regardless = Cancel::default();
-        let known = match (in_doubt, executed) {
-            (None, Executed::Here) => Ok(Default::default()),
-            _ => in_doubt
-                .map_or(Ok(()), |snapshot| self.catalog.await_snapshot(snapshot, &regardless))
-                .and_then(|()| self.catalog.known_paths(&first.task.definition.table, &regardless)),
-        };
-        for (pending, status, mut reason) in abandoned {
-            let named = known.as_ref().map(|known| pending.rewritten.paths().any(|path| known.contains(path)));
-            match (named, in_doubt) {
-                (Ok(true), Some(snapshot)) => {
-                    ledger.settled.push(committed(pending, snapshot));
-                    continue;
-                }
-                (Ok(false), _) => self.rewriter.storage().discard(pending.rewritten.paths()),
-                (Err(_), Some(_)) => reason += "; the commit may have taken effect, so its files were kept",
-                (_, None) => {}
+    fn remove_files(&self, abandoned: Vec<Abandoned>) -> Vec<Ended> {
+        let named = self.named_in_catalog(&abandoned);
+        let mut ended = Vec::new();
+        for Abandoned { pending, fate, in_doubt } in abandoned {
+            let is_named = match &named {
+                Ok(named) => Some(pending.rewritten.paths().any(|path| named.contains(path))),
+                Err(_) if in_doubt.is_none() && self.provenance == Provenance::ThisCall => Some(false),
+                Err(_) => None,
+            };
+            if is_named == Some(false) {
+                self.rewriter.storage().discard(pending.rewritten.paths());
             }
-            ledger.settled.push((pending.number, (outcome(&pending.task, status, reason), Vec::new())));
+            ended.push(match (is_named, in_doubt, fate) {
+                (Some(true), Some(snapshot), _) => pending.committed(snapshot),
+                (None, Some(_), Fate::Failed(cause)) => {
+                    pending.ended(Fate::Failed(cause + "; the commit may have taken effect, so its files were kept"))
+                }
+                (_, _, fate) => pending.ended(fate),
+            });
         }
+        ended
     }
 
-    pub(super) fn remove_litter(&self) {
-        let litter = self.rewriter.storage().take_litter();
-        if !litter.is_empty() {
-            // What stays is an orphan, which `ducklake_delete_orphaned_files` finds.
-            let _ = self.catalog.remove_through_ducklake(&litter.iter().map(String::as_str).collect::<Vec<_>>());
+    fn named_in_catalog(&self, abandoned: &[Abandoned]) -> Result<FileNames> {
+        let mut in_doubt: Vec<_> = abandoned.iter().filter_map(|task| task.in_doubt).collect();
+        in_doubt.dedup();
+        if abandoned.is_empty() || (in_doubt.is_empty() && self.provenance == Provenance::ThisCall) {
+            return Ok(FileNames::default());
         }
+        // An interrupt must not stop us from finding out what to remove.
+        let regardless = Cancel::default();
+        for snapshot in in_doubt {
+            self.catalog.await_snapshot(snapshot, &regardless)?;
+        }
+        self.catalog.named_among(abandoned.iter().flat_map(|task| task.pending.rewritten.paths()), &regardless)
     }
 }
 
-/// Outputs that are no fewer than the inputs still gain if they replace imported files. They also do if they have
-/// outgrown the target, as under another codec: else each call would plan the same group, and try it in vain.
+/// Has DuckLake remove the remote files that were discarded. What stays is an orphan, which a clean-up finds.
+pub(super) fn remove_litter(catalog: &Catalog, rewriter: &Rewriter) {
+    let litter = rewriter.storage().take_litter();
+    if !litter.is_empty() {
+        let paths: Vec<_> = litter.iter().map(String::as_str).collect();
+        let _ = catalog.remove_through_ducklake(&paths);
+    }
+}
+
+/// Outputs that are no fewer than the inputs still gain if they are laid out anew, or replace imported files. They
+/// also do if they have outgrown the target, as under another codec: else each call would try the same group in vain.
 fn gains_nothing(task: &Task, rewritten: &Rewritten) -> bool {
-    let data = |file: &StoredFile| file.size.saturating_sub(file.footer_size);
-    let before: u64 = task.inputs.iter().map(|input| data(&input.stored)).sum();
-    let after: u64 = rewritten.outputs.iter().map(|output| data(&output.stored)).sum();
-    task.kind() == Kind::Minor
+    let data_bytes = |file: &StoredFile| file.size.saturating_sub(file.footer_size);
+    let before: u64 = task.inputs.iter().map(|input| data_bytes(&input.stored)).sum();
+    let after: u64 = rewritten.outputs.iter().map(|output| data_bytes(&output.stored)).sum();
+    let is_plain_merge = !task.history.retains_inputs() && task.run.is_none();
+    is_plain_merge
         && rewritten.outputs.len() >= task.inputs.len()
         && rewritten.rows() == task.input_rows()
         && task.inputs.iter().all(|input| input.mapping.is_none())
         && after <= task.target.max(before + before / 20)
-}
-
-fn outcome(task: &Task, status: Status, reason: impl ToString) -> Outcome {
-    Outcome::new(&task.definition.table, &task.partition, status, reason)
-}
-
-fn committed(Pending { number, task, rewritten }: Pending, snapshot: SnapshotId) -> Settled {
-    let outcome = Outcome {
-        files_processed: task.inputs.len() as u64,
-        files_created: rewritten.outputs.len() as u64,
-        rows: rewritten.rows(),
-        bytes_read: task.input_bytes(),
-        bytes_written: rewritten.files().map(|file| file.size).sum(),
-        method: Some(rewritten.method),
-        snapshot: Some(snapshot),
-        duration: Some(rewritten.duration),
-        ..outcome(&task, if task.kind() == Kind::Minor { Status::Merged } else { Status::Rewritten }, &task.reason)
-    };
-    (number, (outcome, rewritten.outputs.into_iter().map(|output| output.stored.path).collect()))
 }

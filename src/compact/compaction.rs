@@ -1,7 +1,10 @@
 //! What one call asks of the driver.
 
-use super::{Budget, Compactor, Subject, Sweep};
-use crate::model::{DataFile, Outcome, Partition, PartitionFilter, Result, Task, Timestamp};
+use std::collections::BTreeMap;
+
+use super::budget::Budget;
+use super::plan::Subject;
+use crate::model::{Outcome, PartitionFilter, TableId, Task, Timestamp};
 
 /// The files that a call may take.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,6 +14,19 @@ pub struct Selection {
     pub newer_than: Option<Timestamp>,
     /// Only files that begin before this time.
     pub older_than: Option<Timestamp>,
+}
+
+impl Selection {
+    /// Why a file that begins at this time is left out, if it is.
+    pub(super) fn excludes(&self, begin: Timestamp) -> Option<&'static str> {
+        if self.newer_than.is_some_and(|earliest| begin < earliest) {
+            return Some("it is older than newer_than");
+        }
+        if self.older_than.is_some_and(|limit| begin >= limit) {
+            return Some("it is newer than older_than");
+        }
+        None
+    }
 }
 
 /// One call on some tables.
@@ -42,30 +58,16 @@ impl<'a> Compaction<'a> {
 /// What planning has found.
 #[derive(Default)]
 pub struct Agenda {
-    /// The tasks that the budget has room for, the most valuable first.
+    /// The tasks that the budget has room for.
     pub tasks: Vec<Task>,
     /// What is left alone, or could not be planned.
     pub left: Vec<Outcome>,
+    /// When the passing of time alone can make more of a table's files due.
+    pub look_again: BTreeMap<TableId, Timestamp>,
 }
 
-impl Compaction<'_> {
-    fn as_sweep<T>(&self, act: impl FnOnce(&Sweep) -> T) -> T {
-        let admit = |partition: &Partition, _: &DataFile| {
-            self.selection.partition.as_ref().is_none_or(|filter| filter.matches(partition))
-        };
-        let Self { subjects, budget, dry_run, most_files, .. } = *self;
-        act(&Sweep { tables: subjects, admit: &admit, budget, dry_run, most_files })
-    }
-}
-
-impl Compactor {
-    pub fn run(&self, compaction: &Compaction) -> Result<Vec<Outcome>> {
-        compaction.as_sweep(|sweep| self.sweep(sweep))
-    }
-
-    pub fn choose_tasks(&self, compaction: &Compaction) -> Result<Agenda> {
-        let mut left = Vec::new();
-        let tasks = compaction.as_sweep(|sweep| self.choose(sweep, sweep.tables.iter(), None, &mut left))?;
-        Ok(Agenda { tasks, left })
+impl Agenda {
+    pub(super) fn put_most_valuable_first(&mut self) {
+        self.tasks.sort_by(|one, other| other.value.total_cmp(&one.value));
     }
 }

@@ -1,110 +1,173 @@
-//! Executes a table's tasks on several threads, while the calling thread commits them in batches.
+//! Executes tasks of any tables on several threads, while the calling thread commits them in batches.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::commit::Executed;
-use super::{Compactor, Finished};
-use crate::model::parallel;
+use super::budget::Meter;
+use super::commit::{Committer, remove_litter};
+use super::fate::{Ended, Executed};
+use super::options::Options;
+use super::pools::{self, MOST_SYNCERS, Syncers, Writers};
 use crate::model::size::MIB;
-use crate::model::{Error, Outcome, Result, Rewritten, Task, is_remote};
+use crate::model::{Result, TableId, Task, is_remote};
 use crate::rewrite::{Execution, Rewriter};
 
-/// Each commit aborts the DELETEs that are open on the table, so groups wait this long for company.
+/// Each commit aborts the DELETEs that are open on its tables, so groups wait this long for company.
 const BATCH_TIME: Duration = Duration::from_secs(5);
 /// A batch ends at this many inputs, to bound the time for which it holds the catalog.
 const BATCH_FILES: usize = 20_000;
 /// A task with more bytes than this has enough row groups to keep several threads busy.
 const LARGE: u64 = 32 * MIB;
-/// Threads that wait for the disk. It syncs many files at once about as fast as one.
-const SYNCERS: usize = 16;
 /// Fewer outputs are not worth a sync of the whole file system, which also waits for what others have written.
 const MANY: usize = 256;
 
-impl Compactor {
-    /// Executes one task, as one of `beside` that run at once. Its files are not yet synced.
-    fn rewrite(rewriter: &Rewriter, task: Task, execution: Execution) -> Finished {
-        Finished { result: Error::catch(|| rewriter.rewrite(&task, execution)), task }
-    }
+pub(super) struct Executor<'a> {
+    pub committer: Committer<'a>,
+    pub options: &'a Options,
+    pub meter: &'a Meter,
+}
 
-    /// Executes one task and syncs its files, for a commit elsewhere.
-    pub fn execute(rewriter: &Rewriter, task: Task, verify: bool) -> Finished {
-        Self::rewrite(rewriter, task, Execution { verify, ..Execution::default() }).secured(rewriter)
-    }
+/// What decides how many tasks run at once. All tasks of one table count as being of one sort.
+#[derive(Clone, Copy, PartialEq)]
+struct TaskSort {
+    large: bool,
+    remote: bool,
+}
 
-    /// As `run`, but the tasks that have not started by the deadline are dropped, and have no outcome.
-    pub(super) fn run_until(&self, tasks: Vec<Task>, deadline: Option<Instant>) -> Result<Vec<(Outcome, Vec<String>)>> {
-        let Some(first) = tasks.first() else { return Ok(Vec::new()) };
-        let (rewriter, verify, folder) = (&self.rewriter, self.options.verify, &first.definition.table.folder);
-        let average = tasks.iter().map(Task::input_bytes).sum::<u64>() / tasks.len() as u64;
-        let width =
-            if average > LARGE { rewriter.limits().threads.div_ceil(4) } else { rewriter.limits().writers(folder) };
-        let beside = tasks.len().min(width);
-        let on_write = self.on_write.lock();
-        let execution = Execution { beside, verify, check_pages: self.options.check_pages, on_write: &**on_write };
-        // Large outputs are synced while the next are written. Many small ones are synced together.
-        let sync_each = !is_remote(folder) && (tasks.len() < MANY || average > MIB);
-        let syncers = if sync_each { tasks.len().min(SYNCERS) } else { 0 };
+/// Tasks of one sort, with their numbers, which share the pools.
+struct Shift {
+    sort: TaskSort,
+    tasks: Vec<(usize, Task)>,
+}
+
+impl Executor<'_> {
+    /// Executes and commits the tasks, and gives what became of each, in their order. An interrupt is the only error.
+    pub fn run(&self, tasks: Vec<Task>) -> Result<Vec<Ended>> {
+        let Committer { catalog, rewriter, .. } = self.committer;
+        let mut ended = Vec::new();
+        if tasks.is_empty() {
+            return Ok(ended);
+        }
+        // What is written by the deadline is still synced and committed, so only the writers may be stopped then.
+        let mut stoppable = None;
+        if self.meter.deadline().is_some() {
+            stoppable = Some(Rewriter::new(catalog.connection(), rewriter.limits(), rewriter.cancel().child())?);
+        }
         let rows = tasks.iter().map(Task::rows_to_write).sum();
-        self.options.progress.begin(&first.definition.table, rows);
-        let in_time = |_: &Task| deadline.is_none_or(|deadline| Instant::now() < deadline);
-        let queue = Mutex::new(tasks.into_iter().take_while(in_time).enumerate());
-        let ((wrote, written), (synced, ready)) = (mpsc::channel(), mpsc::channel());
-        let written = Mutex::new(written);
-        let mut outcomes = std::thread::scope(|scope| {
-            // The receivers outlive the senders, so no send fails.
-            for wrote in std::iter::repeat_n(wrote, beside).map(|wrote| if sync_each { wrote } else { synced.clone() })
-            {
-                let tasks = std::iter::from_fn(|| rewriter.cancel().check().ok().and_then(|()| queue.lock().next()));
-                let finished = tasks.map(move |(number, task)| (number, Self::rewrite(rewriter, task, execution)));
-                scope.spawn(move || finished.for_each(|finished| _ = wrote.send(finished)));
-            }
-            for synced in std::iter::repeat_n(synced, syncers) {
-                let written = std::iter::from_fn(|| written.lock().recv().ok());
-                let secured = written.map(|(number, finished): (_, Finished)| (number, finished.secured(rewriter)));
-                scope.spawn(move || secured.for_each(|finished| _ = synced.send(finished)));
-            }
-            let mut outcomes = Vec::new();
-            while let Some(mut batch) = next_batch(&ready) {
-                batch.sort_by_key(|finished| finished.0);
-                let (numbers, batch): (Vec<_>, _) = batch.into_iter().unzip();
-                let batch = if sync_each { batch } else { secured(rewriter, batch) };
-                outcomes.extend(numbers.into_iter().zip(self.settle(batch, Executed::Here)));
-            }
-            outcomes
-        });
+        self.options.progress.begin(rows);
+        for shift in shifts(tasks) {
+            ended.extend(self.work_off(shift, stoppable.as_ref().unwrap_or(rewriter)));
+        }
         self.options.progress.end(rows);
-        self.cancel().check()?;
-        outcomes.sort_by_key(|outcome| outcome.0);
-        Ok(outcomes.into_iter().map(|outcome| outcome.1).collect())
+        if let Some(stoppable) = &stoppable {
+            remove_litter(catalog, stoppable);
+        }
+        rewriter.cancel().check()?;
+        ended.sort_by_key(|ended| ended.number);
+        Ok(ended)
     }
-}
 
-fn secured(rewriter: &Rewriter, batch: Vec<Finished>) -> Vec<Finished> {
-    if !rewriter.cancel().is_raised()
-        && rewriter
-            .storage()
-            .sync_together(batch.iter().flat_map(|finished| &finished.result).flat_map(Rewritten::files))
-    {
-        return batch;
-    }
-    let each = |finished: Finished| Ok(finished.secured(rewriter));
-    std::thread::scope(|scope| parallel::map(scope, SYNCERS, batch.into_iter(), each).flatten().collect())
-}
-
-fn next_batch(ready: &mpsc::Receiver<(usize, Finished)>) -> Option<Vec<(usize, Finished)>> {
-    let mut batch = vec![ready.recv().ok()?];
-    let (start, mut files) = (Instant::now(), batch[0].1.task.inputs.len());
-    while files < BATCH_FILES {
-        match ready.recv_timeout(BATCH_TIME.saturating_sub(start.elapsed())) {
-            Ok(next) => {
-                files += next.1.task.inputs.len();
-                batch.push(next);
+    fn work_off(&self, shift: Shift, writing: &Rewriter) -> Vec<Ended> {
+        let rewriter = self.committer.rewriter;
+        let progress = &self.options.progress;
+        let on_write = &|rows, bytes| {
+            progress.wrote(rows, bytes);
+            self.meter.wrote(bytes, writing.cancel())
+        };
+        let syncer_count = shift.syncer_count();
+        let writers = Writers {
+            execution: Execution { beside: shift.writer_count(rewriter), on_write, ..self.options.execution() },
+            waiting: Mutex::new(shift.tasks.into_iter()),
+            rewriter: writing,
+            meter: self.meter,
+            progress,
+            interrupt: rewriter.cancel(),
+        };
+        let (written_sender, written) = mpsc::channel();
+        let (synced_sender, synced) = mpsc::channel();
+        let syncers = Syncers { written: Mutex::new(written), rewriter };
+        let mut ended = Vec::new();
+        std::thread::scope(|scope| {
+            writers.start(scope, written_sender);
+            if syncers.start(scope, syncer_count, synced_sender) > 0 {
+                while let Some(batch) = self.next_batch(&synced, writing) {
+                    ended.extend(self.committer.commit(batch));
+                }
+            } else {
+                let written = syncers.written.lock();
+                while let Some(mut batch) = self.next_batch(&written, writing) {
+                    pools::sync_together(rewriter, &mut batch);
+                    ended.extend(self.committer.commit(batch));
+                }
             }
-            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => break,
+        });
+        ended
+    }
+
+    /// `None` once all tasks have come.
+    fn next_batch(&self, ready: &Receiver<Executed>, writing: &Rewriter) -> Option<Vec<Executed>> {
+        let first = self.receive(ready, Duration::MAX, writing)?;
+        let start = Instant::now();
+        let mut files = first.task.inputs.len();
+        let mut batch = vec![first];
+        while files < BATCH_FILES {
+            let Some(next) = self.receive(ready, BATCH_TIME.saturating_sub(start.elapsed()), writing) else { break };
+            files += next.task.inputs.len();
+            batch.push(next);
+        }
+        batch.sort_by_key(|executed| executed.number);
+        Some(batch)
+    }
+
+    /// Waits for a task. If the deadline comes meanwhile, it stops the writers, which may be sorting and so not ask.
+    fn receive(&self, ready: &Receiver<Executed>, longest_wait: Duration, writing: &Rewriter) -> Option<Executed> {
+        if let Some(deadline) = self.meter.deadline() {
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            if time_left < longest_wait {
+                match ready.recv_timeout(time_left) {
+                    Err(RecvTimeoutError::Timeout) => writing.cancel().raise(),
+                    received => return received.ok(),
+                }
+            }
+        }
+        ready.recv_timeout(longest_wait).ok()
+    }
+}
+
+impl Shift {
+    /// A few large tasks get several threads each. Small ones get one.
+    fn writer_count(&self, rewriter: &Rewriter) -> usize {
+        let limits = rewriter.limits();
+        let folder = self.tasks.first().map_or("", |(_, task)| &task.table().folder);
+        let most = if self.sort.large { limits.threads.div_ceil(4) } else { limits.writers(folder) };
+        most.min(self.tasks.len())
+    }
+
+    /// None where a batch is synced as a whole: for many small outputs, and for uploads, which need no sync.
+    fn syncer_count(&self) -> usize {
+        let bytes: u64 = self.tasks.iter().map(|(_, task)| task.input_bytes()).sum();
+        let many_and_small = self.tasks.len() >= MANY && bytes <= self.tasks.len() as u64 * MIB;
+        if self.sort.remote || many_and_small { 0 } else { self.tasks.len().min(MOST_SYNCERS) }
+    }
+}
+
+/// The shifts come in the order of their first tasks, and each keeps the order of its own.
+fn shifts(tasks: Vec<Task>) -> Vec<Shift> {
+    let mut bytes_beyond_large = BTreeMap::<TableId, i128>::new();
+    for task in &tasks {
+        *bytes_beyond_large.entry(task.table().id).or_default() += i128::from(task.input_bytes()) - i128::from(LARGE);
+    }
+    let mut shifts = Vec::<Shift>::new();
+    for (number, task) in tasks.into_iter().enumerate() {
+        let table = task.table();
+        let sort = TaskSort { large: bytes_beyond_large[&table.id] > 0, remote: is_remote(&table.folder) };
+        match shifts.iter_mut().find(|shift| shift.sort == sort) {
+            Some(shift) => shift.tasks.push((number, task)),
+            None => shifts.push(Shift { sort, tasks: vec![(number, task)] }),
         }
     }
-    Some(batch)
+    shifts
 }

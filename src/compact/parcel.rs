@@ -3,25 +3,29 @@
 //! No key travels in the clear. A task has none: its executor reads them from the catalog. A result carries its keys,
 //! and the statistics that tell of its rows, sealed with the key of the task's first input.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Compactor, Finished};
-use crate::model::{Error, Key, Result, Rewritten, Statistics, StoredFile, Table, Task};
+use super::fate::{BadFile, Executed};
+use crate::model::size::{MB, show};
+use crate::model::{Error, Key, Result, Rewritten, Statistics, StoredFile, Task};
 use crate::parquet::Cipher;
-use crate::rewrite::Rewriter;
 
-/// It changes with the serialised form of anything in a parcel.
+/// It changes when a release would misread what a later one writes. Fields that it may ignore need no new format.
 const FORMAT: &str = "1";
+/// The format of tasks that reorganize. A release that knows only format 1 would merely join their inputs.
+const FORMAT_WITH_LAYOUT: &str = "1.1";
+/// The most that a parcel may unpack to. A task of 100,000 files takes about 30 MB.
+const LARGEST_PARCEL: u64 = 500 * MB;
 
 /// Tells a table from those of other lakes, and from itself in a copy of the lake.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
-    table_uuid: Option<String>,
-    data_path: String,
+    pub(super) table_uuid: Option<String>,
+    pub(super) data_path: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,9 +36,11 @@ pub struct TaskParcel {
 
 #[derive(Serialize, Deserialize)]
 pub struct ResultParcel {
-    pub origin: Origin,
-    pub task: Task,
-    pub rewritten: Rewritten,
+    pub(super) origin: Origin,
+    pub(super) task: Task,
+    pub(super) rewritten: Rewritten,
+    #[serde(default)]
+    bad_files: Vec<BadFile>,
     sealed: Option<String>,
 }
 
@@ -42,6 +48,7 @@ pub struct ResultParcel {
 struct Secrets {
     /// By path.
     keys: Vec<(String, Box<[u8]>)>,
+    /// One entry for each output.
     statistics: Vec<Vec<Statistics>>,
 }
 
@@ -50,112 +57,126 @@ pub trait Parcel: Serialize + DeserializeOwned {
     /// The SQL function that makes one.
     const MAKER: &str;
 
+    fn task(&self) -> &Task;
+
     fn to_text(&self) -> Result<String> {
-        let pack = || {
-            let mut packer = zstd::Encoder::new(Vec::new(), 1)?;
-            packer.include_checksum(true)?;
-            packer.write_all(&serde_json::to_vec(self)?)?;
-            packer.finish()
-        };
-        let packed = pack().map_err(|error| Error::Internal(error.to_string()))?;
-        Ok(format!("lake_compactor:{}:{FORMAT}:{}", Self::NAME, BASE64_STANDARD.encode(packed)))
+        let packed = pack(self).map_err(|error| Error::Internal(error.to_string()))?;
+        let format = if self.task().run.is_some() { FORMAT_WITH_LAYOUT } else { FORMAT };
+        Ok(format!("lake_compactor:{}:{format}:{}", Self::NAME, BASE64_STANDARD.encode(packed)))
     }
 
     /// The error says what is wrong with the text.
     fn from_text(text: &str) -> Result<Self, String> {
-        let (name, maker) = (Self::NAME, Self::MAKER);
-        match text.splitn(4, ':').collect::<Vec<_>>()[..] {
-            ["lake_compactor", found, FORMAT, body] if found == name => {
-                let json = BASE64_STANDARD.decode(body).ok().and_then(|packed| zstd::decode_all(&packed[..]).ok());
-                json.and_then(|json| serde_json::from_slice(&json).ok())
-                    .ok_or_else(|| format!("the {name} is damaged; pass it on exactly as {maker} gave it"))
-            }
-            ["lake_compactor", found, format, _] if found == name => Err(format!(
-                "the {name} has format {format}, and this release has format {FORMAT}; \
+        let name = Self::NAME;
+        let maker = Self::MAKER;
+        let after_name = text.trim().strip_prefix(&format!("lake_compactor:{name}:"));
+        let Some((format, body)) = after_name.and_then(|rest| rest.split_once(':')) else {
+            return Err(format!("it is not a {name} that {maker} gave"));
+        };
+        if ![FORMAT, FORMAT_WITH_LAYOUT].contains(&format) {
+            return Err(format!(
+                "the {name} has format {format}, and this release has formats {FORMAT} and {FORMAT_WITH_LAYOUT}; \
                  use one release of lake_compactor on all machines"
-            )),
-            _ => Err(format!("it is not a {name} that {maker} gave")),
+            ));
         }
+        let damaged = || format!("the {name} is damaged; pass it on exactly as {maker} gave it");
+        let json = unpack(body).ok_or_else(damaged)?;
+        if json.len() as u64 > LARGEST_PARCEL {
+            return Err(format!("the {name} unpacks to more than {}", show(LARGEST_PARCEL)));
+        }
+        serde_json::from_slice(&json).map_err(|_| damaged())
     }
+}
+
+fn pack(parcel: &impl Serialize) -> std::io::Result<Vec<u8>> {
+    let mut packer = zstd::Encoder::new(Vec::new(), 1)?;
+    packer.include_checksum(true)?;
+    packer.write_all(&serde_json::to_vec(parcel)?)?;
+    packer.finish()
+}
+
+/// It stops one byte past the limit.
+fn unpack(body: &str) -> Option<Vec<u8>> {
+    let packed = BASE64_STANDARD.decode(body).ok()?;
+    let mut json = Vec::new();
+    zstd::Decoder::new(&packed[..]).ok()?.take(LARGEST_PARCEL + 1).read_to_end(&mut json).ok()?;
+    Some(json)
 }
 
 impl Parcel for TaskParcel {
     const NAME: &str = "task";
     const MAKER: &str = "plan_compaction";
+
+    fn task(&self) -> &Task {
+        &self.task
+    }
 }
 
 impl Parcel for ResultParcel {
     const NAME: &str = "result";
     const MAKER: &str = "execute_compaction";
-}
 
-impl TaskParcel {
-    /// Rewrites its files. It needs no catalog, once the task has its keys.
-    pub fn execute(self, rewriter: &Rewriter, verify: bool) -> Result<ResultParcel> {
-        let Finished { mut task, result } = Compactor::execute(rewriter, self.task, verify);
-        let mut rewritten = result?;
-        let mut sealed = None;
-        if let Some(key) = task.inputs.first().and_then(|input| input.stored.key.clone()) {
-            let files = task.files_mut().chain(rewritten.files_mut());
-            let secrets = Secrets {
-                keys: files.filter_map(|file| Some((file.path.clone(), file.key.take()?.0))).collect(),
-                statistics: rewritten.outputs.iter_mut().map(|output| std::mem::take(&mut output.statistics)).collect(),
-            };
-            let (plain, mut bytes) =
-                (serde_json::to_vec(&secrets).map_err(|error| Error::Internal(error.to_string()))?, Vec::new());
-            Cipher::new(&key)?.seal(&plain, &mut bytes)?;
-            sealed = Some(BASE64_STANDARD.encode(bytes));
-        }
-        Ok(ResultParcel { origin: self.origin, task, rewritten, sealed })
+    fn task(&self) -> &Task {
+        &self.task
     }
 }
 
-impl Compactor {
-    pub fn origin(&self, table: &Table) -> Result<Origin> {
-        let table_uuid = self.catalog.table_uuid(table, self.cancel())?;
-        Ok(Origin { table_uuid, data_path: self.catalog.lake.data_path.clone() })
-    }
-
-    pub fn check_origin(&self, origin: &Origin, table: &Table) -> Result<()> {
-        let (here, lake) = (self.origin(table)?, &self.catalog.lake.name);
-        let cause = if here.table_uuid != origin.table_uuid {
-            "it has no such table".into()
-        } else if here.data_path != origin.data_path {
-            format!("its data path is '{}', not '{}'", here.data_path, origin.data_path)
-        } else {
-            return Ok(());
-        };
-        Err(Error::Lake(format!("the task for {table} was not planned on lake '{lake}': {cause}")))
-    }
-
-    pub fn fetch_keys(&self, task: &mut Task) -> Result<()> {
-        let ids: Vec<_> = task.inputs.iter().map(|input| input.id).collect();
-        let keys = self.catalog.keys(&task.definition.table, &ids, self.cancel())?;
-        give_keys(task.files_mut(), &keys);
-        match task.files_mut().find(|file| file.key.is_none()) {
-            Some(file) => Err(Error::file(&file.path, "the catalog no longer has its key; plan again")),
-            None => Ok(()),
+impl ResultParcel {
+    pub(super) fn seal(origin: Origin, task: Task, rewritten: Rewritten, bad_files: Vec<BadFile>) -> Result<Self> {
+        let first_key = task.inputs.first().and_then(|input| input.stored.key.clone());
+        let mut parcel = Self { origin, task, rewritten, bad_files, sealed: None };
+        let Some(first_key) = first_key else { return Ok(parcel) };
+        let mut secrets = Secrets { keys: Vec::new(), statistics: Vec::new() };
+        for file in parcel.files_mut() {
+            if let Some(key) = file.key.take() {
+                secrets.keys.push((file.path.clone(), key.0));
+            }
         }
+        for output in &mut parcel.rewritten.outputs {
+            secrets.statistics.push(std::mem::take(&mut output.statistics));
+        }
+        let plain = serde_json::to_vec(&secrets).map_err(|error| Error::Internal(error.to_string()))?;
+        let mut sealed = Vec::new();
+        Cipher::new(&first_key)?.seal(&plain, &mut sealed)?;
+        parcel.sealed = Some(BASE64_STANDARD.encode(sealed));
+        Ok(parcel)
     }
 
-    /// Where the first input has left the catalog, the seal stays closed, and the commit finds a conflict.
-    pub fn unseal(&self, parcel: ResultParcel) -> Result<Finished> {
-        let ResultParcel { mut task, mut rewritten, sealed, .. } = parcel;
-        if let Some((sealed, first)) = sealed.zip(task.inputs.first())
-            && let Some(key) =
-                self.catalog.keys(&task.definition.table, &[first.id], self.cancel())?.get(&first.stored.path)
+    /// The input whose key opens the seal, if there is a seal.
+    pub(super) fn key_holder(&self) -> Option<&crate::model::DataFile> {
+        self.sealed.as_ref().and(self.task.inputs.first())
+    }
+
+    /// `keys` are by path. Where the first input has left the catalog, the seal stays closed, and the commit finds a
+    /// conflict.
+    pub(super) fn unseal(mut self, number: usize, keys: &foldhash::HashMap<String, Key>) -> Result<Executed> {
+        if let Some(path) = self.key_holder().map(|input| input.stored.path.clone())
+            && let Some(key) = keys.get(&path)
         {
-            let damaged = || Error::file(&first.stored.path, "its key does not open the result of its task");
-            let plain = Cipher::new(key)?.unseal(&BASE64_STANDARD.decode(sealed).map_err(|_| damaged())?);
-            let secrets: Secrets = serde_json::from_slice(&plain.map_err(|_| damaged())?).map_err(|_| damaged())?;
-            let keys = secrets.keys.into_iter().map(|(path, key)| (path, Key(key))).collect();
-            give_keys(task.files_mut().chain(rewritten.files_mut()), &keys);
-            rewritten.outputs.iter_mut().zip(secrets.statistics).for_each(|(output, own)| output.statistics = own);
+            let secrets =
+                self.secrets(key).ok_or_else(|| Error::file(&path, "its key does not open the result of its task"))?;
+            let own_keys = secrets.keys.into_iter().map(|(path, key)| (path, Key(key))).collect();
+            give_keys(self.files_mut(), &own_keys);
+            for (output, statistics) in self.rewritten.outputs.iter_mut().zip(secrets.statistics) {
+                output.statistics = statistics;
+            }
         }
-        Ok(Finished { task, result: Ok(rewritten) })
+        Ok(Executed { number, task: self.task, bad_files: self.bad_files, written: Ok(self.rewritten) })
+    }
+
+    fn secrets(&self, key: &Key) -> Option<Secrets> {
+        let sealed = BASE64_STANDARD.decode(self.sealed.as_ref()?).ok()?;
+        let plain = Cipher::new(key).ok()?.unseal(&sealed).ok()?;
+        serde_json::from_slice(&plain).ok()
+    }
+
+    fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
+        self.task.files_mut().chain(self.rewritten.files_mut())
     }
 }
 
-fn give_keys<'a>(files: impl Iterator<Item = &'a mut StoredFile>, keys: &foldhash::HashMap<String, Key>) {
-    files.for_each(|file| file.key = keys.get(&file.path).cloned());
+pub(super) fn give_keys<'a>(files: impl Iterator<Item = &'a mut StoredFile>, keys: &foldhash::HashMap<String, Key>) {
+    for file in files {
+        file.key = keys.get(&file.path).cloned();
+    }
 }

@@ -12,7 +12,7 @@ pub const LAKE: [&str; 3] = ["metadata_catalog", "metadata_schema", "data_path"]
 pub const SCOPE: [&str; 2] = ["table_name", "schema"];
 
 /// No useful Parquet file has this few bytes, so a target up to it was most likely meant in megabytes.
-const LARGEST_COUNT_OF_MEGABYTES: f64 = 8192.0;
+const LARGEST_COUNT_OF_MEGABYTES: f64 = 1024.0;
 
 /// A Rust type that an argument can be read as. The error says what is wrong with the value.
 pub trait FromArgument: Sized {

@@ -1,11 +1,9 @@
-//! `commit_compaction(lake, results, …)`: commits executed tasks, in one snapshot for each table and type.
-
-use std::collections::BTreeMap;
+//! `commit_compaction(lake, results, …)`: commits executed tasks, in as few snapshots as it can.
 
 use super::arguments::{self, FromArgument};
 use super::{compaction, signature};
 use crate::catalog::Access;
-use crate::compact::{Compactor, Parcel, ResultParcel};
+use crate::compact::{Parcel, ResultParcel};
 use crate::host::{Call, Function, Value};
 use crate::model::Result;
 
@@ -25,20 +23,8 @@ impl FromArgument for Vec<ResultParcel> {
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let (parcels, raises) = (arguments::required::<Vec<ResultParcel>>(call, "results")?, compaction::raises(call)?);
-    let catalog = arguments::catalog(call, Access::Write)?;
-    let compactor = Compactor::new(catalog, compaction::options(call)?, call.cancel.clone())?;
-    // All are checked before any is committed.
-    let mut batches = BTreeMap::new();
-    for parcel in parcels {
-        let table = &parcel.task.definition.table;
-        let batch: &mut Vec<_> = batches.entry((table.id, parcel.origin.clone())).or_default();
-        if batch.is_empty() {
-            compactor.check_origin(&parcel.origin, table)?;
-        }
-        batch.push(compactor.unseal(parcel)?);
-    }
-    let outcomes = batches.into_values().flat_map(|batch| compactor.commit(batch)).map(|done| done.0).collect();
-    call.cancel.check()?;
-    compaction::rows(call, outcomes, raises)
+    let parcels: Vec<ResultParcel> = arguments::required(call, "results")?;
+    let raises = compaction::raises(call)?;
+    let compactor = compaction::open(call, Access::Write, compaction::options(call)?)?;
+    compaction::rows(call, compactor.commit_parcels(parcels)?, raises)
 }

@@ -2,9 +2,9 @@
 
 use super::compaction::{self, CompactionArguments};
 use super::{arguments, settings};
-use crate::compact::{Compactor, Subject, policy_of};
+use crate::compact::{Compactor, Subject, subject_of};
 use crate::host::{Call, Function, Value};
-use crate::model::{Error, PolicySettings, Result};
+use crate::model::{Error, PolicySettings, Result, Table};
 use crate::policy::OlderThan;
 
 pub fn function() -> Function {
@@ -13,7 +13,7 @@ pub fn function() -> Function {
 
 /// Its named arguments, beside those that `compaction::function` adds.
 pub fn own_arguments() -> Vec<&'static str> {
-    [&settings::POLICY[..], &compaction::BUDGET, &["partition", "older_than"]].concat()
+    [&settings::POLICY[..], &settings::LAYOUT, &compaction::BUDGET, &["partition", "older_than"]].concat()
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
@@ -26,22 +26,32 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
 
 /// The call's tables, each with the policy that the arguments describe over its stored one.
 pub fn subjects(call: &Call, compactor: &Compactor) -> Result<Vec<Subject>> {
+    subjects_with(call, compactor, |_, settings| settings)
+}
+
+/// As `subjects`, with `adjust` applied to the settings that are in force for each table.
+pub fn subjects_with(
+    call: &Call,
+    compactor: &Compactor,
+    adjust: impl Fn(&Table, PolicySettings) -> PolicySettings,
+) -> Result<Vec<Subject>> {
     let given = settings::policy(call)?;
     given.validate()?;
     let cutoff = arguments::moment(call, "older_than")?;
     let stored = compactor.catalog.stored_policies(&call.cancel)?;
     let mut subjects = Vec::new();
     for table in compactor.tables(&arguments::scope(call)?)? {
-        let chosen = policy_of(&table, &given.clone().over(&stored.of(table.id)))?;
-        let given_for_that_policy = PolicySettings { policy: Some(chosen.name), ..given.clone() };
+        let settings = adjust(&table, given.clone().over(&stored.of(table.id)));
+        let given_for_that_policy = PolicySettings { policy: settings.policy, ..given.clone() };
+        let name = table.to_string();
+        let mut subject = subject_of(table, &settings)?;
         if let Err(error) = given_for_that_policy.validate() {
-            return Err(Error::Lake(format!("{error}; that is the stored policy of {table}")));
+            return Err(Error::Lake(format!("{error}; that is the stored policy of {name}")));
         }
-        let mut policy = chosen.policy;
         if let Some(cutoff) = cutoff {
-            policy = Box::new(OlderThan { policy, cutoff });
+            subject.policy = Box::new(OlderThan { policy: subject.policy, cutoff });
         }
-        subjects.push(Subject { table, policy, fewest_inputs: chosen.sizes.fewest_inputs() });
+        subjects.push(subject);
     }
     Ok(subjects)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::arguments::{self, FromArgument, Size};
 use super::signature;
 use crate::catalog::Access;
-use crate::compact::{Budget, Compaction, Compactor, Job, Options, Selection, Subject, target_of};
+use crate::compact::{Budget, Compaction, Compactor, Options, Selection, Subject, target_of};
 use crate::host::{Call, Columns, Function, Level, Run, Type, Value};
 use crate::model::{Error, Outcome, PolicySettings, Result, Status, Table};
 use crate::policy::{BinPack, Chosen, Policy};
@@ -182,25 +182,26 @@ pub fn raises_unless_told(call: &Call, default: bool) -> Result<bool> {
     }
 }
 
-/// Compacts the tables of a call, each by the policy that `policy` makes of its sizes.
-pub fn run<P: Policy>(
+/// The call's tables, each with the policy that `policy` makes of its sizes. Stored policies play no part.
+pub fn subjects_by_size<P: Policy + 'static>(
     call: &Call,
+    compactor: &Compactor,
     settings: &PolicySettings,
-    settle: bool,
     policy: impl Fn(&Table, BinPack) -> P,
-) -> Result<Vec<Vec<Value>>> {
-    settings.validate()?;
-    // The sizes can contradict each other even where there is no table.
-    sizes_for(settings, u64::MAX)?;
-    let given = CompactionArguments::read(call)?;
-    let compactor = given.open(call)?;
-    let mut outcomes = Vec::new();
+) -> Result<Vec<Subject>> {
+    let mut subjects = Vec::new();
     for table in compactor.tables(&arguments::scope(call)?)? {
-        let policy = &policy(&table, sizes_for(settings, target_of(&table))?);
-        let job = Job { policy, partition: None, dry_run: given.dry_run, most_files: given.most_files, settle };
-        outcomes.extend(compactor.compact(&table, &job)?);
+        let sizes = sizes_for(settings, target_of(&table))?;
+        let policy = Box::new(policy(&table, sizes));
+        subjects.push(Subject::new(table, policy));
     }
-    rows(call, outcomes, given.raises)
+    Ok(subjects)
+}
+
+/// The sizes can contradict each other even where there is no table.
+pub fn check_sizes(settings: &PolicySettings) -> Result<()> {
+    settings.validate()?;
+    sizes_for(settings, u64::MAX).map(drop)
 }
 
 /// Logs the outcomes and the warnings, and makes the call's result of them.

@@ -3,7 +3,7 @@
 use super::compaction::{self, CompactionArguments};
 use super::{compact_lake, settings, signature};
 use crate::catalog::Access;
-use crate::compact::{Parcel, TaskParcel};
+use crate::compact::Parcel;
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Kind, Outcome, Result, Status};
 
@@ -24,7 +24,7 @@ const COLUMNS: Columns = &[
 pub fn function() -> Function {
     signature::on_tables(
         "plan_compaction",
-        &[&compaction::SIZES[..], &settings::POLICY, &BOUNDS].concat(),
+        &[&compaction::SIZES[..], &settings::POLICY, &settings::LAYOUT, &BOUNDS].concat(),
         COLUMNS,
         run,
     )
@@ -36,15 +36,14 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let subjects = compact_lake::subjects(call, &compactor)?;
     let agenda = compactor.choose_tasks(&given.compaction(&subjects))?;
     let mut rows = Vec::new();
-    for task in agenda.tasks {
+    for parcel in compactor.parcels_of(agenda.tasks)? {
+        let task = &parcel.task;
         let outcome = Outcome {
             files_processed: task.inputs.len() as u64,
             bytes_read: task.input_bytes(),
-            ..Outcome::of_task(&task, Status::Planned, &task.reason)
+            ..Outcome::of_task(task, Status::Planned, &task.reason)
         };
-        let kind = task.kind();
-        let parcel = TaskParcel { origin: compactor.origin(task.table())?, task };
-        rows.push(row(outcome, Some(kind), Some(parcel.to_text()?)));
+        rows.push(row(outcome, Some(task.kind()), Some(parcel.to_text()?)));
     }
     for outcome in agenda.left {
         rows.push(row(outcome, None, None));

@@ -1,9 +1,17 @@
 //! The compare-and-swap that puts outputs in their inputs' place.
 
+mod batch;
+mod check;
+mod inputs;
 mod outputs;
+mod ownership;
 mod removal;
 mod replaced;
 mod snapshots;
+mod totals;
 mod transaction;
+mod writers;
 
-pub use transaction::{Batch, Change, Commit, Verdict};
+pub use batch::{Batch, Change, Commit, Verdict};
+pub use ownership::{FileNames, ListedInput};
+pub use writers::{RecentDeletes, WriterCommit};

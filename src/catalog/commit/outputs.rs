@@ -2,122 +2,149 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::removal::relative_to;
-use crate::catalog::{Catalog, Change};
-use crate::host::Type::{self, Bool, Int, Text};
-use crate::host::Value;
-use crate::model::{FileId, Result, SnapshotId, Statistics, StoredFile, Table};
+use super::batch::Change;
+use super::removal::with_path;
+use crate::catalog::{Catalog, NewRow};
+use crate::model::{FileId, NewDeleteFile, Output, Partition, Result, SnapshotId, Statistics, StoredFile, Table};
 
-const STORED: [(&str, Type); 5] = [
-    ("path", Text),
-    ("path_is_relative", Bool),
-    ("file_size_bytes", Int),
-    ("footer_size", Int),
-    ("encryption_key", Text),
-];
+/// The rows that a commit adds for its new files.
+pub(super) struct NewFiles {
+    /// The first id that they leave free.
+    pub next_id: FileId,
+    /// The data files that begin at the commit. So do their delete files.
+    pub begun_anew: Vec<FileId>,
+    snapshot: SnapshotId,
+    data_files: Vec<NewRow>,
+    delete_files: Vec<NewRow>,
+    partition_values: Vec<NewRow>,
+    column_statistics: Vec<NewRow>,
+    variant_statistics: Vec<NewRow>,
+}
 
-const DATA_FILE: [(&str, Type); 8] = [
-    ("data_file_id", Int),
-    ("table_id", Int),
-    ("begin_snapshot", Int),
-    ("partial_max", Int),
-    ("file_format", Text),
-    ("record_count", Int),
-    ("row_id_start", Int),
-    ("partition_id", Int),
-];
-
-const DELETE_FILE: [(&str, Type); 7] = [
-    ("delete_file_id", Int),
-    ("table_id", Int),
-    ("begin_snapshot", Int),
-    ("partial_max", Int),
-    ("format", Text),
-    ("delete_count", Int),
-    ("data_file_id", Int),
-];
-
-const PARTITION_VALUE: [(&str, Type); 4] =
-    [("data_file_id", Int), ("table_id", Int), ("partition_key_index", Int), ("partition_value", Text)];
-
-/// The column statistics have all but the last two.
-const STATISTICS: [(&str, Type); 12] = [
-    ("data_file_id", Int),
-    ("table_id", Int),
-    ("column_id", Int),
-    ("column_size_bytes", Int),
-    ("value_count", Int),
-    ("null_count", Int),
-    ("min_value", Text),
-    ("max_value", Text),
-    ("contains_nan", Bool),
-    ("extra_stats", Text),
-    ("variant_path", Text),
-    ("shredded_type", Text),
-];
-
-impl Catalog {
-    /// Gives the new files ids from `first_id` on, and returns those of the data files. An output without snapshots of
-    /// its own begins at `snapshot`.
-    pub(in crate::catalog) fn insert_files(
-        &self,
-        table: &Table,
-        changes: &[Change],
-        first_id: i64,
-        snapshot: SnapshotId,
-    ) -> Result<Vec<FileId>> {
-        let table_id = || Value::Int(table.id.0);
-        let with_file = |row: &[Value], file: &StoredFile| {
-            let key = file.key.as_ref().map(|key| BASE64_STANDARD.encode(&key.0));
-            [row, &relative_to(&table.folder, &file.path), &[file.size.into(), file.footer_size.into(), key.into()]]
-                .concat()
+impl NewFiles {
+    /// Gives the files ids from `first_id` on. An output without snapshots of its own begins at `snapshot`.
+    pub fn of(changes: &[Change], first_id: FileId, snapshot: SnapshotId) -> Self {
+        let mut files = Self {
+            next_id: first_id,
+            begun_anew: Vec::new(),
+            snapshot,
+            data_files: Vec::new(),
+            delete_files: Vec::new(),
+            partition_values: Vec::new(),
+            column_statistics: Vec::new(),
+            variant_statistics: Vec::new(),
         };
-        let outputs =
-            changes.iter().flat_map(|change| change.rewritten.outputs.iter().map(|output| (change.task, output)));
-        let outputs: Vec<_> = (first_id..).zip(outputs).collect();
-
-        let rows = outputs.iter().map(|&(id, (task, output))| {
-            let (begin, last) = output.snapshots.map_or((snapshot.0, None), |(begin, last)| (begin.0, Some(last.0)));
-            let (rows, start, spec) = (output.rows.into(), output.row_id_start.into(), task.partition.spec.into());
-            with_file(
-                &[id.into(), table_id(), begin.into(), last.into(), "parquet".into(), rows, start, spec],
-                &output.stored,
-            )
-        });
-        self.insert("ducklake_data_file", &[&DATA_FILE[..], &STORED].concat(), rows)?;
-
-        let carried = outputs.iter().filter_map(|(id, (_, output))| Some((*id, output.deletes.as_ref()?)));
-        let folded = changes.iter().flat_map(|change| &change.rewritten.folded).map(|(input, file)| (input.0, file));
-        let rows = (first_id + outputs.len() as i64..).zip(carried.chain(folded)).map(|(id, (data_file, file))| {
-            let (begin, last, count) = (file.begin.0.into(), file.last.0.into(), file.count.into());
-            with_file(&[id.into(), table_id(), begin, last, "parquet".into(), count, data_file.into()], &file.stored)
-        });
-        self.insert("ducklake_delete_file", &[&DELETE_FILE[..], &STORED].concat(), rows)?;
-
-        let rows = outputs.iter().flat_map(|&(id, (task, _))| {
-            let values = task.partition.values.iter().enumerate();
-            values.map(move |(key, (_, value))| vec![id.into(), table_id(), key.into(), value.clone().into()])
-        });
-        self.insert("ducklake_file_partition_value", &PARTITION_VALUE, rows)?;
-
-        for (name, shredded, width) in
-            [("ducklake_file_column_stats", false, 10), ("ducklake_file_variant_stats", true, 12)]
-        {
-            let rows = outputs.iter().flat_map(|&(id, (_, output))| {
-                let chosen =
-                    output.statistics.iter().filter(move |statistics| statistics.shredded.is_some() == shredded);
-                chosen.map(move |statistics| statistics_row(id, table, statistics))
-            });
-            self.insert(name, &STATISTICS[..width], rows)?;
+        for Change { task, rewritten } in changes {
+            for output in &rewritten.outputs {
+                files.add_output(task.table(), task.partition_of(output), output);
+            }
+            for (input, folded) in &rewritten.folded {
+                let emptied = task.inputs.iter().find(|file| file.id == *input).and_then(|file| file.deletes.emptied);
+                let row = files.delete_file_row(task.table(), *input, folded);
+                let row = with_snapshots(row, folded.begin, Some(folded.last));
+                files.delete_files.push(row.with("end_snapshot", emptied.map(|snapshot| snapshot.0)));
+            }
         }
-        Ok(outputs.iter().map(|output| FileId(output.0)).collect())
+        files
+    }
+
+    fn take_id(&mut self) -> FileId {
+        let id = self.next_id;
+        self.next_id.0 += 1;
+        id
+    }
+
+    fn add_output(&mut self, table: &Table, partition: &Partition, output: &Output) {
+        let id = self.take_id();
+        let row = file_row(table, &output.stored)
+            .with("data_file_id", id.0)
+            .with("file_format", "parquet")
+            .with("record_count", output.rows)
+            .with("row_group_count", output.row_groups)
+            .with("row_id_start", output.row_id_start)
+            .with("partition_id", partition.spec);
+        match output.snapshots {
+            Some((begin, last)) => self.data_files.push(with_snapshots(row, begin, Some(last))),
+            None => {
+                self.data_files.push(with_snapshots(row, self.snapshot, None));
+                self.begun_anew.push(id);
+            }
+        }
+        if let Some(deletes) = &output.deletes {
+            let row = self.delete_file_row(table, id, deletes);
+            let row = match output.snapshots {
+                Some(_) => with_snapshots(row, deletes.begin, Some(deletes.last)),
+                None => with_snapshots(row, self.snapshot, None),
+            };
+            self.delete_files.push(row.with("end_snapshot", None::<i64>));
+        }
+        for (index, (_, value)) in partition.values.iter().enumerate() {
+            let row = row_about(table, id).with("partition_key_index", index).with("partition_value", value.clone());
+            self.partition_values.push(row);
+        }
+        for statistics in &output.statistics {
+            self.add_statistics(table, id, statistics);
+        }
+    }
+
+    fn delete_file_row(&mut self, table: &Table, data_file: FileId, deletes: &NewDeleteFile) -> NewRow {
+        file_row(table, &deletes.stored)
+            .with("delete_file_id", self.take_id().0)
+            .with("data_file_id", data_file.0)
+            .with("format", "parquet")
+            .with("delete_count", deletes.count)
+            .with("row_group_count", deletes.row_groups)
+    }
+
+    fn add_statistics(&mut self, table: &Table, file: FileId, statistics: &Statistics) {
+        // Where a bound is unknown, so is whether it is exact.
+        let min_is_exact = statistics.min.as_ref().map(|_| statistics.exact);
+        let max_is_exact = statistics.max.as_ref().map(|_| statistics.exact);
+        let row = row_about(table, file)
+            .with("column_id", statistics.field.0)
+            .with("column_size_bytes", statistics.bytes)
+            .with("value_count", statistics.values)
+            .with("null_count", statistics.nulls)
+            .with("min_value", statistics.min.clone())
+            .with("max_value", statistics.max.clone())
+            .with("contains_nan", statistics.has_nan)
+            .with("extra_stats", statistics.extra.clone());
+        match &statistics.shredded {
+            Some((path, kind)) => {
+                let row = row.with("variant_path", path.as_str()).with("shredded_type", kind.as_str());
+                self.variant_statistics.push(row);
+            }
+            None => {
+                let row = row.with("min_is_exact", min_is_exact).with("max_is_exact", max_is_exact);
+                self.column_statistics.push(row);
+            }
+        }
     }
 }
 
-fn statistics_row(file: i64, table: &Table, statistics: &Statistics) -> Vec<Value> {
-    let Statistics { field, shredded, bytes, values, nulls, min, max, has_nan, extra, .. } = statistics.clone();
-    let mut row = vec![file.into(), table.id.0.into(), field.0.into(), bytes.into(), values.into(), nulls.into()];
-    row.extend([min.into(), max.into(), has_nan.into(), extra.into()]);
-    row.extend(shredded.into_iter().flat_map(|(path, kind)| [path.into(), kind.into()]));
-    row
+impl Catalog {
+    pub(super) fn insert_new_files(&self, files: &NewFiles) -> Result<()> {
+        self.insert_rows("ducklake_data_file", &files.data_files)?;
+        self.insert_rows("ducklake_delete_file", &files.delete_files)?;
+        self.insert_rows("ducklake_file_partition_value", &files.partition_values)?;
+        self.insert_rows("ducklake_file_column_stats", &files.column_statistics)?;
+        self.insert_rows("ducklake_file_variant_stats", &files.variant_statistics)
+    }
+}
+
+fn row_about(table: &Table, file: FileId) -> NewRow {
+    NewRow::default().with("data_file_id", file.0).with("table_id", table.id.0)
+}
+
+/// What the rows of data files and of delete files have in common.
+fn file_row(table: &Table, file: &StoredFile) -> NewRow {
+    with_path(NewRow::default(), &table.folder, &file.path)
+        .with("table_id", table.id.0)
+        .with("file_size_bytes", file.size)
+        .with("footer_size", file.footer_size)
+        .with("encryption_key", file.key.as_ref().map(|key| BASE64_STANDARD.encode(&key.0)))
+}
+
+fn with_snapshots(row: NewRow, begin: SnapshotId, last: Option<SnapshotId>) -> NewRow {
+    row.with("begin_snapshot", begin.0).with("partial_max", last.map(|last| last.0))
 }

@@ -1,13 +1,12 @@
 //! DuckLake's schedule of files to delete.
 
-use crate::catalog::Catalog;
-use crate::host::{Type, Value};
+use crate::catalog::{Catalog, NewRow};
 use crate::model::{Cancel, FileId, Result, Timestamp};
 
-/// A row's `path` and `path_is_relative`.
-pub(in crate::catalog) fn relative_to(folder: &str, path: &str) -> [Value; 2] {
+/// Adds `path` and `path_is_relative`. A path inside the folder is relative, so that the lake can be moved.
+pub(super) fn with_path(row: NewRow, folder: &str, path: &str) -> NewRow {
     let inside = path.strip_prefix(folder);
-    [inside.unwrap_or(path).into(), inside.is_some().into()]
+    row.with("path", inside.unwrap_or(path)).with("path_is_relative", inside.is_some())
 }
 
 impl Catalog {
@@ -16,25 +15,20 @@ impl Catalog {
         files: impl Iterator<Item = (FileId, &'a str)>,
         time: Timestamp,
     ) -> Result<()> {
-        let columns = [
-            ("data_file_id", Type::Int),
-            ("path", Type::Text),
-            ("path_is_relative", Type::Bool),
-            ("schedule_start", Type::Time),
-        ];
-        let rows = files.map(|(id, path)| {
-            let [path, relative] = relative_to(&self.lake.data_path, path);
-            vec![id.0.into(), path, relative, time.into()]
-        });
-        self.insert("ducklake_files_scheduled_for_deletion", &columns, rows)
+        let mut rows = Vec::new();
+        for (id, path) in files {
+            let row = NewRow::default().with("data_file_id", id.0).with("schedule_start", time);
+            rows.push(with_path(row, &self.lake.data_path, path));
+        }
+        self.insert_rows("ducklake_files_scheduled_for_deletion", &rows)
     }
 
     /// Removes remote files that no catalog row names. DuckDB's C API cannot delete, but DuckLake's clean-up can:
     /// the files are scheduled as of 1970, so that it takes them and no others.
     pub fn remove_through_ducklake(&self, paths: &[&str]) -> Result<()> {
-        // Far above the lake's own ids, by which the clean-up removes its rows.
-        let files = || paths.iter().map(|&path| (FileId(fastrand::i64(1 << 62..)), path));
-        self.patiently(&Cancel::default(), |_| self.schedule(files(), Timestamp(0)))?;
+        // The clean-up removes its rows by id, so these ids lie far above the lake's own.
+        let files: Vec<_> = paths.iter().map(|&path| (FileId(fastrand::i64(1 << 62..)), path)).collect();
+        self.patiently(&Cancel::default(), |_| self.schedule(files.iter().copied(), Timestamp(0)))?;
         let sql = "CALL system.main.ducklake_cleanup_old_files($1, older_than => TIMESTAMPTZ '1970-01-02 00:00:00+00')";
         self.connection().execute(sql, &[self.lake.name.as_str().into()])
     }

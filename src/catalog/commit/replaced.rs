@@ -1,36 +1,63 @@
 //! A commit's note of the files that it replaces.
 
+use super::batch::{Batch, Change};
 use crate::catalog::own::replaced::REPLACED;
 use crate::catalog::read::files::id_list;
-use crate::catalog::{Batch, Catalog, Change};
-use crate::model::{Kind, Result, Table};
+use crate::catalog::{Catalog, Dialect, Statement};
+use crate::model::{Claim, FileId, Result};
 
 impl Catalog {
     /// Part of a commit, so that neither a crash nor an abort can come between the two. It notes the inputs for the
     /// cleaner, on a lake that has one, and adds them to the request that this catalog works for.
-    pub(in crate::catalog) fn note_replaced(&self, table: &Table, batch: &Batch) -> Result<()> {
+    pub(super) fn note_replaced(&self, batch: &Batch) -> Result<()> {
         if !self.has_own_table(&REPLACED)? {
             return Ok(());
         }
-        let deletes = batch.inputs().flat_map(|input| &input.deletes.files).map(|file| file.id);
-        let files: Vec<_> = batch.disposable().map(|input| input.id).chain(deletes).collect();
         if let Some(claim) = &self.claim {
-            self.change_claimed(claim, |request| {
-                let totals = &mut request.totals;
-                for Change { task, rewritten } in batch.changes {
-                    totals.files_in += task.inputs.len() as u64;
-                    totals.files_out += rewritten.outputs.len() as u64;
-                    totals.bytes_in += task.input_bytes();
-                    totals.bytes_out += rewritten.files().map(|file| file.size).sum::<u64>();
-                }
-                if batch.changes.iter().any(|change| change.task.kind() == Kind::Minor) {
-                    totals.freed += files.len() as u64;
-                }
-            })?;
+            self.add_to_request(claim, batch)?;
         }
-        let sql = "INSERT INTO {lake}.lake_compactor_replaced (file_id, table_id, request_id)
-                   SELECT id, $2, $3::BIGINT FROM $1 AS files(id)";
+        let files = id_list(batch.changes.iter().flat_map(|change| files_to_clean_up(batch, change)));
         let request = self.claim.as_ref().map(|claim| claim.request.0);
-        self.execute(sql, &[id_list(files), table.id.0.into(), request.into()])
+        let mut statements = Vec::new();
+        for (table, id) in [("ducklake_data_file", "data_file_id"), ("ducklake_delete_file", "delete_file_id")] {
+            let sql = format!(
+                "INSERT INTO {{lake}}.lake_compactor_replaced (file_id, table_id, request_id)
+                 SELECT {id}, table_id, $2::BIGINT FROM {{lake}}.{table} WHERE {id} IN $1"
+            );
+            statements.push(Statement::new(sql, [files.clone(), request.into()]));
+        }
+        self.execute_all(&statements)
     }
+
+    fn add_to_request(&self, claim: &Claim, batch: &Batch) -> Result<()> {
+        if self.lake.dialect == Dialect::Postgres {
+            // A commit sees other commits there. Without this lock we could overwrite an abort that came between
+            // our reading the request and our writing it.
+            let sql = "UPDATE {lake}.lake_compactor_request SET id = id WHERE id = $1";
+            self.execute(sql, &[claim.request.0.into()])?;
+        }
+        self.change_claimed(claim, |request| {
+            let totals = &mut request.totals;
+            for change @ Change { task, rewritten } in batch.changes {
+                totals.files_in += task.inputs.len() as u64;
+                totals.files_out += rewritten.outputs.len() as u64;
+                totals.bytes_in += task.input_bytes();
+                totals.bytes_out += rewritten.bytes();
+                if !task.history.retains_inputs() {
+                    totals.freed += files_to_clean_up(batch, change).len() as u64;
+                }
+            }
+        })
+    }
+}
+
+fn files_to_clean_up(batch: &Batch, change: &Change) -> Vec<FileId> {
+    let mut files = Vec::new();
+    for input in &change.task.inputs {
+        if batch.may_remove(input) {
+            files.push(input.id);
+        }
+        files.extend(input.deletes.files.iter().map(|file| file.id));
+    }
+    files
 }

@@ -1,7 +1,8 @@
 //! The snapshot row, whose primary key is the compare-and-swap of every commit.
 
-use crate::catalog::{Catalog, Dialect};
-use crate::host::{Type, Value};
+use std::collections::BTreeSet;
+
+use crate::catalog::{Catalog, Dialect, NewRow, Statement};
 use crate::model::{Cancel, Error, Result, SnapshotId, TableId, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
@@ -21,15 +22,34 @@ impl Snapshot {
     }
 }
 
+/// One entry of a snapshot's `changes_made`, such as `deleted_from_table:7`.
+pub(super) struct TableChange<'a> {
+    pub action: &'a str,
+    pub table: TableId,
+}
+
+/// The entries that end in an id. Tables, views and schemas share one sequence of ids.
+pub(super) fn table_changes(changes_made: &str) -> impl Iterator<Item = TableChange<'_>> {
+    changes_made.split(',').filter_map(|entry| {
+        let (action, id) = entry.rsplit_once(':')?;
+        Some(TableChange { action, table: TableId(id.parse().ok()?) })
+    })
+}
+
+pub(super) fn description(snapshot: SnapshotId, changes_made: &str, message: &str) -> Statement {
+    let sql = "INSERT INTO {lake}.ducklake_snapshot_changes (snapshot_id, changes_made, author, commit_message)
+               VALUES ($1, $2, 'lake_compactor', $3)";
+    Statement::new(sql, [snapshot.0.into(), changes_made.into(), message.into()])
+}
+
 impl Catalog {
     pub(in crate::catalog) fn latest_snapshot(&self) -> Result<Snapshot> {
         let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ, schema_version, next_catalog_id, next_file_id
                    FROM {lake}.ducklake_snapshot WHERE snapshot_id = (SELECT max(snapshot_id) FROM {lake}.ducklake_snapshot)";
         let mut latest = self.query(sql, &[], |mut row| {
-            let (id, time) = (row.next()?, row.next()?);
             Ok(Snapshot {
-                id,
-                time,
+                id: row.next()?,
+                time: row.next()?,
                 schema_version: row.next()?,
                 next_catalog_id: row.next()?,
                 next_file_id: row.next()?,
@@ -38,30 +58,37 @@ impl Catalog {
         latest.pop().ok_or_else(|| Error::Lake(format!("lake '{}' has no snapshot", self.lake.name)))
     }
 
-    /// Whether every snapshot after `since`, up to `until`, is still there and at most added rows to this table.
-    pub(in crate::catalog) fn only_added_rows(&self, table: TableId, since: Snapshot, until: Snapshot) -> Result<bool> {
+    /// Whether every snapshot after `since`, up to `until`, is still there and at most added rows to these tables.
+    pub(super) fn only_added_rows(&self, tables: &BTreeSet<TableId>, since: Snapshot, until: Snapshot) -> Result<bool> {
+        let is_harmless = |change: TableChange| {
+            matches!(change.action, "inserted_into_table" | "inlined_insert") || !tables.contains(&change.table)
+        };
         let sql =
             "SELECT changes_made FROM {lake}.ducklake_snapshot_changes WHERE snapshot_id > $1 AND snapshot_id <= $2";
-        let about_table = format!(":{table}");
         let harmless = self.query(sql, &[since.id.0.into(), until.id.0.into()], |mut row| {
-            let adds = |token: &str| token.starts_with("inserted_into_table:") || token.starts_with("inlined_insert:");
-            Ok(row.next::<&str>()?.split(',').all(|token| adds(token) || !token.ends_with(&about_table)))
+            Ok(table_changes(row.next()?).all(is_harmless))
         })?;
-        let complete = harmless.len() as i64 == until.id.0 - since.id.0;
-        Ok(complete && !harmless.contains(&false) && since.schema_version == until.schema_version)
+        let none_expired = harmless.len() as i64 == until.id.0 - since.id.0;
+        Ok(none_expired && !harmless.contains(&false) && since.schema_version == until.schema_version)
     }
 
     pub(in crate::catalog) fn insert_snapshot(&self, snapshot: Snapshot) -> Result<()> {
-        let columns = [
-            ("snapshot_id", Type::Int),
-            ("snapshot_time", Type::Time),
-            ("schema_version", Type::Int),
-            ("next_catalog_id", Type::Int),
-            ("next_file_id", Type::Int),
-        ];
-        let Snapshot { id, time, schema_version, next_catalog_id, next_file_id } = snapshot;
-        let row = vec![id.0.into(), time.into(), schema_version.into(), next_catalog_id.into(), next_file_id.into()];
-        self.insert("ducklake_snapshot", &columns, [row].into_iter())
+        let row = NewRow::default()
+            .with("snapshot_id", snapshot.id.0)
+            .with("snapshot_time", snapshot.time)
+            .with("schema_version", snapshot.schema_version)
+            .with("next_catalog_id", snapshot.next_catalog_id)
+            .with("next_file_id", snapshot.next_file_id);
+        self.insert_rows("ducklake_snapshot", &[row])
+    }
+
+    pub(in crate::catalog) fn describe_snapshot(
+        &self,
+        id: SnapshotId,
+        changes_made: &str,
+        message: &str,
+    ) -> Result<()> {
+        self.execute_all(&[description(id, changes_made, message)])
     }
 
     /// Waits until a transaction that has lost its connection, and holds this snapshot's row, has ended either way.
@@ -73,16 +100,5 @@ impl Catalog {
                    INSERT INTO {lake}.ducklake_snapshot (snapshot_id) VALUES ($1) ON CONFLICT DO NOTHING;
                    ROLLBACK TO probe";
         self.patiently(cancel, |_| self.execute(sql, &[snapshot.0.into()]))
-    }
-
-    pub(in crate::catalog) fn describe_snapshot(
-        &self,
-        snapshot: SnapshotId,
-        changes: &str,
-        message: &str,
-    ) -> Result<()> {
-        let sql = "INSERT INTO {lake}.ducklake_snapshot_changes (snapshot_id, changes_made, author, commit_message)
-                   VALUES ($1, $2, 'lake_compactor', $3)";
-        self.execute(sql, &[Value::Int(snapshot.0), changes.into(), message.into()])
     }
 }

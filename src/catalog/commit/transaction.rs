@@ -1,55 +1,58 @@
-//! Commits a batch of rewritten groups of one table, as one snapshot.
+//! Commits a batch of rewritten groups, of any number of tables, as one snapshot.
 
-use super::snapshots::Snapshot;
-use crate::catalog::read::files::{id_list, inlined_deletes_table};
-use crate::catalog::read::tables::path_under;
-use crate::catalog::{Catalog, Dialect};
-use crate::model::{
-    Cancel, DataFile, Deletes, Error, FileId, Kind, Result, Rewritten, SchemaHistory, SnapshotId, Table, Task,
-    Timestamp,
-};
+use std::collections::BTreeSet;
+use std::time::Instant;
 
-/// On a retry, file ids are taken this far ahead, so that writers can commit meanwhile.
+use super::batch::{Batch, Change, Commit, Verdict};
+use super::inputs::end_retained_inputs;
+use super::outputs::NewFiles;
+use super::snapshots::{Snapshot, description};
+use crate::catalog::read::files::id_list;
+use crate::catalog::{Catalog, Dialect, Statement};
+use crate::model::{Cancel, Contention, Error, FileId, Result, SnapshotId, Timestamp};
+
+/// File ids are taken this far ahead, so that writers can commit new files while ours are uncommitted.
 const HEADROOM: i64 = 4096;
+/// After so many lost attempts, a commit makes writers wait for it.
+const YIELDING_ATTEMPTS: u32 = 2;
 
+/// When a commit inserts its snapshot row.
+#[derive(Clone, Copy, PartialEq)]
+enum SnapshotRow {
+    /// Before any other row. In PostgreSQL and SQLite every writer then waits for us, and none can overtake us.
+    First,
+    /// After the bulk of the rows and the last look at storage, and before the rows that writers also change.
+    AfterLastLook,
+    /// After every other row. In DuckDB nobody waits for the row and the first to commit wins, so a long commit that
+    /// chose its id early would lose to a busy writer for ever.
+    Last,
+}
+
+/// How one attempt gets past writers.
 #[derive(Clone, Copy)]
-pub struct Change<'a> {
-    pub task: &'a Task,
-    pub rewritten: &'a Rewritten,
+struct Tactic {
+    snapshot_row: SnapshotRow,
+    /// Whether writers wait from the attempt's first write on. The last look at storage then comes before that.
+    holds_writers: bool,
+    headroom: i64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Committed(SnapshotId),
-    /// The inputs are live, and now have these deletes.
-    DeletesChanged(Vec<Deletes>),
-    Conflict(String),
-}
-
-/// Changes of one table and one kind.
-pub struct Batch<'a> {
-    pub changes: &'a [Change<'a>],
-    pub keep_imported: bool,
-    /// Sees the changes that are about to be committed, as late as can be. Its error ends the commit.
-    pub last_look: &'a dyn Fn(&[Change]) -> Result<()>,
-}
-
-impl<'a> Batch<'a> {
-    pub(in crate::catalog) fn inputs(&self) -> impl Iterator<Item = &'a DataFile> {
-        self.changes.iter().flat_map(|change| &change.task.inputs)
+impl Tactic {
+    fn of(dialect: Dialect, attempt: u32) -> Self {
+        let insists = attempt >= YIELDING_ATTEMPTS;
+        match dialect {
+            Dialect::DuckDb => {
+                let headroom = if attempt > 0 { HEADROOM } else { 0 };
+                Self { snapshot_row: SnapshotRow::Last, holds_writers: insists, headroom }
+            }
+            Dialect::Postgres if !insists => {
+                Self { snapshot_row: SnapshotRow::AfterLastLook, holds_writers: false, headroom: HEADROOM }
+            }
+            Dialect::Postgres | Dialect::Sqlite => {
+                Self { snapshot_row: SnapshotRow::First, holds_writers: true, headroom: 0 }
+            }
+        }
     }
-
-    /// The inputs that may be removed from storage once no snapshot needs them.
-    pub(in crate::catalog) fn disposable(&self) -> impl Iterator<Item = &'a DataFile> {
-        self.inputs().filter(|input| !self.keep_imported || input.mapping.is_none())
-    }
-}
-
-pub struct Commit {
-    /// One for each change.
-    pub verdicts: Result<Vec<Verdict>>,
-    /// The snapshot of the last COMMIT that was sent. Without one, an error means that nothing was committed.
-    pub sent: Option<SnapshotId>,
 }
 
 impl Catalog {
@@ -57,161 +60,166 @@ impl Catalog {
     pub fn commit(&self, batch: &Batch, cancel: &Cancel) -> Commit {
         let mut sent = None;
         let verdicts = self.patiently(cancel, |attempt| {
-            let Some(first) = batch.changes.first() else { return Ok(Vec::new()) };
+            check_time(batch)?;
+            let tactic = Tactic::of(self.lake.dialect, attempt);
+            if tactic.holds_writers {
+                (batch.last_look)(batch.changes)?;
+            }
+            if self.lake.dialect == Dialect::Postgres {
+                // Each statement must see what writers have committed since the one before it.
+                self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", &[])?;
+            }
+            self.check_version_unchanged()?;
             let base = self.latest_snapshot()?;
-            let objections = self.check(&first.task.definition.table, batch.changes)?;
-            let sound: Vec<_> =
-                batch.changes.iter().zip(&objections).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect();
-            if sound.is_empty() {
-                return Ok(objections.into_iter().flatten().collect());
+            let objections = self.objections(batch.changes)?;
+            let sound = sound_changes(batch, &objections);
+            let mut unopposed = Verdict::Postponed;
+            if !sound.is_empty() {
+                let snapshot = self.record(&Batch { changes: &sound, ..*batch }, base, tactic)?;
+                check_time(batch)?;
+                sent = Some(snapshot);
+                unopposed = Verdict::Committed(snapshot);
             }
-            let snapshot = *sent.insert(self.record(&Batch { changes: &sound, ..*batch }, base, attempt)?);
-            Ok(objections.into_iter().map(|objection| objection.unwrap_or(Verdict::Committed(snapshot))).collect())
+            Ok(objections.into_iter().map(|objection| objection.unwrap_or(unopposed.clone())).collect())
         });
-        Commit { verdicts, sent }
+        match verdicts {
+            Err(Error::Deferred(_)) => Commit { verdicts: Ok(vec![Verdict::Postponed; batch.changes.len()]), sent },
+            verdicts => Commit { verdicts, sent },
+        }
     }
 
-    /// Writes the rows of a snapshot after `base`, for changes that have been checked.
-    fn record(&self, batch: &Batch, base: Snapshot, attempt: u32) -> Result<SnapshotId> {
-        let Batch { changes, last_look, .. } = *batch;
-        let (table, kind) = (&changes[0].task.definition.table, changes[0].task.kind());
-        let overtaken = || Err(Error::busy(crate::model::Contention::IdTaken, "a concurrent commit came first"));
-        // PostgreSQL and SQLite make other writers wait for our snapshot row, so it goes in before the long
-        // part. In DuckDB the first to commit wins, so there the row goes in last, with the id that is then next.
-        let late = self.lake.dialect == Dialect::DuckDb;
-        let first_id = base.next_file_id + if late && attempt > 0 { HEADROOM } else { 0 };
-        let next_id = first_id + 1 + changes.iter().map(|change| change.rewritten.files().count() as i64).sum::<i64>();
-        let mut snapshot = base.successor(next_id, Timestamp::now());
-        self.note_replaced(table, batch)?;
-        if !late {
-            self.insert_snapshot(snapshot)?;
+    /// Writes the rows of a snapshot, for changes whose inputs were found unchanged after `base` was read.
+    fn record(&self, batch: &Batch, base: Snapshot, tactic: Tactic) -> Result<SnapshotId> {
+        let first_id = FileId(base.next_file_id + tactic.headroom);
+        let expected_id = SnapshotId(base.id.0 + 1);
+        let files = NewFiles::of(batch.changes, first_id, expected_id);
+        // `next_file_id` advances even without new files, as DuckLake's cache of statistics is keyed on it.
+        let mut snapshot = base.successor(files.next_id.0 + 1, Timestamp::now());
+
+        if tactic.snapshot_row == SnapshotRow::First {
+            self.take_snapshot_id(snapshot)?;
+        } else if tactic.holds_writers {
+            self.hold_totals(batch)?;
         }
-        // Our id is also free if others have taken it since we read `base`, and have already expired it.
-        if self.lake.dialect == Dialect::Postgres && self.sibling()?.latest_snapshot()?.id != base.id {
-            return overtaken();
+        self.insert_new_files(&files)?;
+        self.remove_descriptions(batch)?;
+        if !tactic.holds_writers {
+            (batch.last_look)(batch.changes)?;
         }
-        let files = self.insert_files(table, changes, first_id, snapshot.id)?;
-        self.remove_inputs(table, kind, batch, snapshot.time)?;
-        last_look(changes)?;
-        if late {
-            let observer = self.sibling()?;
-            let latest = observer.latest_snapshot()?;
-            if latest.id != base.id
-                && (latest.next_file_id > first_id || !observer.only_added_rows(table.id, base, latest)?)
-            {
-                return overtaken();
-            }
-            snapshot = latest.successor(next_id, snapshot.time);
-            self.insert_snapshot(snapshot)?;
+        self.note_replaced(batch)?;
+        if tactic.snapshot_row == SnapshotRow::AfterLastLook {
+            snapshot = self.step_past_writers(batch, base, first_id, snapshot)?;
+            self.take_snapshot_id(snapshot)?;
         }
-        self.stamp(table, kind, batch, files, snapshot.id).map(|()| snapshot.id)
+        self.remove_inputs(batch, snapshot.time)?;
+        let mut statements = end_retained_inputs(batch, snapshot.id);
+        statements.extend(self.update_totals(batch));
+        if tactic.snapshot_row == SnapshotRow::Last {
+            self.execute_all(&std::mem::take(&mut statements))?;
+            // Our own transaction does not see what has been committed since it began.
+            snapshot = self.sibling()?.step_past_writers(batch, base, first_id, snapshot)?;
+            self.take_snapshot_id(snapshot)?;
+        }
+        if snapshot.id != expected_id {
+            statements.extend(move_to_snapshot(batch, &files, expected_id, snapshot.id));
+        }
+        statements.push(description(snapshot.id, &changes_made(batch), &commit_message(batch)));
+        self.execute_all(&statements)?;
+        Ok(snapshot.id)
     }
 
-    /// The paths of a table's files, and of all that are scheduled for deletion, as a later merge leaves them.
-    pub fn known_paths(&self, table: &Table, cancel: &Cancel) -> Result<foldhash::HashSet<String>> {
-        let own = "SELECT path, path_is_relative FROM {lake}.ducklake_data_file WHERE table_id = $1
-                   UNION ALL SELECT path, path_is_relative FROM {lake}.ducklake_delete_file WHERE table_id = $1";
-        let scheduled = "SELECT path, path_is_relative FROM {lake}.ducklake_files_scheduled_for_deletion";
-        self.patiently(cancel, |_| {
-            let own = self.query(own, &[table.id.0.into()], |mut row| path_under(&table.folder, &mut row))?;
-            let scheduled = self.query(scheduled, &[], |mut row| path_under(&self.lake.data_path, &mut row))?;
-            Ok(own.into_iter().chain(scheduled).collect())
-        })
+    /// Gives `ours` the id that is next by now. That is safe if the snapshots since `base` have left our inputs
+    /// alone, and have not reached our file ids.
+    fn step_past_writers(&self, batch: &Batch, base: Snapshot, first_id: FileId, ours: Snapshot) -> Result<Snapshot> {
+        let latest = self.latest_snapshot()?;
+        if latest.id == base.id {
+            return Ok(ours);
+        }
+        if latest.next_file_id > first_id.0 || !self.only_added_rows(&batch.tables(), base, latest)? {
+            return Err(overtaken());
+        }
+        Ok(latest.successor(ours.next_file_id, ours.time))
     }
 
-    /// Compares each input with its present state. The change log will not do, since expiry removes it.
-    fn check(&self, table: &Table, changes: &[Change]) -> Result<Vec<Option<Verdict>>> {
-        let ids = || changes.iter().flat_map(|change| &change.task.inputs).map(|input| input.id);
-        let (first, last) = (ids().min().unwrap_or_default(), ids().max().unwrap_or_default());
-        let sql = "SELECT data_file_id FROM {lake}.ducklake_data_file
-                   WHERE table_id = $1 AND end_snapshot IS NULL AND data_file_id BETWEEN $2 AND $3";
-        let live = self.query(sql, &[table.id.0.into(), first.0.into(), last.0.into()], |mut row| row.next())?;
-        let mut live: foldhash::HashSet<FileId> = live.into_iter().collect();
-        let (deletes, none) = (self.deletes(table, Some((first, last)))?, Deletes::default());
-        let today = match changes.iter().any(|change| change.task.kind() == Kind::Major) {
-            true => SchemaHistory::new(self.column_versions(table.id)?, SnapshotId(0)).at(SnapshotId(i64::MAX)),
-            false => Vec::new(),
-        };
-        let objection = |&Change { task, .. }: &Change| {
-            let present = || task.inputs.iter().map(|input| deletes.get(&input.id).unwrap_or(&none));
-            if let Some(gone) = task.inputs.iter().find(|input| !live.contains(&input.id)) {
-                let path = &gone.stored.path;
-                return Some(Verdict::Conflict(format!("another commit compacted, deleted or dropped '{path}' first")));
-            }
-            if task.kind() == Kind::Major && *task.columns != today {
-                return Some(Verdict::Conflict("the table's columns were altered during the rewrite".into()));
-            }
-            if !present().eq(task.inputs.iter().map(|input| &input.deletes)) {
-                return Some(Verdict::DeletesChanged(present().cloned().collect()));
-            }
-            // So that a task which is in the batch twice is committed once.
-            task.inputs.iter().for_each(|input| _ = live.remove(&input.id));
-            None
-        };
-        Ok(changes.iter().map(objection).collect())
+    fn take_snapshot_id(&self, snapshot: Snapshot) -> Result<()> {
+        self.insert_snapshot(snapshot)?;
+        // The id is also free if others have just taken it, have gone on, and have already expired it.
+        if self.lake.dialect == Dialect::Postgres && self.latest_snapshot()?.id != snapshot.id {
+            return Err(overtaken());
+        }
+        Ok(())
     }
+}
 
-    /// A merge's inputs leave the catalog. A major compaction's stay for history, less the deletes that it folded.
-    fn remove_inputs(&self, table: &Table, kind: Kind, batch: &Batch, time: Timestamp) -> Result<()> {
-        let inputs = || batch.inputs();
-        let inlined = || inputs().filter(|input| !input.deletes.inlined.is_empty());
-        let (mut replaced, mut scheduled) = (Vec::new(), Vec::new());
-        match kind {
-            Kind::Minor => {
-                replaced.extend(inputs().flat_map(|input| &input.deletes.files));
-                scheduled.extend(batch.disposable().map(|input| (input.id, input.stored.path.as_str())));
-                let ids = || inputs().map(|input| input.id);
-                let [first, last] = [ids().min(), ids().max()].map(|id| id.unwrap_or_default().0);
-                let listed = if ids().count() as i64 > last - first { "" } else { "AND data_file_id IN $3" };
-                let parameters = [first.into(), last.into(), id_list(ids())];
-                for name in ["data_file", "file_column_stats", "file_variant_stats", "file_partition_value"] {
-                    let sql =
-                        format!("DELETE FROM {{lake}}.ducklake_{name} WHERE data_file_id BETWEEN $1 AND $2 {listed}");
-                    self.execute(&sql, &parameters)?;
-                }
-                if inputs().any(|input| input.mapping.is_some()) {
-                    let in_use = self.imported_paths()?;
-                    scheduled.retain(|(_, path)| !in_use.contains(*path));
-                }
-            }
-            Kind::Major => replaced.extend(inlined().flat_map(|input| &input.deletes.files)),
-        }
-        if !replaced.is_empty() {
-            let sql = "DELETE FROM {lake}.ducklake_delete_file WHERE delete_file_id IN $1";
-            self.execute(sql, &[id_list(replaced.iter().map(|file| file.id))])?;
-        }
-        if inlined().next().is_some() {
-            let sql = format!("DELETE FROM {{lake}}.{} WHERE file_id IN $1", inlined_deletes_table(table.id));
-            self.execute(&sql, &[id_list(inlined().map(|input| input.id))])?;
-        }
-        scheduled.extend(replaced.iter().map(|file| (file.id, file.stored.path.as_str())));
-        self.schedule(scheduled.into_iter(), time)
-    }
+fn overtaken() -> Error {
+    Error::busy(Contention::IdTaken, "a concurrent commit came first")
+}
 
-    /// Writes all that needs the snapshot's id.
-    fn stamp(
-        &self,
-        table: &Table,
-        kind: Kind,
-        batch: &Batch,
-        outputs: Vec<FileId>,
-        snapshot: SnapshotId,
-    ) -> Result<()> {
-        let inputs: Vec<_> = batch.inputs().map(|input| input.id).collect();
-        let (token, verb) =
-            if kind == Kind::Minor { ("merge_adjacent", "Merge") } else { ("rewrite_delete", "Rewrite") };
-        let message = format!("{verb} {} files of {table} into {}", inputs.len(), outputs.len());
-        if kind == Kind::Major {
-            let parameters = [snapshot.0.into(), id_list(inputs), id_list(outputs)];
-            for sql in [
-                "UPDATE {lake}.ducklake_data_file SET end_snapshot = $1 WHERE data_file_id IN $2",
-                "UPDATE {lake}.ducklake_delete_file SET end_snapshot = $1 WHERE data_file_id IN $2 AND end_snapshot IS NULL",
-                "UPDATE {lake}.ducklake_data_file SET begin_snapshot = $1 WHERE data_file_id IN $3",
-            ] {
-                self.execute(sql, &parameters)?;
-            }
-        }
-        // DuckLake checks an open inlined DELETE against a flush, but not against a compaction.
-        self.describe_snapshot(snapshot, &format!("{token}:{0},inline_flush:{0}", table.id), &message)
+fn check_time(batch: &Batch) -> Result<()> {
+    if batch.not_after.is_some_and(|end| Instant::now() > end) {
+        return Err(Error::Deferred("the writers' pause is over".into()));
     }
+    Ok(())
+}
+
+/// The changes to commit now.
+fn sound_changes<'a>(batch: &Batch<'a>, objections: &[Option<Verdict>]) -> Vec<Change<'a>> {
+    let some_lack_deletes = objections.iter().any(|objection| matches!(objection, Some(Verdict::DeletesChanged(_))));
+    let mut sound = Vec::new();
+    if some_lack_deletes && batch.stays_together {
+        return sound;
+    }
+    for (change, objection) in batch.changes.iter().zip(objections) {
+        if objection.is_none() {
+            sound.push(*change);
+        }
+    }
+    sound
+}
+
+/// Corrects the rows that were written with the id that we expected our snapshot to get.
+fn move_to_snapshot(batch: &Batch, files: &NewFiles, expected: SnapshotId, actual: SnapshotId) -> Vec<Statement> {
+    let inputs: Vec<_> = batch.retained_inputs().map(|input| input.id).collect();
+    let mut statements = Vec::new();
+    for (column, ids) in [("end_snapshot", &inputs), ("begin_snapshot", &files.begun_anew)] {
+        if ids.is_empty() {
+            continue;
+        }
+        for table in ["ducklake_data_file", "ducklake_delete_file"] {
+            let sql = format!("UPDATE {{lake}}.{table} SET {column} = $1 WHERE {column} = $2 AND data_file_id IN $3");
+            statements.push(Statement::new(sql, [actual.0.into(), expected.0.into(), id_list(ids.iter().copied())]));
+        }
+    }
+    statements
+}
+
+fn changes_made(batch: &Batch) -> String {
+    let mut actions = BTreeSet::new();
+    for Change { task, .. } in batch.changes {
+        let action = if task.history.retains_inputs() { "rewrite_delete" } else { "merge_adjacent" };
+        actions.insert((task.table().id, action));
+    }
+    let mut entries = Vec::new();
+    for (table, action) in actions {
+        // DuckLake checks an open inlined DELETE against a flush, but not against a compaction. Without the second
+        // entry such a DELETE would commit against a file that is gone, and its row would come back.
+        entries.push(format!("{action}:{table},inline_flush:{table}"));
+    }
+    entries.join(",")
+}
+
+fn commit_message(batch: &Batch) -> String {
+    let replaced = batch.replaced_inputs().count();
+    let retained = batch.retained_inputs().count();
+    let verb = match (replaced, retained) {
+        (_, 0) => "Merge",
+        (0, _) => "Rewrite",
+        _ => "Merge and rewrite",
+    };
+    let tables = match (batch.tables().len(), batch.changes.first()) {
+        (1, Some(change)) => change.task.table().to_string(),
+        (count, _) => format!("{count} tables"),
+    };
+    let outputs: usize = batch.changes.iter().map(|change| change.rewritten.outputs.len()).sum();
+    format!("{verb} {} files of {tables} into {outputs}", replaced + retained)
 }

@@ -10,7 +10,6 @@ mod imports;
 mod keys;
 mod limits;
 mod obstacles;
-mod old_form;
 mod partition;
 mod planning;
 mod ranges;
@@ -20,7 +19,6 @@ mod tasks;
 
 pub use health::{Health, SIZE_CLASSES, Tally, health_of};
 pub use keys::{Keys, key_fields};
-pub use old_form::OldPlanning;
 pub use planning::{Planning, TablePlan};
 pub use subject::{Subject, policy_of, subject_of, target_of};
 pub use table::plan_table;

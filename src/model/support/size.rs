@@ -4,12 +4,20 @@ pub const KB: u64 = 1000;
 pub const MB: u64 = 1000 * KB;
 pub const MIB: u64 = 1 << 20;
 
-const UNITS: [(&str, &str, &str); 5] = [
-    ("k", "kilobyte", "kib"),
-    ("m", "megabyte", "mib"),
-    ("g", "gigabyte", "gib"),
-    ("t", "terabyte", "tib"),
-    ("p", "petabyte", "pib"),
+/// The spellings of one power of 1000, and of that power of 1024.
+struct Unit {
+    letter: &'static str,
+    word: &'static str,
+    binary: &'static str,
+}
+
+/// From the first power on.
+const UNITS: [Unit; 5] = [
+    Unit { letter: "k", word: "kilobyte", binary: "kib" },
+    Unit { letter: "m", word: "megabyte", binary: "mib" },
+    Unit { letter: "g", word: "gigabyte", binary: "gib" },
+    Unit { letter: "t", word: "terabyte", binary: "tib" },
+    Unit { letter: "p", word: "petabyte", binary: "pib" },
 ];
 
 /// Reads `10485760`, `10MB` or `1.5 GiB`, with DuckDB's units. The error says what is wrong with the text.
@@ -17,29 +25,38 @@ pub fn parse(text: &str) -> Result<u64, String> {
     let lower = text.trim().to_lowercase();
     let number = lower.trim_end_matches(char::is_alphabetic);
     let unreadable = || format!("cannot read '{text}' as a size: write bytes, or a number and a unit such as '10MB'");
-    let factor = unit(&lower[number.len()..]).ok_or_else(unreadable)?;
+    let factor = bytes_in_unit(&lower[number.len()..]).ok_or_else(unreadable)?;
     let number = number.trim_end();
     let amount = number.parse::<f64>().ok().filter(|amount| amount.is_finite()).ok_or_else(unreadable)?;
     if amount < 0.0 {
         return Err(format!("a size cannot be negative, and '{text}' is"));
     }
     // Whole numbers stay exact beyond 2^53; the cast of a float saturates.
-    let bytes = number.parse::<u64>().map_or((amount * factor as f64).round() as u64, |n| n.saturating_mul(factor));
+    let bytes = match number.parse::<u64>() {
+        Ok(whole) => whole.saturating_mul(factor),
+        Err(_) => (amount * factor as f64).round() as u64,
+    };
     if bytes > i64::MAX as u64 {
         return Err(format!("'{text}' is too large a size"));
     }
     Ok(bytes)
 }
 
-fn unit(name: &str) -> Option<u64> {
+fn bytes_in_unit(name: &str) -> Option<u64> {
     if matches!(name, "" | "b" | "byte" | "bytes") {
         return Some(1);
     }
-    (1..).zip(UNITS).find_map(|(power, (letter, word, binary))| {
-        let decimal =
-            name.strip_suffix('b').unwrap_or(name) == letter || name.strip_suffix('s').unwrap_or(name) == word;
-        decimal.then(|| 1000u64.pow(power)).or((name == binary).then(|| 1024u64.pow(power)))
-    })
+    let without_b = name.strip_suffix('b').unwrap_or(name);
+    let singular = name.strip_suffix('s').unwrap_or(name);
+    for (power, unit) in (1..).zip(UNITS) {
+        if without_b == unit.letter || singular == unit.word {
+            return Some(1000u64.pow(power));
+        }
+        if name == unit.binary {
+            return Some(1024u64.pow(power));
+        }
+    }
+    None
 }
 
 /// A size for a message, such as `1.5 MB`.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
+use crate::model::{DataFile, Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -80,6 +80,13 @@ impl Outcome {
             duration: None,
             overlap: None,
         }
+    }
+
+    /// A dry run's row for a file that no group takes.
+    pub fn of_file_left_alone(table: &Table, partition: &Partition, file: &DataFile, reason: &str) -> Self {
+        let name = file.stored.path.strip_prefix(&table.folder).unwrap_or(&file.stored.path);
+        let skipped = Self::new(table, partition, Status::Skipped, format!("'{name}': {reason}"));
+        Self { files_processed: 1, rows: file.rows, ..skipped }
     }
 
     /// With nothing processed. A task that will not be committed does not reach its overlap, and so shows none.

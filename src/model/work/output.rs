@@ -18,7 +18,12 @@ pub enum Method {
 
 impl Method {
     pub fn name(self) -> &'static str {
-        ["copy", "stitch", "recode", "engine"][self as usize]
+        match self {
+            Self::Copy => "copy",
+            Self::Stitch => "stitch",
+            Self::Recode => "recode",
+            Self::Engine => "engine",
+        }
     }
 }
 
@@ -34,18 +39,38 @@ pub struct Rewritten {
 }
 
 impl Rewritten {
+    /// The data files and the delete files.
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
-        let deletes = self.outputs.iter().flat_map(|output| &output.deletes);
-        let deletes = deletes.chain(self.folded.iter().map(|folded| &folded.1)).map(|file| &file.stored);
-        self.outputs.iter().map(|output| &output.stored).chain(deletes)
+        let mut files = Vec::new();
+        for output in &self.outputs {
+            files.push(&output.stored);
+            if let Some(deletes) = &output.deletes {
+                files.push(&deletes.stored);
+            }
+        }
+        files.extend(self.folded.iter().map(|(_, deletes)| &deletes.stored));
+        files.into_iter()
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
-        let outputs = self
-            .outputs
-            .iter_mut()
-            .flat_map(|output| output.deletes.iter_mut().map(|file| &mut file.stored).chain([&mut output.stored]));
-        outputs.chain(self.folded.iter_mut().map(|folded| &mut folded.1.stored))
+        let mut files = Vec::new();
+        for output in &mut self.outputs {
+            files.push(&mut output.stored);
+            if let Some(deletes) = &mut output.deletes {
+                files.push(&mut deletes.stored);
+            }
+        }
+        files.extend(self.folded.iter_mut().map(|(_, deletes)| &mut deletes.stored));
+        files.into_iter()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files().map(|file| file.size).sum()
+    }
+
+    pub fn live_rows(&self) -> u64 {
+        let deleted: u64 = self.outputs.iter().flat_map(|output| &output.deletes).map(|deletes| deletes.count).sum();
+        self.rows().saturating_sub(deleted)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {
@@ -60,11 +85,11 @@ impl Rewritten {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub stored: StoredFile,
-    /// A result of format 1 has none: there it is the task's.
+    /// A result of the first release has none: see `Task::partition_of`.
     #[serde(default)]
     pub partition: Partition,
     pub rows: u64,
-    /// `None` in a result of format 1.
+    /// `None` in a result of the first release.
     #[serde(default)]
     pub row_groups: Option<u64>,
     /// `None` where the file has a row id column.
@@ -79,8 +104,15 @@ impl From<&Output> for DataFile {
     fn from(output: &Output) -> Self {
         let (begin, last) = output.snapshots.unwrap_or_default();
         let deletes = Deletes { files: output.deletes.iter().map(Into::into).collect(), ..Deletes::default() };
-        let Output { rows, row_id_start, .. } = *output;
-        Self { stored: output.stored.clone(), rows, begin, last, row_id_start, deletes, ..Self::default() }
+        Self {
+            stored: output.stored.clone(),
+            rows: output.rows,
+            begin,
+            last,
+            row_id_start: output.row_id_start,
+            deletes,
+            ..Self::default()
+        }
     }
 }
 
@@ -88,7 +120,7 @@ impl From<&Output> for DataFile {
 pub struct NewDeleteFile {
     pub stored: StoredFile,
     pub count: u64,
-    /// `None` in a result of format 1.
+    /// `None` in a result of the first release.
     #[serde(default)]
     pub row_groups: Option<u64>,
     /// The snapshots of its first and its last delete. On the output of a major compaction they mean nothing: such a
@@ -98,14 +130,14 @@ pub struct NewDeleteFile {
 }
 
 impl From<&NewDeleteFile> for DeleteFile {
-    fn from(&NewDeleteFile { ref stored, count, begin, last, .. }: &NewDeleteFile) -> Self {
+    fn from(file: &NewDeleteFile) -> Self {
         Self {
             id: FileId::default(),
-            stored: stored.clone(),
+            stored: file.stored.clone(),
             is_vector: false,
-            count,
-            begin,
-            last,
+            count: file.count,
+            begin: file.begin,
+            last: file.last,
             may_reach: None,
             end: None,
         }

@@ -14,7 +14,7 @@ pub struct Progress(Arc<Mutex<Count>>);
 pub struct Count {
     /// The schema and the name of the table that was begun last.
     pub table: Option<(String, String)>,
-    /// It grows as the call comes to further tables.
+    /// It grows with each further round of the call.
     pub rows_planned: u64,
     pub rows_done: u64,
     pub bytes_written: u64,
@@ -22,10 +22,13 @@ pub struct Count {
 }
 
 impl Progress {
-    pub fn begin(&self, table: &Table, rows: u64) {
-        let mut count = self.0.lock();
-        count.table = Some((table.schema.clone(), table.name.clone()));
-        count.rows_planned += rows;
+    /// Adds the rows of tasks that are about to start.
+    pub fn begin(&self, rows: u64) {
+        self.0.lock().rows_planned += rows;
+    }
+
+    pub fn enter(&self, table: &Table) {
+        self.0.lock().table = Some((table.schema.clone(), table.name.clone()));
     }
 
     /// A task that starts over writes some rows twice, so the count is capped.
@@ -55,7 +58,7 @@ mod tests {
     fn rows_written_twice_or_never_still_add_up_to_the_plan() {
         let progress = Progress::default();
         for written in [250, 10] {
-            progress.begin(&Table::default(), 100);
+            progress.begin(100);
             progress.wrote(written, 0);
             progress.end(100);
             assert_eq!(progress.count().rows_done, progress.count().rows_planned);

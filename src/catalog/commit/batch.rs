@@ -1,0 +1,67 @@
+//! What a commit is given, and what it answers.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use crate::model::{DataFile, Deletes, Result, Rewritten, SnapshotId, TableId, Task};
+
+/// A task with the files that are to take its inputs' place.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    pub task: &'a Task,
+    pub rewritten: &'a Rewritten,
+}
+
+/// Changes of any tables, for one snapshot.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub changes: &'a [Change<'a>],
+    pub keep_imported: bool,
+    /// Whether the others are postponed while some changes lack new deletes. That saves writers a second commit.
+    pub stays_together: bool,
+    /// The end of the writers' pause. A commit that is not ready by then is postponed.
+    pub not_after: Option<Instant>,
+    /// Sees the changes that are about to be committed, as late as it can without holding up a writer. Its error
+    /// ends the commit.
+    pub last_look: &'a dyn Fn(&[Change]) -> Result<()>,
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn tables(&self) -> BTreeSet<TableId> {
+        self.changes.iter().map(|change| change.task.table().id).collect()
+    }
+
+    /// The inputs that leave the catalog, since the outputs replace them at every snapshot.
+    pub(super) fn replaced_inputs(&self) -> impl Iterator<Item = &'a DataFile> {
+        let changes = self.changes.iter().filter(|change| !change.task.history.retains_inputs());
+        changes.flat_map(|change| &change.task.inputs)
+    }
+
+    /// The inputs that end at the commit, and stay for older snapshots.
+    pub(super) fn retained_inputs(&self) -> impl Iterator<Item = &'a DataFile> {
+        let changes = self.changes.iter().filter(|change| change.task.history.retains_inputs());
+        changes.flat_map(|change| &change.task.inputs)
+    }
+
+    /// Whether an input may be removed from storage once no snapshot needs it.
+    pub(super) fn may_remove(&self, input: &DataFile) -> bool {
+        !self.keep_imported || input.mapping.is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Committed(SnapshotId),
+    /// The inputs now have these deletes, one entry for each.
+    DeletesChanged(Vec<Deletes>),
+    /// Nothing is wrong with it. See `Batch::stays_together` and `Batch::not_after`.
+    Postponed,
+    Conflict(String),
+}
+
+pub struct Commit {
+    /// One for each change.
+    pub verdicts: Result<Vec<Verdict>>,
+    /// The snapshot of the last COMMIT that was sent. Without one, an error means that nothing was committed.
+    pub sent: Option<SnapshotId>,
+}

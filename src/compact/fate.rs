@@ -1,0 +1,102 @@
+//! A task on its way from its execution to its rows in the result.
+
+use crate::model::{Error, Outcome, Rewritten, SnapshotId, Status, Task};
+
+/// An input that was taken out of its task, since it or one of its delete files is missing or damaged.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct BadFile {
+    pub path: String,
+    pub cause: String,
+}
+
+/// A task that has been executed. Its bad files are no longer among its inputs.
+pub struct Executed {
+    /// Its place among the tasks that were started together.
+    pub number: usize,
+    pub task: Task,
+    pub bad_files: Vec<BadFile>,
+    pub written: Result<Rewritten, Fate>,
+}
+
+/// How a task ended.
+#[derive(Clone, Debug)]
+pub enum Fate {
+    Committed(Rewritten, SnapshotId),
+    /// Its outputs were no fewer than its inputs.
+    NoGain,
+    /// Without its bad files, too few inputs were left.
+    NothingLeft,
+    /// The budget ran out.
+    Deferred(String),
+    Conflict(String),
+    /// With an `Error::LaterSchema`, which a new plan can mend.
+    NeedsNewPlan(Error),
+    Failed(String),
+}
+
+impl From<Error> for Fate {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Deferred(cause) => Self::Deferred(cause),
+            Error::LaterSchema { .. } => Self::NeedsNewPlan(error),
+            error => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+/// A task whose files are committed or removed.
+pub struct Ended {
+    pub number: usize,
+    pub task: Task,
+    pub bad_files: Vec<BadFile>,
+    pub fate: Fate,
+}
+
+impl Ended {
+    /// A row for each bad file, and one for the task.
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        let mut outcomes = self.outcomes_of_bad_files();
+        outcomes.extend(self.own_outcome());
+        outcomes
+    }
+
+    pub fn outcomes_of_bad_files(&self) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        for BadFile { path, cause } in &self.bad_files {
+            let reason = format!("{}; it was set aside", Error::file(path, cause));
+            outcomes.push(Outcome { bad_file: Some(path.clone()), ..self.outcome(Status::Failed, reason) });
+        }
+        outcomes
+    }
+
+    fn own_outcome(&self) -> Option<Outcome> {
+        Some(match &self.fate {
+            Fate::Committed(rewritten, snapshot) => self.committed(rewritten, *snapshot),
+            Fate::NoGain => self.outcome(Status::Skipped, "merged, the files would be no fewer"),
+            Fate::NothingLeft => return None,
+            Fate::Deferred(cause) => Outcome { deferred: true, ..self.outcome(Status::Skipped, cause) },
+            Fate::Conflict(cause) => self.outcome(Status::Conflict, cause),
+            Fate::NeedsNewPlan(error) => self.outcome(Status::Failed, error),
+            Fate::Failed(cause) => self.outcome(Status::Failed, cause),
+        })
+    }
+
+    fn committed(&self, rewritten: &Rewritten, snapshot: SnapshotId) -> Outcome {
+        let status = if self.task.history.retains_inputs() { Status::Rewritten } else { Status::Merged };
+        Outcome {
+            files_processed: self.task.inputs.len() as u64,
+            files_created: rewritten.outputs.len() as u64,
+            rows: rewritten.rows(),
+            bytes_read: self.task.input_bytes(),
+            bytes_written: rewritten.bytes(),
+            method: Some(rewritten.method),
+            snapshot: Some(snapshot),
+            duration: Some(rewritten.duration),
+            ..self.outcome(status, &self.task.reason)
+        }
+    }
+
+    fn outcome(&self, status: Status, reason: impl ToString) -> Outcome {
+        Outcome::of_task(&self.task, status, reason)
+    }
+}

@@ -1,0 +1,111 @@
+//! What a call remembers about one table from round to round.
+
+use foldhash::HashSet;
+
+use super::fate::{Ended, Fate};
+use super::plan::{Subject, TablePlan};
+use crate::model::{DataFile, Error, FileId, Outcome};
+
+/// How many rounds a table gets for inputs that turn out to hold a later schema than their plan assumed.
+const MOST_NEW_PLANS: usize = 8;
+
+pub(super) struct Turn<'a> {
+    pub subject: &'a Subject,
+    /// A major compaction has lost its race with writers. The files are then at least merged.
+    pub minor_only: bool,
+    pub later_schemas: Vec<Error>,
+    pub files_created: u64,
+    /// The newest file of the first round. Later rounds take no newer one but our own outputs, so that a busy writer
+    /// cannot keep the call going.
+    newest_file: Option<FileId>,
+    own_outputs: HashSet<String>,
+    /// The files that a second try would do no better with.
+    tried: HashSet<FileId>,
+    bad_paths: HashSet<String>,
+    new_plans: usize,
+    round: Round,
+}
+
+/// What the latest round says about the need for another.
+#[derive(Default)]
+struct Round {
+    committed: bool,
+    /// Its tasks only prepared what the policy wants.
+    put_off: bool,
+    /// Its outputs may be small enough to merge again.
+    may_leave_work: bool,
+    learned_for_next_plan: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(subject: &'a Subject) -> Self {
+        Self {
+            subject,
+            minor_only: false,
+            later_schemas: Vec::new(),
+            files_created: 0,
+            newest_file: None,
+            own_outputs: HashSet::default(),
+            tried: HashSet::default(),
+            bad_paths: HashSet::default(),
+            new_plans: 0,
+            round: Round::default(),
+        }
+    }
+
+    pub fn admits(&self, file: &DataFile) -> bool {
+        let is_bad = |path: &String| self.bad_paths.contains(path);
+        let is_in_time = self.newest_file.is_none_or(|newest| file.id <= newest);
+        (is_in_time || self.own_outputs.contains(&file.stored.path))
+            && !self.tried.contains(&file.id)
+            && !is_bad(&file.stored.path)
+            && !file.deletes.files.iter().any(|deletes| is_bad(&deletes.stored.path))
+    }
+
+    pub fn begin_round(&mut self) {
+        if self.round.learned_for_next_plan {
+            self.new_plans += 1;
+        }
+        self.round = Round::default();
+    }
+
+    pub fn note_plan(&mut self, plan: &TablePlan) {
+        self.newest_file.get_or_insert(plan.newest_file);
+        self.tried.extend(&plan.unreadable);
+        self.round.put_off = plan.put_off;
+        self.round.may_leave_work = plan.may_leave_work;
+    }
+
+    /// Gives the task's rows for the result.
+    pub fn note_task(&mut self, ended: Ended) -> Vec<Outcome> {
+        self.bad_paths.extend(ended.bad_files.iter().map(|file| file.path.clone()));
+        match &ended.fate {
+            Fate::Committed(rewritten, _) => {
+                self.round.committed = true;
+                self.round.may_leave_work |= rewritten.outputs.len() > 1 || !ended.bad_files.is_empty();
+                self.files_created += rewritten.outputs.len() as u64;
+                self.own_outputs.extend(rewritten.outputs.iter().map(|output| output.stored.path.clone()));
+            }
+            // These files may yet fit with what the other groups have become.
+            Fate::NoGain | Fate::NothingLeft | Fate::Deferred(_) => {}
+            Fate::NeedsNewPlan(error) if self.new_plans < MOST_NEW_PLANS && !self.later_schemas.contains(error) => {
+                self.later_schemas.push(error.clone());
+                self.round.learned_for_next_plan = true;
+                return ended.outcomes_of_bad_files();
+            }
+            Fate::Conflict(_) if ended.task.history.retains_inputs() && self.new_plans < MOST_NEW_PLANS => {
+                self.minor_only = true;
+                self.round.learned_for_next_plan = true;
+            }
+            Fate::NeedsNewPlan(_) | Fate::Conflict(_) | Fate::Failed(_) => {
+                self.tried.extend(ended.task.inputs.iter().map(|input| input.id));
+            }
+        }
+        ended.outcomes()
+    }
+
+    pub fn needs_another_round(&self, settle: bool) -> bool {
+        let Round { committed, put_off, may_leave_work, learned_for_next_plan } = self.round;
+        learned_for_next_plan || (committed && (put_off || (settle && may_leave_work)))
+    }
+}
