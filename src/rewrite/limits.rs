@@ -5,6 +5,8 @@ use crate::model::size::MIB;
 
 /// The most requests to remote storage that are in flight.
 const REQUESTS: usize = 32;
+/// A file up to this size is read whole, at once.
+pub const SMALL_FILE: u64 = 4 * MIB;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
@@ -15,12 +17,8 @@ pub struct Limits {
 impl Limits {
     /// Each thread needs room for a few row groups, so little memory means few threads.
     pub fn new(threads: usize, memory: u64) -> Self {
-        Self { threads: threads.min((memory / (64 * MIB)) as usize).max(1), memory }
-    }
-
-    /// The most that the pieces of one row group may take once they are decoded.
-    pub(super) fn row_group_memory(&self) -> u64 {
-        (self.memory / (4 * (self.threads as u64 + 1))).clamp(MIB, 64 * MIB)
+        let affordable = (memory / (64 * MIB)) as usize;
+        Self { threads: threads.min(affordable).max(1), memory }
     }
 
     /// Threads that read a little of many files in this folder.
@@ -30,12 +28,41 @@ impl Limits {
 
     /// Tasks that write small files to this folder at once. Each upload holds a few buffers of 5 MiB.
     pub fn writers(&self, folder: &str) -> usize {
-        self.readers(folder).min((self.memory / (32 * MIB)).max(1) as usize)
+        let affordable = (self.memory / (32 * MIB)).max(1) as usize;
+        self.readers(folder).min(affordable)
     }
 
-    /// Requests in flight for one of so many tasks, whose files have this size.
-    pub(super) fn requests(&self, size: u64, tasks: usize) -> usize {
-        let affordable = (self.memory / 8).min(64 * MIB) / size.clamp(1, super::reader::SMALL_FILE);
-        (REQUESTS.min(affordable as usize) / tasks).max(1)
+    /// What each of so many tasks that run at once may take.
+    pub(super) fn share(self, tasks: usize) -> Share {
+        Share { of: self, tasks }
+    }
+}
+
+/// One task's part of a call's limits.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    of: Limits,
+    tasks: usize,
+}
+
+impl Share {
+    pub fn threads(&self) -> usize {
+        self.of.threads.div_ceil(self.tasks)
+    }
+
+    pub fn memory(&self) -> u64 {
+        self.of.memory / self.tasks as u64
+    }
+
+    /// The most that the pieces of one row group may take once they are decoded.
+    pub fn row_group_memory(&self) -> u64 {
+        (self.of.memory / (4 * (self.of.threads as u64 + 1))).clamp(MIB, 64 * MIB)
+    }
+
+    /// Requests in flight for remote files of this size.
+    pub fn requests(&self, file_size: u64) -> usize {
+        let buffers = (self.of.memory / 8).min(64 * MIB);
+        let affordable = (buffers / file_size.clamp(1, SMALL_FILE)) as usize;
+        (REQUESTS.min(affordable) / self.tasks).max(1)
     }
 }

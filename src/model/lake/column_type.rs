@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Coarsest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Unit {
     Seconds,
     Millis,
@@ -79,11 +80,12 @@ impl ColumnType {
 
     pub fn parse(name: &str) -> Self {
         let lower = name.to_ascii_lowercase();
-        let named = NAMES.into_iter().find(|known| known.0 == lower).map(|known| known.1);
-        named
-            .or_else(|| Self::integer(&lower))
-            .or_else(|| Self::decimal(&lower))
-            .unwrap_or_else(|| Self::Unknown(name.into()))
+        for (known_name, kind) in NAMES {
+            if known_name == lower {
+                return kind;
+            }
+        }
+        Self::integer(&lower).or_else(|| Self::decimal(&lower)).unwrap_or_else(|| Self::Unknown(name.into()))
     }
 
     pub fn name(&self) -> String {
@@ -91,18 +93,22 @@ impl ColumnType {
             Self::Integer { bits, signed } => format!("{}int{bits}", if *signed { "" } else { "u" }),
             Self::Decimal { width, scale } => format!("decimal({width},{scale})"),
             Self::Unknown(name) => name.clone(),
-            _ => NAMES.iter().find(|known| known.1 == *self).map_or("unknown", |known| known.0).into(),
+            _ => NAMES.iter().find(|(_, kind)| kind == self).map_or("unknown", |(name, _)| name).into(),
         }
     }
 
     fn integer(name: &str) -> Option<Self> {
         let bits = name.trim_start_matches('u').strip_prefix("int")?.parse().ok()?;
-        matches!(bits, 8 | 16 | 32 | 64 | 128).then_some(Self::Integer { bits, signed: !name.starts_with('u') })
+        match bits {
+            8 | 16 | 32 | 64 | 128 => Some(Self::Integer { bits, signed: !name.starts_with('u') }),
+            _ => None,
+        }
     }
 
     fn decimal(name: &str) -> Option<Self> {
         let (width, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
-        let (width, scale) = (width.trim().parse().ok()?, scale.trim().parse().ok()?);
-        ((1..=38).contains(&width) && scale <= width).then_some(Self::Decimal { width, scale })
+        let width = width.trim().parse().ok()?;
+        let scale = scale.trim().parse().ok()?;
+        if (1..=38).contains(&width) && scale <= width { Some(Self::Decimal { width, scale }) } else { None }
     }
 }

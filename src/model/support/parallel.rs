@@ -1,45 +1,84 @@
 //! Work spread over threads, with its results in order and few of them in memory.
 
-use std::sync::{Arc, mpsc};
-use std::thread::Scope;
+use std::iter::Fuse;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread::{Builder, Scope};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::model::{Error, Result};
+use super::error::{Error, Result};
 
-pub type Stream<'s, T> = Box<dyn Iterator<Item = Result<T>> + Send + 's>;
+pub type Stream<'s, T, E = Error> = Box<dyn Iterator<Item = Result<T, E>> + Send + 's>;
 
 /// Maps `items` on `width` threads, which run at most `width` results ahead and end when the stream is dropped.
-/// A width of one uses no thread.
+/// With a width of one, or where the process may start no more threads, the stream's reader does the work.
 pub fn map<'s, T: Send + 's, U: Send + 's>(
     scope: &'s Scope<'s, '_>,
     width: usize,
     items: impl Iterator<Item = T> + Send + 's,
     work: impl Fn(T) -> Result<U> + Send + Sync + 's,
 ) -> Stream<'s, U> {
-    let width = width.min(items.size_hint().1.unwrap_or(width));
+    try_map(scope, width, items, work)
+}
+
+/// `map` for work that can end in more ways than an `Error` tells.
+pub fn try_map<'s, T: Send + 's, U: Send + 's, E: From<Error> + Send + 's>(
+    scope: &'s Scope<'s, '_>,
+    width: usize,
+    items: impl Iterator<Item = T> + Send + 's,
+    work: impl Fn(T) -> Result<U, E> + Send + Sync + 's,
+) -> Stream<'s, U, E> {
+    let most_items = items.size_hint().1.unwrap_or(usize::MAX);
+    let width = width.min(most_items);
     if width <= 1 {
         return Box::new(items.map(work));
     }
-    let (queue, results) = mpsc::sync_channel(width);
-    let shared = Arc::new((Mutex::new((items.fuse(), queue)), work));
-    for _ in 0..width {
-        let shared = Arc::clone(&shared);
-        scope.spawn(move || {
-            let next = || {
-                let (items, queue) = &mut *shared.0.lock();
-                let (item, (slot, result)) = (items.next()?, mpsc::sync_channel(1));
-                queue.send(result).ok().map(|()| (item, slot))
-            };
-            while let Some((item, slot)) = next() {
-                // Nobody waits for it if the stream was dropped.
-                let _ = slot.send(Error::catch(|| shared.1(item)));
-            }
-        });
+    let (results, results_in_order) = mpsc::sync_channel(width);
+    let pool = Arc::new(Pool { queue: Mutex::new(Queue { items: items.fuse(), results }), work });
+    let mut started = 0;
+    while started < width {
+        let pool = Arc::clone(&pool);
+        if Builder::new().spawn_scoped(scope, move || pool.serve()).is_err() {
+            break;
+        }
+        started += 1;
     }
-    Box::new(
-        results.into_iter().map(|result| result.recv().unwrap_or(Err(Error::Internal("a thread was lost".into())))),
-    )
+    if started == 0 {
+        return Box::new(std::iter::from_fn(move || pool.queue.lock().items.next().map(&pool.work)));
+    }
+    let lost = || Err(Error::Internal("a thread was lost".into()).into());
+    Box::new(results_in_order.into_iter().map(move |result| result.recv().unwrap_or_else(|_| lost())))
+}
+
+struct Pool<I, R, W> {
+    queue: Mutex<Queue<I, R>>,
+    work: W,
+}
+
+struct Queue<I, R> {
+    items: Fuse<I>,
+    /// For each item that was taken, in order, the place where its result will arrive.
+    results: SyncSender<Receiver<R>>,
+}
+
+impl<I: Iterator, U, E: From<Error>, W: Fn(I::Item) -> Result<U, E>> Pool<I, Result<U, E>, W> {
+    fn serve(&self) {
+        while let Some((item, place)) = self.take_item() {
+            let result = Error::catch(|| Ok((self.work)(item))).unwrap_or_else(|panic| Err(panic.into()));
+            // Nobody waits for it if the stream was dropped.
+            let _ = place.send(result);
+        }
+    }
+
+    /// Waits while the results are too far ahead of their reader. `None` once the items or the reader are gone.
+    fn take_item(&self) -> Option<(I::Item, SyncSender<Result<U, E>>)> {
+        let mut queue = self.queue.lock();
+        let item = queue.items.next()?;
+        let (place, result) = mpsc::sync_channel(1);
+        queue.results.send(result).ok()?;
+        Some((item, place))
+    }
 }
 
 /// `map` for results that are all wanted at once.
@@ -48,10 +87,12 @@ pub fn collect<T: Sync, U: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<U> + Send + Sync,
 ) -> Result<Vec<U>> {
-    let share = (items.len() / (8 * width.max(1))).clamp(1, 64);
+    // Handing over one item at a time would cost more than many an item does.
+    let items_per_part = (items.len() / (8 * width.max(1))).clamp(1, 64);
+    let work_on_part = |part: &[T]| part.iter().map(&work).collect::<Result<Vec<U>>>();
     std::thread::scope(|scope| {
         let mut all = Vec::with_capacity(items.len());
-        for part in map(scope, width, items.chunks(share), |part| part.iter().map(&work).collect::<Result<Vec<_>>>()) {
+        for part in map(scope, width, items.chunks(items_per_part), work_on_part) {
             all.extend(part?);
         }
         Ok(all)
@@ -64,21 +105,27 @@ pub struct Cores {
     freed: Condvar,
 }
 
+/// The right to compute, until it is dropped.
+pub struct Core<'a>(&'a Cores);
+
 impl Cores {
     pub fn new(count: usize) -> Self {
         Self { free: Mutex::new(count), freed: Condvar::new() }
     }
 
-    /// `work` must not wait for other work that needs a core.
-    pub fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Waits for a core. Its holder must not wait for other work that needs one.
+    pub fn take(&self) -> Core<'_> {
         let mut free = self.free.lock();
         self.freed.wait_while(&mut free, |free| *free == 0);
         *free -= 1;
-        drop(free);
-        let result = Error::catch(work);
-        *self.free.lock() += 1;
-        self.freed.notify_one();
-        result
+        Core(self)
+    }
+}
+
+impl Drop for Core<'_> {
+    fn drop(&mut self) {
+        *self.0.free.lock() += 1;
+        self.0.freed.notify_one();
     }
 }
 

@@ -1,0 +1,168 @@
+//! Values as bytes that compare as DuckDB compares the values.
+
+use super::decoded_rows::DecodedRows;
+use super::order::KeyColumn;
+use crate::model::{Error, Result};
+use crate::parquet::Order;
+use crate::rewrite::columns::Layout;
+
+const NULL_FIRST: u8 = 0;
+const NOT_NULL: u8 = 1;
+const NULL_LAST: u8 = 2;
+
+/// Encodes one column of a key. No encoded value is the beginning of another, so that they can be strung together.
+#[derive(Clone, Copy, Debug)]
+pub struct KeyPart {
+    /// The number of the column's leaf.
+    pub leaf: usize,
+    order: Order,
+    has_fixed_width: bool,
+    descending: bool,
+    nulls_first: bool,
+}
+
+impl KeyPart {
+    pub fn new(key: KeyColumn, layout: &Layout) -> Result<Self> {
+        let absent = || Error::Internal(format!("the key with the field id {} is not among the columns", key.field));
+        let leaf = layout.position(key.field).ok_or_else(absent)?;
+        let stored = layout.targets[leaf].leaf;
+        let KeyColumn { descending, nulls_first, .. } = key;
+        Ok(Self { leaf, order: stored.order, has_fixed_width: stored.width > 0, descending, nulls_first })
+    }
+
+    #[inline]
+    pub fn append(&self, rows: &DecodedRows, row: usize, key: &mut Vec<u8>) {
+        self.append_value(rows.columns[self.leaf].value_in(row), key);
+    }
+
+    #[inline]
+    fn append_value(&self, value: Option<&[u8]>, key: &mut Vec<u8>) {
+        let Some(value) = value else {
+            key.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST });
+            return;
+        };
+        key.push(NOT_NULL);
+        let start = key.len();
+        match self.order {
+            Order::Signed | Order::Unsigned | Order::Float => append_number(self.order, value, key),
+            Order::SignedBytes => {
+                key.extend_from_slice(value);
+                key[start] ^= 0x80;
+            }
+            Order::Bytes | Order::None if self.has_fixed_width => key.extend_from_slice(value),
+            Order::Bytes | Order::None => append_terminated(value, key),
+        }
+        if self.descending {
+            for byte in &mut key[start..] {
+                *byte = !*byte;
+            }
+        }
+    }
+}
+
+/// Every number takes eight bytes, whatever its column's width.
+#[inline]
+fn append_number(order: Order, value: &[u8], key: &mut Vec<u8>) {
+    const SIGN: u64 = 1 << 63;
+    let rank = match (order, value.first_chunk::<8>(), value.first_chunk::<4>()) {
+        (Order::Signed, Some(&long), _) => u64::from_le_bytes(long) ^ SIGN,
+        (Order::Signed, None, Some(&short)) => i64::from(i32::from_le_bytes(short)) as u64 ^ SIGN,
+        (Order::Float, Some(&long), _) => rank_of_float(f64::from_le_bytes(long)),
+        (Order::Float, None, Some(&short)) => rank_of_float(f32::from_le_bytes(short).into()),
+        (_, Some(&long), _) => u64::from_le_bytes(long),
+        (_, None, Some(&short)) => u32::from_le_bytes(short).into(),
+        (_, None, None) => u64::from(value != [0]),
+    };
+    key.extend_from_slice(&rank.to_be_bytes());
+}
+
+/// To DuckDB all NaNs are equal, and greater than infinity; and -0.0 equals 0.0.
+fn rank_of_float(number: f64) -> u64 {
+    if number.is_nan() {
+        u64::MAX
+    } else if number < 0.0 {
+        !number.to_bits()
+    } else {
+        number.to_bits() | 1 << 63
+    }
+}
+
+/// Two zeros end the value, and a zero within it is followed by 255. So a value sorts before those that it begins.
+#[inline]
+fn append_terminated(value: &[u8], key: &mut Vec<u8>) {
+    if value.contains(&0) {
+        for &byte in value {
+            key.push(byte);
+            if byte == 0 {
+                key.push(255);
+            }
+        }
+    } else {
+        key.extend_from_slice(value);
+    }
+    key.extend_from_slice(&[0, 0]);
+}
+
+/// The keys of some rows, end to end.
+#[derive(Default)]
+pub struct Keys {
+    /// The next key is appended here, and then closed with `end_key`.
+    pub bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Keys {
+    pub fn end_key(&mut self) {
+        self.ends.push(self.bytes.len());
+    }
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline]
+    pub fn get(&self, number: usize) -> &[u8] {
+        let start = if number == 0 { 0 } else { self.ends[number - 1] };
+        &self.bytes[start..self.ends[number]]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.count()).map(|number| self.get(number))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_ascending(order: Order, values: &[Vec<u8>]) {
+        for descending in [false, true] {
+            let part = KeyPart { leaf: 0, order, has_fixed_width: false, descending, nulls_first: false };
+            let encode = |value: Option<&[u8]>| {
+                let mut key = Vec::new();
+                part.append_value(value, &mut key);
+                key
+            };
+            for pair in values.windows(2) {
+                assert_eq!(encode(Some(&pair[0])) < encode(Some(&pair[1])), !descending, "{pair:?}");
+                assert!(encode(Some(&pair[0])) < encode(None));
+            }
+        }
+    }
+
+    #[test]
+    fn encoded_values_compare_as_the_values_do() {
+        assert_ascending(Order::Signed, &[i32::MIN, -1, 0, 255, 256, i32::MAX].map(|n| n.to_le_bytes().to_vec()));
+        assert_ascending(Order::Unsigned, &[0, 255, 256, u64::MAX].map(|n| n.to_le_bytes().to_vec()));
+        assert_ascending(Order::SignedBytes, &[i128::MIN, -1, 0, i128::MAX].map(|n| n.to_be_bytes().to_vec()));
+        let floats = [f32::NEG_INFINITY, -1.0, -1e-45, 0.0, 1e-45, f32::INFINITY, -f32::NAN];
+        assert_ascending(Order::Float, &floats.map(|n| n.to_le_bytes().to_vec()));
+        assert_ascending(Order::Bytes, &["", "\0", "\0\0", "\0a", "a", "a\0", "ab", "é"].map(Vec::from));
+    }
+
+    #[test]
+    fn both_zeros_are_equal_and_so_are_all_nans() {
+        assert_eq!(rank_of_float(-0.0), rank_of_float(0.0));
+        assert_eq!(rank_of_float(-f64::NAN), rank_of_float(f64::NAN));
+    }
+}

@@ -1,0 +1,137 @@
+//! The whole key of a row: the number of its section, and then its values in the order's key columns.
+
+use parking_lot::Mutex;
+
+use super::decoded_rows::DecodedRows;
+use super::key_bytes::{KeyPart, Keys};
+use super::tiles::Tiles;
+use crate::model::{Partition, PartitionSpec};
+
+const SECTION_BYTES: usize = 4;
+
+pub struct RowKeys {
+    pub sections: Sections,
+    pub parts: Vec<KeyPart>,
+}
+
+pub enum Sections {
+    Single,
+    Slabs(Tiles),
+    Partitions(Partitions),
+}
+
+/// Numbers the partitions as they are met.
+pub struct Partitions {
+    spec: PartitionSpec,
+    /// The text of each key's value.
+    values: Vec<KeyPart>,
+    numbers: Mutex<foldhash::HashMap<Partition, u32>>,
+}
+
+impl RowKeys {
+    /// The leaves that keys are made from.
+    pub fn leaves(&self) -> Vec<usize> {
+        let mut leaves: Vec<usize> = self.parts.iter().map(|part| part.leaf).collect();
+        // The keys of tiles are among the parts.
+        if let Sections::Partitions(partitions) = &self.sections {
+            leaves.extend(partitions.values.iter().map(|part| part.leaf));
+        }
+        leaves.sort_unstable();
+        leaves.dedup();
+        leaves
+    }
+
+    /// Appends the keys of some rows.
+    pub fn append(&self, rows: &DecodedRows, which: impl Iterator<Item = usize>, keys: &mut Keys) {
+        let mut scratch = Vec::new();
+        let mut known_partitions = foldhash::HashMap::default();
+        for row in which {
+            match &self.sections {
+                Sections::Single => {}
+                Sections::Slabs(tiles) => keys.bytes.extend(tiles.slab_of(rows, row, &mut scratch).to_be_bytes()),
+                Sections::Partitions(partitions) => {
+                    let number = partitions.number_of(rows, row, &mut scratch, &mut known_partitions);
+                    keys.bytes.extend(number.to_be_bytes());
+                }
+            }
+            for part in &self.parts {
+                part.append(rows, row, &mut keys.bytes);
+            }
+            keys.end_key();
+        }
+    }
+
+    pub fn of_all(&self, rows: &DecodedRows) -> Keys {
+        let mut keys = Keys::default();
+        self.append(rows, 0..rows.count, &mut keys);
+        keys
+    }
+
+    pub fn section_of(&self, key: &[u8]) -> usize {
+        match (&self.sections, key.first_chunk::<SECTION_BYTES>()) {
+            (Sections::Single, _) | (_, None) => 0,
+            (_, Some(&number)) => u32::from_be_bytes(number) as usize,
+        }
+    }
+
+    /// The length of a key's *lead*: its section and its first column. Files are best cut where the lead changes.
+    pub fn lead_length(&self, rows: &DecodedRows, row: usize) -> usize {
+        let mut first_column = Vec::new();
+        if let Some(part) = self.parts.first() {
+            part.append(rows, row, &mut first_column);
+        }
+        match self.sections {
+            Sections::Single => first_column.len(),
+            _ => SECTION_BYTES + first_column.len(),
+        }
+    }
+
+    /// The partition of each section so far. Unless rows are routed, that is the inputs' own.
+    pub fn partitions(&self, of_inputs: &Partition) -> Vec<Partition> {
+        match &self.sections {
+            Sections::Single => vec![of_inputs.clone()],
+            Sections::Slabs(tiles) => vec![of_inputs.clone(); tiles.slabs()],
+            Sections::Partitions(partitions) => {
+                let numbers = partitions.numbers.lock();
+                let mut all = vec![Partition::default(); numbers.len()];
+                for (partition, &number) in numbers.iter() {
+                    all[number as usize] = partition.clone();
+                }
+                all
+            }
+        }
+    }
+}
+
+impl Partitions {
+    pub fn new(spec: PartitionSpec, values: Vec<KeyPart>) -> Self {
+        Self { spec, values, numbers: Mutex::default() }
+    }
+
+    /// `known` has the numbers that this thread has looked up, by the encoded values. `encoded` only lends its memory.
+    fn number_of(
+        &self,
+        rows: &DecodedRows,
+        row: usize,
+        encoded: &mut Vec<u8>,
+        known: &mut foldhash::HashMap<Vec<u8>, u32>,
+    ) -> u32 {
+        encoded.clear();
+        for part in &self.values {
+            part.append(rows, row, encoded);
+        }
+        if let Some(&number) = known.get(encoded) {
+            return number;
+        }
+        let mut partition = Partition { spec: Some(self.spec.id), values: Vec::new() };
+        for (key, part) in self.spec.keys.iter().zip(&self.values) {
+            let text = rows.columns[part.leaf].value_in(row).map(|text| String::from_utf8_lossy(text).into_owned());
+            partition.values.push((key.name.clone(), text));
+        }
+        let mut numbers = self.numbers.lock();
+        let next = numbers.len() as u32;
+        let number = *numbers.entry(partition).or_insert(next);
+        known.insert(encoded.clone(), number);
+        number
+    }
+}

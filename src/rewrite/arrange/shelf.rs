@@ -1,0 +1,130 @@
+//! Where decoded rows wait for their slice: in memory while there is room, and else in a temporary file.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::decoded_rows::DecodedRows;
+use crate::model::size::{MIB, show};
+use crate::model::{Error, Key, Result};
+use crate::parquet::{Cipher, Decoded};
+use crate::rewrite::columns::Layout;
+use crate::rewrite::limits::Share;
+use crate::storage::{SpillFile, Spilled, Storage};
+
+/// More memory gains little, since a temporary file mostly stays in the system's cache.
+const MOST_ROOM: u64 = 192 * MIB;
+
+pub struct Shelf<'a> {
+    layout: &'a Layout,
+    storage: &'a Storage,
+    share: Share,
+    held_bytes: Arc<AtomicU64>,
+    /// It is made when it is first needed.
+    spill: Mutex<Option<Arc<Spill>>>,
+}
+
+struct Spill {
+    file: SpillFile,
+    /// For an encrypted table. Its key is never stored.
+    cipher: Option<Cipher>,
+}
+
+/// Decoded rows, which count against the shelf's room for as long as a slice needs them.
+pub struct Held {
+    pub rows: DecodedRows,
+    bytes: u64,
+    held_bytes: Arc<AtomicU64>,
+}
+
+/// The rows of one batch that go to one slice, in their order.
+pub enum Part {
+    Held(HeldPart),
+    Spilled(Spilled),
+}
+
+pub struct HeldPart {
+    pub batch: Arc<Held>,
+    pub rows: Vec<u32>,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.held_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+impl<'a> Shelf<'a> {
+    pub fn new(layout: &'a Layout, storage: &'a Storage, share: Share) -> Self {
+        Self { layout, storage, share, held_bytes: Arc::default(), spill: Mutex::default() }
+    }
+
+    /// Takes a batch's rows, and gives a part for each list of them.
+    pub fn put(&self, rows: DecodedRows, lists: Vec<Vec<u32>>) -> Result<Vec<Part>> {
+        let batch = self.hold(rows);
+        let held_bytes = self.held_bytes.load(Ordering::Relaxed);
+        let has_room = held_bytes == batch.bytes || held_bytes <= MOST_ROOM.min(self.share.memory() / 4);
+        if !has_room && let Some(spill) = self.spill(held_bytes)? {
+            return spill.write(&batch.rows, &lists);
+        }
+        Ok(lists.into_iter().map(|rows| Part::Held(HeldPart { batch: Arc::clone(&batch), rows })).collect())
+    }
+
+    /// `buffer` only lends its memory.
+    pub fn take(&self, part: Part, buffer: &mut Vec<u8>) -> Result<HeldPart> {
+        let spilled = match part {
+            Part::Held(part) => return Ok(part),
+            Part::Spilled(spilled) => spilled,
+        };
+        let spill = self.spill.lock().clone().ok_or_else(|| Error::Internal("a temporary file is gone".into()))?;
+        spill.file.read(spilled, buffer)?;
+        if let Some(cipher) = &spill.cipher {
+            *buffer = cipher.unseal(buffer)?;
+        }
+        let rows = DecodedRows::read_from(buffer, self.layout)?;
+        Ok(HeldPart { rows: (0..rows.count as u32).collect(), batch: self.hold(rows) })
+    }
+
+    fn hold(&self, rows: DecodedRows) -> Arc<Held> {
+        let bytes = rows.memory() + (rows.count * size_of::<u32>()) as u64;
+        self.held_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Arc::new(Held { rows, bytes, held_bytes: Arc::clone(&self.held_bytes) })
+    }
+
+    /// `None` where the user has turned spilling off. The rows then stay in memory, up to the call's whole limit.
+    fn spill(&self, held_bytes: u64) -> Result<Option<Arc<Spill>>> {
+        let mut spill = self.spill.lock();
+        if spill.is_none() {
+            let folder = self.storage.temp_directory()?;
+            if !folder.is_empty() {
+                let cipher = if self.layout.settings.encrypted { Some(Cipher::new(&Key::generate()?)?) } else { None };
+                *spill = Some(Arc::new(Spill { file: SpillFile::create(&folder)?, cipher }));
+            } else if held_bytes > self.share.memory() {
+                return Err(Error::Lake(format!(
+                    "sorting these files needs more than {}, and temp_directory is empty; set it, or raise memory_limit",
+                    show(self.share.memory())
+                )));
+            }
+        }
+        Ok(spill.clone())
+    }
+}
+
+impl Spill {
+    fn write(&self, rows: &DecodedRows, lists: &[Vec<u32>]) -> Result<Vec<Part>> {
+        let mut scratch = Decoded::new(rows.columns[0].leaf());
+        let mut bytes = Vec::new();
+        let mut parts = Vec::with_capacity(lists.len());
+        for list in lists {
+            bytes.clear();
+            rows.write_to(list, &mut scratch, &mut bytes)?;
+            if let Some(cipher) = &self.cipher {
+                let plain = std::mem::take(&mut bytes);
+                cipher.seal(&plain, &mut bytes)?;
+            }
+            parts.push(Part::Spilled(self.file.append(&bytes)?));
+        }
+        Ok(parts)
+    }
+}

@@ -1,0 +1,95 @@
+//! Sorts the rows of one slice in memory.
+
+use std::ops::Range;
+
+use super::decoded_rows::DecodedRows;
+use super::key_bytes::Keys;
+use super::placement::{Placement, Start};
+use super::row_keys::RowKeys;
+use super::shelf::{HeldPart, Part, Shelf};
+use crate::model::Result;
+use crate::parquet::Pick;
+
+/// All rows between two borders.
+pub struct Slice {
+    /// Each with its batch's number.
+    pub(super) parts: Vec<(u32, Part)>,
+    pub(super) start: Start,
+}
+
+pub struct SortedSlice {
+    parts: Vec<HeldPart>,
+    /// Its rows in order. A pick's source is one of `sources`.
+    pub picks: Vec<Pick>,
+    pub row_groups: Vec<PickedGroup>,
+}
+
+/// The picks that make one row group.
+pub struct PickedGroup {
+    pub picks: Range<usize>,
+    pub placement: Placement,
+}
+
+impl SortedSlice {
+    pub fn sources(&self) -> Vec<&DecodedRows> {
+        self.parts.iter().map(|part| &part.batch.rows).collect()
+    }
+}
+
+impl Slice {
+    pub(super) fn sort(mut self, shelf: &Shelf, row_keys: &RowKeys, row_group_rows: usize) -> Result<SortedSlice> {
+        // The sort is stable, so rows with equal keys keep the order that they had in the inputs.
+        self.parts.sort_by_key(|(batch, _)| *batch);
+        let mut parts = Vec::with_capacity(self.parts.len());
+        let mut keys = Keys::default();
+        let mut unsorted = Vec::new();
+        let mut buffer = Vec::new();
+        for (source, (_, part)) in (0..).zip(self.parts) {
+            let part = shelf.take(part, &mut buffer)?;
+            row_keys.append(&part.batch.rows, part.rows.iter().map(|&row| row as usize), &mut keys);
+            unsorted.extend(part.rows.iter().map(|&row| Pick { source, row }));
+            parts.push(part);
+        }
+        let order = sorted_numbers(&keys);
+        let section_at = |place: usize| row_keys.section_of(keys.get(order[place]));
+        let mut row_groups = Vec::new();
+        let mut first = 0;
+        while first < order.len() {
+            let section = section_at(first);
+            let rows = order[first..].partition_point(|&number| row_keys.section_of(keys.get(number)) == section);
+            let even_rows = rows.div_ceil(rows.div_ceil(row_group_rows));
+            let start = if first == 0 { self.start } else { Start::Anywhere };
+            row_groups.push(PickedGroup { picks: first..first + even_rows, placement: Placement { section, start } });
+            first += even_rows;
+        }
+        let picks = order.iter().map(|&number| unsorted[number]).collect();
+        Ok(SortedSlice { parts, picks, row_groups })
+    }
+}
+
+/// The numbers of the keys, in the keys' order.
+fn sorted_numbers(keys: &Keys) -> Vec<usize> {
+    // Eight bytes from where the keys first differ settle most comparisons, without a look at the keys themselves.
+    let shared = shared_length(keys);
+    let mut entries: Vec<(u64, usize)> = keys.iter().map(|key| first_eight(&key[shared..])).zip(0..).collect();
+    entries.sort_by(|(a_head, a), (b_head, b)| a_head.cmp(b_head).then_with(|| keys.get(*a).cmp(keys.get(*b))));
+    entries.into_iter().map(|(_, number)| number).collect()
+}
+
+/// How many bytes all keys begin with.
+fn shared_length(keys: &Keys) -> usize {
+    let mut shared = keys.iter().next().unwrap_or_default();
+    for key in keys.iter() {
+        while !key.starts_with(shared) {
+            shared = &shared[..shared.len() - 1];
+        }
+    }
+    shared.len()
+}
+
+fn first_eight(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(&eight) => u64::from_be_bytes(eight),
+        None => (0..).zip(bytes).map(|(place, &byte)| u64::from(byte) << (56 - 8 * place)).sum(),
+    }
+}

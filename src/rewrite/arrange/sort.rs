@@ -1,0 +1,187 @@
+//! Brings a task's rows into an order, within its memory, and hands them on a row group at a time.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::thread::Scope;
+
+use super::concatenate::Gathering;
+use super::cuts::{Cuts, Slot, Turn};
+use super::decoded_rows::DecodedRows;
+use super::key_bytes::{KeyPart, Keys};
+use super::order::{Grouping, KeyColumn, RowOrder, TileKey};
+use super::parked::resume;
+use super::placement::{Placement, Section, Start};
+use super::row_keys::{Partitions, RowKeys, Sections};
+use super::shelf::{Part, Shelf};
+use super::slice::{Slice, SortedSlice};
+use super::survey::{Origin, Rank};
+use super::tiles::Tiles;
+use crate::model::parallel::{self, Stream};
+use crate::model::{FieldId, Partition, Result};
+use crate::rewrite::input::{Halt, LoadedPiece, Piece};
+
+/// The next rows of the outputs.
+pub enum Portion<'a> {
+    /// Rows that are in order as the inputs have them.
+    Pieces(Vec<Piece<'a>>, Placement),
+    Slice(Slice),
+}
+
+pub struct Sort<'a> {
+    gathering: Gathering<'a>,
+    row_keys: RowKeys,
+    shelf: Shelf<'a>,
+    pub sections: Vec<Section>,
+}
+
+/// What a turn gives.
+enum Done<'a> {
+    Passed { slot: usize, pieces: Vec<Piece<'a>>, section: usize },
+    Shelved { batch: u32, parts: Vec<(usize, Part)> },
+}
+
+impl<'a> Sort<'a> {
+    /// Surveys the rows. Where they are not routed, the outputs are of this partition.
+    pub fn plan(
+        gathering: Gathering<'a>,
+        order: &RowOrder,
+        partition: &Partition,
+        shelf: Shelf<'a>,
+    ) -> Result<(Self, Cuts<'a>), Halt> {
+        let parts = order.keys.iter().map(|&key| KeyPart::new(key, gathering.layout)).collect::<Result<_>>()?;
+        let sections = match &order.grouping {
+            Grouping::Single => Sections::Single,
+            Grouping::Tiles(keys) => Sections::Slabs(cut_tiles(&gathering, keys)?),
+            Grouping::Partitions { spec, values } => {
+                Sections::Partitions(Partitions::new(spec.clone(), ascending(&gathering, values.iter().copied())?))
+            }
+        };
+        let row_keys = RowKeys { sections, parts };
+        let batches = gathering.survey(&row_keys)?;
+        let mut sections: Vec<_> =
+            row_keys.partitions(partition).into_iter().map(|partition| Section { partition, rows: 0 }).collect();
+        for batch in &batches {
+            for (&section, rows) in &batch.rows_by_section {
+                sections[section].rows += rows;
+            }
+        }
+        let cuts = Cuts::new(batches, &gathering);
+        Ok((Self { gathering, row_keys, shelf, sections }, cuts))
+    }
+
+    /// Decodes batches only as far ahead as the next portion needs. So rows that are nearly in order never pile up.
+    pub fn portions<'s>(&'s self, scope: &'s Scope<'s, '_>, cuts: Cuts<'a>) -> Stream<'s, Portion<'a>, Halt> {
+        let threads = self.gathering.share.threads();
+        let turns = parallel::try_map(scope, threads, cuts.turns.into_iter(), |turn| self.take_turn(turn));
+        Box::new(Portions { turns, turns_done: 0, slots: cuts.slots.into(), next_slot: 0, waiting: BTreeMap::new() })
+    }
+
+    pub fn sort_slice(&self, slice: Slice) -> Result<SortedSlice> {
+        slice.sort(&self.shelf, &self.row_keys, self.gathering.layout.settings.row_group_rows as usize)
+    }
+
+    fn take_turn(&self, turn: Turn<'a>) -> Result<Done<'a>, Halt> {
+        let Gathering { inputs, layout, .. } = self.gathering;
+        let reading = inputs.core_for_reading();
+        let pieces = resume(turn.batch.pieces, inputs)?;
+        let Some(borders) = turn.borders else {
+            let section = self.row_keys.section_of(&turn.batch.lowest.key);
+            return Ok(Done::Passed { slot: turn.first_slot, pieces, section });
+        };
+        let loaded = pieces.iter().map(LoadedPiece::new).collect::<Result<Vec<_>>>()?;
+        let _core = reading.unwrap_or_else(|| inputs.core());
+        let rows = DecodedRows::decode(&loaded, layout, 0..layout.targets.len())?;
+        drop(loaded);
+        drop(pieces);
+        let by_slice = rows_by_slice(&self.row_keys.of_all(&rows), turn.batch.number, &borders);
+        let slots: Vec<usize> = by_slice.keys().map(|slice| turn.first_slot + slice).collect();
+        let parts = self.shelf.put(rows, by_slice.into_values().collect())?;
+        Ok(Done::Shelved { batch: turn.batch.number, parts: slots.into_iter().zip(parts).collect() })
+    }
+}
+
+fn ascending(gathering: &Gathering, fields: impl Iterator<Item = FieldId>) -> Result<Vec<KeyPart>> {
+    fields.map(|field| KeyPart::new(KeyColumn::ascending(field), gathering.layout)).collect()
+}
+
+fn cut_tiles(gathering: &Gathering, keys: &[TileKey]) -> Result<Tiles, Halt> {
+    let task = gathering.task;
+    let parts = ascending(gathering, keys.iter().map(|key| key.field))?;
+    let extents: Vec<f64> = keys.iter().map(|key| key.extent).collect();
+    let sample = gathering.sample_points(&parts)?;
+    let bytes = if task.forecast > 0 { task.forecast } else { task.input_bytes() };
+    let files = if bytes <= task.largest_output() { 1 } else { bytes.div_ceil(task.target.max(1)) };
+    // More slabs than sampled rows cannot be told apart.
+    let files = files.min(sample.len() as u64).max(1);
+    Ok(Tiles::new(parts, &extents, sample, files as f64))
+}
+
+/// The rows of a batch that fall into each slice.
+fn rows_by_slice(keys: &Keys, batch: u32, borders: &[Rank]) -> BTreeMap<usize, Vec<u32>> {
+    let mut lists = vec![Vec::new(); borders.len() + 1];
+    let mut slice = 0;
+    for (row, key) in (0..).zip(keys.iter()) {
+        let has_reached = |border: &Rank| (&border.key[..], border.origin) <= (key, Origin { batch, row });
+        // Inputs are often sorted, and then most rows go where the one before went.
+        let stays = (slice == 0 || has_reached(&borders[slice - 1])) && !borders.get(slice).is_some_and(has_reached);
+        if !stays {
+            slice = borders.partition_point(has_reached);
+        }
+        lists[slice].push(row);
+    }
+    lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect()
+}
+
+/// Collects what the turns give, and hands on each slot once it is complete.
+struct Portions<'s, 'a> {
+    turns: Stream<'s, Done<'a>, Halt>,
+    turns_done: usize,
+    slots: VecDeque<Slot>,
+    next_slot: usize,
+    waiting: BTreeMap<usize, Portion<'a>>,
+}
+
+impl<'a> Portions<'_, 'a> {
+    fn next_portion(&mut self) -> Result<Option<Portion<'a>>, Halt> {
+        while let Some(slot) = self.slots.pop_front() {
+            while self.turns_done < slot.turns_needed
+                && let Some(done) = self.turns.next()
+            {
+                self.collect(done?);
+                self.turns_done += 1;
+            }
+            let mut portion = self.waiting.remove(&self.next_slot);
+            self.next_slot += 1;
+            if let Some(Portion::Slice(slice)) = &mut portion {
+                slice.start = slot.start;
+            }
+            if portion.is_some() {
+                return Ok(portion);
+            }
+        }
+        Ok(None)
+    }
+
+    fn collect(&mut self, done: Done<'a>) {
+        match done {
+            Done::Passed { slot, pieces, section } => {
+                self.waiting.insert(slot, Portion::Pieces(pieces, Placement { section, start: Start::Anywhere }));
+            }
+            Done::Shelved { batch, parts } => {
+                for (slot, part) in parts {
+                    let empty = || Portion::Slice(Slice { parts: Vec::new(), start: Start::Anywhere });
+                    if let Portion::Slice(slice) = self.waiting.entry(slot).or_insert_with(empty) {
+                        slice.parts.push((batch, part));
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Iterator for Portions<'_, 'a> {
+    type Item = Result<Portion<'a>, Halt>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_portion().transpose()
+    }
+}

@@ -1,0 +1,199 @@
+//! Reads only the keys of a task's rows, to learn how they lie.
+
+use std::collections::BTreeMap;
+
+use super::concatenate::{Concatenation, Gathering};
+use super::decoded_rows::DecodedRows;
+use super::key_bytes::{KeyPart, Keys};
+use super::parked::{Parked, Parking};
+use super::row_keys::RowKeys;
+use super::tiles::Point;
+use crate::model::parallel;
+use crate::model::size::MIB;
+use crate::rewrite::input::{Extent, Halt, Load, LoadedPiece, Piece};
+
+/// With so many samples, the size of a slice is off by about 3%.
+const SAMPLES_PER_SLICE: u64 = 1024;
+/// The memory that a sample takes beside its key.
+const SAMPLE_OVERHEAD: u64 = 64;
+/// The most sampled rows from which tiles are cut.
+const POINTS: u64 = 1 << 16;
+/// An output is cut between slices, so there are at least so many to one that has the target size.
+const SLICES_PER_OUTPUT: u64 = 8;
+/// Smaller slices would cost more than their rows.
+const LEAST_SLICE_ROWS: u64 = 256;
+/// The memory that a row takes while it is sorted, beside its values: its id, its key's place and its pick.
+const ROW_OVERHEAD: u64 = 48;
+
+/// A row's place before the sort, which decides between rows with equal keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub batch: u32,
+    pub row: u32,
+}
+
+/// A row's place in the sorted order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub key: Vec<u8>,
+    pub origin: Origin,
+}
+
+pub struct SampledRow {
+    pub rank: Rank,
+    /// See `RowKeys::lead_length`.
+    pub lead_length: usize,
+    /// How many rows it stands for.
+    pub rows: u64,
+}
+
+/// About a row group of rows, which are decoded together.
+pub struct Batch<'a> {
+    pub number: u32,
+    pub pieces: Vec<Parked<'a>>,
+    pub load: Load,
+    pub lowest: Rank,
+    pub highest: Rank,
+    pub is_sorted: bool,
+    pub sample: Vec<SampledRow>,
+    pub rows_by_section: BTreeMap<usize, u64>,
+}
+
+impl<'a> Gathering<'a> {
+    /// Decodes some leaves of each batch, and collects what `look` makes of its number, its pieces and those leaves.
+    fn visit_batches<T: Send>(
+        &self,
+        leaves: &[usize],
+        look: impl Fn(u32, Vec<Piece<'a>>, &DecodedRows) -> T + Sync,
+    ) -> Result<Vec<T>, Halt> {
+        let visit = |(number, pieces): (u32, Result<Vec<Piece<'a>>, Halt>)| {
+            let pieces = pieces?;
+            let _core = self.inputs.core_for_reading();
+            let loaded: Vec<_> = pieces.iter().map(LoadedPiece::for_few_columns).collect();
+            let rows = DecodedRows::decode(&loaded, self.layout, leaves.iter().copied())?;
+            Ok(look(number, pieces, &rows))
+        };
+        std::thread::scope(|scope| {
+            let batches = Concatenation::new(self.inputs.open_all(scope, Extent::FewColumns), self.most());
+            parallel::try_map(scope, self.share.threads(), (0..).zip(batches), &visit).collect()
+        })
+    }
+
+    pub(super) fn survey(&self, row_keys: &RowKeys) -> Result<Vec<Batch<'a>>, Halt> {
+        let parking = Parking::new(self.share);
+        self.visit_batches(&row_keys.leaves(), |number, pieces, rows| {
+            let keys = row_keys.of_all(rows);
+            let rank_of = |row: usize| Rank { key: keys.get(row).into(), origin: Origin { batch: number, row: row as u32 } };
+            let load = pieces.iter().map(Piece::load).fold(Load::default(), Load::plus);
+            let wanted_step = self.slice_rows(load) / SAMPLES_PER_SLICE;
+            let step = wanted_step.max(self.affordable_step(&keys)).max(1);
+            let mut sample = Vec::new();
+            for row in one_in_each(step, rows.count, number) {
+                sample.push(SampledRow { rank: rank_of(row), lead_length: row_keys.lead_length(rows, row), rows: step });
+            }
+            let extremes = Extremes::of(&keys);
+            Batch {
+                number,
+                pieces: pieces.into_iter().map(|piece| parking.park(piece)).collect(),
+                load,
+                lowest: rank_of(extremes.lowest),
+                highest: rank_of(extremes.highest),
+                is_sorted: extremes.is_sorted,
+                sample,
+                rows_by_section: rows_by_section(&keys, row_keys),
+            }
+        })
+    }
+
+    /// Rows from all over the inputs, each with its value of each key.
+    pub(super) fn sample_points(&self, parts: &[KeyPart]) -> Result<Vec<Point>, Halt> {
+        let mut leaves: Vec<_> = parts.iter().map(|part| part.leaf).collect();
+        leaves.sort_unstable();
+        leaves.dedup();
+        // The keys' lengths are not known yet, and all batches need one step. A row's stored size stands in for them.
+        let point_bytes = SAMPLE_OVERHEAD * parts.len() as u64 + self.input_bytes() / self.input_rows();
+        let step = self.input_rows().div_ceil(POINTS.min(self.sample_memory() / point_bytes).max(1));
+        let by_batch = self.visit_batches(&leaves, |number, _, rows| {
+            let mut points = Vec::new();
+            for row in one_in_each(step, rows.count, number) {
+                let mut point = vec![Vec::new(); parts.len()];
+                for (part, value) in parts.iter().zip(&mut point) {
+                    part.append(rows, row, value);
+                }
+                points.push(point);
+            }
+            points
+        })?;
+        Ok(by_batch.into_iter().flatten().collect())
+    }
+
+    /// The most rows in a slice, where rows are like those of this load.
+    pub(super) fn slice_rows(&self, load: Load) -> u64 {
+        let rows_within = |most: u64, bytes: u64| (load.rows as f64 * most as f64 / bytes.max(1) as f64) as u64;
+        let most = self.most();
+        // A value from a dictionary takes four bytes in memory, however few it takes in a page.
+        let memory = load.decoded.saturating_add(load.rows * (ROW_OVERHEAD + 4 * self.layout.targets.len() as u64));
+        let mut rows = rows_within(most.memory, memory).min(rows_within(most.decoded, load.decoded));
+        if self.input_bytes() > self.task.largest_output() {
+            rows = rows.min(rows_within(self.task.target / SLICES_PER_OUTPUT, load.stored));
+        }
+        rows.max(LEAST_SLICE_ROWS).min(most.rows)
+    }
+
+    fn input_rows(&self) -> u64 {
+        self.task.input_rows().max(1)
+    }
+
+    fn input_bytes(&self) -> u64 {
+        self.task.input_bytes()
+    }
+
+    fn sample_memory(&self) -> u64 {
+        (self.share.memory() / 16).min(32 * MIB)
+    }
+
+    /// The rows for each sample at which all samples fit their memory, if all keys are like these.
+    fn affordable_step(&self, keys: &Keys) -> u64 {
+        let sample_bytes = SAMPLE_OVERHEAD + (keys.bytes.len() / keys.count()) as u64;
+        self.input_rows().saturating_mul(sample_bytes) / self.sample_memory().max(1)
+    }
+}
+
+/// One row of each `step` rows, at random, so that no rhythm in the data misleads. A task is cut alike in each run.
+fn one_in_each(step: u64, rows: usize, seed: u32) -> impl Iterator<Item = usize> {
+    let mut random = fastrand::Rng::with_seed(seed.into());
+    let step = step as usize;
+    (0..rows).step_by(step).map(move |first| first + random.usize(..step)).filter(move |&row| row < rows)
+}
+
+/// The first row with the lowest key, and the last with the highest.
+struct Extremes {
+    lowest: usize,
+    highest: usize,
+    is_sorted: bool,
+}
+
+impl Extremes {
+    fn of(keys: &Keys) -> Self {
+        let mut extremes = Self { lowest: 0, highest: 0, is_sorted: true };
+        for (row, key) in keys.iter().enumerate() {
+            if key >= keys.get(extremes.highest) {
+                extremes.highest = row;
+                continue;
+            }
+            extremes.is_sorted = false;
+            if key < keys.get(extremes.lowest) {
+                extremes.lowest = row;
+            }
+        }
+        extremes
+    }
+}
+
+fn rows_by_section(keys: &Keys, row_keys: &RowKeys) -> BTreeMap<usize, u64> {
+    let mut rows = BTreeMap::new();
+    for key in keys.iter() {
+        *rows.entry(row_keys.section_of(key)).or_default() += 1;
+    }
+    rows
+}

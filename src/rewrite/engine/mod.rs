@@ -1,0 +1,15 @@
+//! What DuckDB's engine does for us: casts and defaults, keys that are expressions, collated sorts, and verification.
+
+mod defaults;
+mod key_sql;
+mod prepare;
+mod projection;
+mod scan;
+mod session;
+mod stage;
+mod verify;
+
+pub use prepare::{Prepared, Preparer};
+pub use session::Engine;
+pub use stage::Stager;
+pub use verify::verify;

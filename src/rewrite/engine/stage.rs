@@ -1,0 +1,175 @@
+//! Has DuckDB write inputs anew as a staged file, which then is an input like any other. So sizes, statistics,
+//! deletes and encryption are handled in one place.
+
+use super::key_sql;
+use super::projection::{Purpose, doubles};
+use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Selected};
+use super::session::{Engine, Shaped};
+use crate::host::Connection;
+use crate::model::{Column, ColumnType, DataFile, DeleteFile, Error, FieldId, Key, Result, StoredFile, sql};
+use crate::rewrite::columns::WriteSettings;
+use crate::rewrite::input::{DeletedRows, Reader, deletes};
+use crate::rewrite::output::{Dates, write_delete_file};
+use crate::storage::Staging;
+
+#[derive(Clone, Copy)]
+pub struct Stager<'a> {
+    pub engine: Engine<'a>,
+    pub staging: &'a Staging<'a>,
+    /// Whether DuckDB may shred variants as it sees fit.
+    pub shred: bool,
+}
+
+/// What a staged file gets beyond the task's columns.
+#[derive(Default)]
+pub struct Extras {
+    pub computed: Vec<Computed>,
+    /// Whether DuckDB sorts its rows by the table's keys.
+    pub sorted: bool,
+}
+
+/// A column that no output gets. Rows are ordered or routed by it.
+pub struct Computed {
+    pub column: Column,
+    /// Over today's columns.
+    pub sql: String,
+}
+
+impl Extras {
+    pub fn is_empty(&self) -> bool {
+        self.computed.is_empty() && !self.sorted
+    }
+}
+
+impl Stager<'_> {
+    /// All these inputs as one file. There is at least one.
+    pub(super) fn stage(&self, inputs: &[Shaped], extras: &Extras) -> Result<DataFile> {
+        // DuckDB does not look at checksums, and would pass damage on as if it were data.
+        for input in inputs {
+            Reader::glance(self.engine.files, &input.file.stored)?.check_checksums()?;
+        }
+        let stretches = scan::stretches(inputs);
+        if stretches.len() == 1 {
+            return self.stage_stretch(inputs, extras);
+        }
+        let mut staged = Vec::new();
+        for stretch in stretches {
+            staged.push(self.stage_stretch(stretch, &Extras::default())?);
+        }
+        self.stage(&self.engine.shapes(&staged)?, extras)
+    }
+
+    fn stage_stretch(&self, inputs: &[Shaped], extras: &Extras) -> Result<DataFile> {
+        let task = self.engine.task;
+        let mut scan = Scan::new(self.engine.connect()?);
+        let shapes: Vec<_> = inputs.iter().map(|input| &*input.shape).collect();
+        let doubles = doubles(&shapes, &task.columns);
+        let mut selected = Selected { by_id: &task.columns, purpose: Purpose::Write { doubles: &doubles }, by_name: &[] };
+        if !extras.is_empty() {
+            key_sql::find_macros(&scan.connection, &task.definition)?;
+            selected.by_name = &task.definition.columns;
+        }
+        let source = scan.query(inputs, selected)?;
+
+        // The task's columns have no ids here, and are found again by their position.
+        let mut columns: Vec<_> = task.columns.iter().map(|column| scan::name_of(column.id)).collect();
+        let mut field_ids = Vec::new();
+        let mut add_column = |sql: &str, field: FieldId| {
+            columns.push(format!("{sql} AS __staged_{field}"));
+            field_ids.push(format!("__staged_{field}: {field}"));
+        };
+        add_column(ROW_ID, FieldId::ROW_ID);
+        add_column(SNAPSHOT, FieldId::SNAPSHOT_ID);
+        for computed in &extras.computed {
+            add_column(&computed.sql, computed.column.id);
+        }
+        let has_deletes = inputs.iter().any(|input| !input.file.deletes.is_empty());
+        if has_deletes {
+            add_column(ORIGIN, FieldId::DELETED_POSITION);
+        }
+
+        let mut query = format!("SELECT {} FROM ({source})", columns.join(", "));
+        if extras.sorted {
+            self.encrypt_what_spills(&scan.connection)?;
+            query += &format!(" ORDER BY {}", key_sql::order_by(&task.definition.sort));
+        }
+        let options = format!("FIELD_IDS {{{}}}{}", field_ids.join(", "), self.shredding());
+        let files = || inputs.iter().map(|input| input.file);
+        let mut staged = DataFile {
+            stored: self.copy(&mut scan, &query, &options, inputs)?,
+            rows: files().map(|file| file.rows).sum(),
+            begin: files().map(|file| file.begin).min().unwrap_or_default(),
+            last: files().map(|file| file.last).max().unwrap_or_default(),
+            ..DataFile::default()
+        };
+        if has_deletes {
+            staged.deletes.files.extend(self.follow_deletes(inputs, &staged)?);
+        }
+        Ok(staged)
+    }
+
+    /// Writes a query's rows with the table's settings, so that the staged file's row groups can be copied.
+    pub(super) fn copy(&self, scan: &mut Scan, query: &str, options: &str, inputs: &[Shaped]) -> Result<StoredFile> {
+        let settings = WriteSettings::of(self.engine.task.table())?;
+        let mut options = format!(
+            "FORMAT parquet, USE_TMP_FILE false, PRESERVE_ORDER true, GEOPARQUET_VERSION 'NONE', COMPRESSION '{}', \
+             PARQUET_VERSION 'V{}', ROW_GROUP_SIZE {}, {options}",
+            settings.codec.name(),
+            settings.version.unwrap_or(1),
+            settings.row_group_rows
+        );
+        if let (Some(level), "zstd") = (settings.level, settings.codec.name()) {
+            options += &format!(", COMPRESSION_LEVEL {level}");
+        }
+        let key = if settings.encrypted { Some(Key::generate()?) } else { None };
+        if let Some(key) = &key {
+            options += &format!(", ENCRYPTION_CONFIG {}", scan.encryption(key)?);
+        }
+        let draft = self.staging.create()?;
+        let path = draft.path.clone();
+        draft.finish()?;
+        let statement = format!("COPY ({query}) TO {} ({options})", sql::text(&path));
+        self.engine.run(&scan.connection, &statement, inputs, |_| Ok(()))?;
+        Ok(StoredFile { size: self.engine.files.storage.size(&path)?, path, footer_size: 0, key })
+    }
+
+    /// There is no way to ask for no shredding. Asking for booleans leaves all other values whole.
+    fn shredding(&self) -> String {
+        let variants = self.engine.task.columns.iter().filter(|column| column.kind == ColumnType::Variant);
+        let entries: Vec<_> = variants.map(|column| format!("{}: 'BOOLEAN'", scan::name_of(column.id))).collect();
+        if self.shred || entries.is_empty() { String::new() } else { format!(", SHREDDING {{{}}}", entries.join(", ")) }
+    }
+
+    /// DuckDB's sort may spill, and the setting that encrypts what it spills holds for the whole database.
+    fn encrypt_what_spills(&self, connection: &Connection) -> Result<()> {
+        if !self.engine.task.table().is_encrypted() || connection.setting("temp_file_encryption")? == true.into() {
+            return Ok(());
+        }
+        connection.execute("SET GLOBAL temp_file_encryption = true", &[]).map_err(|error| {
+            Error::Lake(format!(
+                "sorting an encrypted table needs temp_file_encryption, which cannot be turned on now: {error}"
+            ))
+        })
+    }
+
+    /// A delete file for a staged file, whose last column is each row's origin.
+    fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Option<DeleteFile>> {
+        let files = self.engine.files;
+        let by_origin = deletes::by_origin(files, inputs.iter().map(|input| input.file))?;
+        let reader = Reader::glance(files, &staged.stored)?;
+        let mut deleted = DeletedRows::default();
+        for (row_group, rows) in reader.row_groups().into_iter().enumerate() {
+            let origins = reader.integers(row_group, reader.schema().num_columns() - 1)?;
+            let moves = origins.into_iter().map(|origin| origin as u64).zip(rows);
+            let moves = moves.filter(|(origin, _)| by_origin.positions().contains(*origin));
+            deleted.extend(by_origin.moved(&moves.collect()));
+        }
+        if deleted.is_empty() {
+            return Ok(None);
+        }
+        let settings = WriteSettings::of(self.engine.task.table())?;
+        let draft = self.staging.create()?;
+        let written = write_delete_file(draft, settings, &staged.stored.path, &deleted, Dates::OfEachDelete)?;
+        Ok(Some(DeleteFile::from(&written)))
+    }
+}

@@ -1,0 +1,99 @@
+//! Has DuckDB decode the outputs and the inputs, and compares them: values, row ids, snapshots and deletes.
+
+use std::hash::BuildHasher;
+
+use super::projection::Purpose;
+use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Selected};
+use super::session::{Engine, Shaped};
+use crate::host::Row;
+use crate::model::{Column, ColumnType, DataFile, Error, Result, Rewritten, Task, sql};
+use crate::rewrite::columns::any_field;
+use crate::rewrite::input::deletes;
+
+/// It does not depend on the order of the rows.
+#[derive(Default, PartialEq)]
+struct Digest {
+    rows: u64,
+    sum_of_hashes: u64,
+}
+
+pub fn verify(engine: &Engine, rewritten: &Rewritten) -> Result<()> {
+    let output_files: Vec<_> = rewritten.outputs.iter().map(DataFile::from).collect();
+    let inputs = engine.shapes(&engine.task.inputs)?;
+    let outputs = engine.shapes(&output_files)?;
+    let later_views = later_views(engine.task, &inputs);
+    let before = digest(engine, &inputs, &later_views)?;
+    let after = digest(engine, &outputs, &later_views)?;
+    if before != after {
+        let message = format!("verify found that the output's {} rows differ from the inputs' {}", after.rows, before.rows);
+        return Err(Error::Internal(message));
+    }
+    Ok(())
+}
+
+/// The columns that an input holds and that a retained snapshot reads otherwise than the task does, or that the task
+/// lacks. A wrong plan loses such a column on both sides of a comparison that goes by the plan alone.
+fn later_views(task: &Task, inputs: &[Shaped]) -> Vec<Column> {
+    let definition = &task.definition;
+    let seen = if task.history.retains_inputs() || definition.visible_columns.is_empty() {
+        &definition.columns
+    } else {
+        &definition.visible_columns
+    };
+    let planned: Vec<_> = task.columns.iter().map(named_by_id).collect();
+    let mut views: Vec<_> = seen.iter().map(named_by_id).collect();
+    views.retain(|view| !planned.contains(view) && inputs.iter().any(|input| input.shape.find(view.id).is_some()));
+    views
+}
+
+/// Names say nothing here, and a dropped field may have that of a later one.
+fn named_by_id(column: &Column) -> Column {
+    let children = column.children.iter().map(named_by_id).collect();
+    Column { name: format!("__compactor_view_{}", column.id), children, ..column.clone() }
+}
+
+fn hashable(column: &Column, name: String) -> String {
+    let has_variant = any_field(std::slice::from_ref(column), |kind| *kind == ColumnType::Variant);
+    if has_variant { format!("{name}::VARCHAR") } else { name }
+}
+
+fn digest(engine: &Engine, files: &[Shaped], later_views: &[Column]) -> Result<Digest> {
+    let task = engine.task;
+    let mut hashed = vec![ROW_ID.to_string()];
+    if task.history.dates_rows() {
+        hashed.push(SNAPSHOT.into());
+    }
+    hashed.extend(task.columns.iter().map(|column| hashable(column, scan::name_of(column.id))));
+    hashed.extend(later_views.iter().map(|view| hashable(view, sql::identifier(&view.name))));
+
+    let mut digest = Digest::default();
+    for stretch in scan::stretches(files) {
+        let deleted = deletes::by_origin(engine.files, stretch.iter().map(|input| input.file))?;
+        let mut scan = Scan::new(engine.connect()?);
+        let source = scan.query(stretch, Selected { by_id: &task.columns, purpose: Purpose::Read, by_name: later_views })?;
+        let origins = scan.variable(format!("{:?}", deleted.positions().iter().collect::<Vec<_>>()).into())?;
+        // One row for each deleted row, in their order, and then one for all the others.
+        let sql = format!(
+            "SELECT CASE WHEN {ORIGIN} IN (SELECT unnest({origins}::BIGINT[])) THEN {ORIGIN} END, count(*),
+                    (sum(hash({})) % (1::HUGEINT << 64))::UBIGINT
+             FROM ({source}) GROUP BY 1 ORDER BY 1 ASC NULLS LAST",
+            hashed.join(", ")
+        );
+        let mut deletes = deleted.iter();
+        engine.run(&scan.connection, &sql, stretch, |mut row: Row| {
+            let origin: Option<u64> = row.next()?;
+            let rows: u64 = row.next()?;
+            let mut hash = row.next::<i64>()? as u64;
+            if let Some(delete) = origin.and_then(|origin| deletes.find(|delete| delete.position == origin)) {
+                if delete.snapshot < task.history.drop_before() {
+                    return Ok(());
+                }
+                hash = foldhash::quality::FixedState::default().hash_one((hash, delete.snapshot));
+            }
+            digest.rows += rows;
+            digest.sum_of_hashes = digest.sum_of_hashes.wrapping_add(hash);
+            Ok(())
+        })?;
+    }
+    Ok(digest)
+}

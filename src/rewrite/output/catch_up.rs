@@ -1,0 +1,94 @@
+//! Carries the deletes that were committed while a task ran onto its outputs. A row is found again by its id.
+
+use super::delete_file::{Dates, write_delete_file};
+use crate::model::{DataFile, Delete, Deletes, Error, FileId, NewDeleteFile, Output, Partition, Result, Rewritten, Task};
+use crate::rewrite::columns::WriteSettings;
+use crate::rewrite::input::{DeletedRows, Files, deletes, row_ids};
+use crate::storage::Drafts;
+use crate::storage::paths::{Role, folder_of};
+
+/// The result with new delete files for the outputs that need them. `present` has each input's deletes as they are now.
+pub fn catch_up(
+    files: &Files,
+    drafts: &Drafts,
+    task: &Task,
+    rewritten: &Rewritten,
+    present: &[Deletes],
+) -> Result<Rewritten> {
+    let mut updated = rewritten.clone();
+    // A row that was live when the task was planned is the only live one with its id.
+    let mut late_by_id = DeletedRows::default();
+    for (planned, deletes) in task.inputs.iter().zip(present) {
+        if planned.deletes == *deletes {
+            continue;
+        }
+        let now = DataFile { deletes: deletes.clone(), ..planned.clone() };
+        add_late_deletes(files, planned, &now, &mut late_by_id)?;
+        updated.folded.retain(|(input, _)| *input != now.id);
+        updated.folded.extend(fold_inlined_deletes(files, drafts, task, &now)?);
+    }
+    let mut carried = 0;
+    for output in &mut updated.outputs {
+        let mut deleted = deletes::read(files, &DataFile::from(&*output))?;
+        let late = find_in_output(files, output, &deleted, &late_by_id)?;
+        if !late.is_empty() {
+            carried += late.len() as u64;
+            deleted.extend(late);
+            // A result of format 1 does not name its outputs' partition.
+            let partition = if output.partition == Partition::default() { &task.partition } else { &output.partition };
+            let draft = drafts.create(&folder_of(task.table(), partition), Role::Deletes)?;
+            let settings = WriteSettings::of(task.table())?;
+            let dates = Dates::under(task.history);
+            output.deletes = Some(write_delete_file(draft, settings, &output.stored.path, &deleted, dates)?);
+        }
+    }
+    if carried != late_by_id.count() {
+        return Err(Error::Internal("the rows that were deleted meanwhile are not once each in the outputs".into()));
+    }
+    Ok(updated)
+}
+
+/// One delete file with all deletes of an input that a major compaction ends, if the catalog holds some of them.
+/// A later flush would otherwise give the ended file a delete file that lasts, and history its rows twice.
+pub fn fold_inlined_deletes(
+    files: &Files,
+    drafts: &Drafts,
+    task: &Task,
+    input: &DataFile,
+) -> Result<Option<(FileId, NewDeleteFile)>> {
+    if !task.history.retains_inputs() || input.deletes.inlined.is_empty() {
+        return Ok(None);
+    }
+    let deleted = deletes::read_listed(files, input)?;
+    let draft = drafts.create(&folder_of(task.table(), &task.partition), Role::Deletes)?;
+    let settings = WriteSettings::of(task.table())?;
+    Ok(Some((input.id, write_delete_file(draft, settings, &input.stored.path, &deleted, Dates::OfEachDelete)?)))
+}
+
+fn add_late_deletes(files: &Files, planned: &DataFile, now: &DataFile, by_id: &mut DeletedRows) -> Result<()> {
+    let mut late = deletes::read(files, now)?;
+    late.remove(deletes::read(files, planned)?.positions());
+    row_ids::for_each_row_group(files, planned, |first_row, ids| {
+        for delete in late.within(first_row..first_row + ids.len() as u64) {
+            by_id.insert(Delete { position: ids[(delete.position - first_row) as usize] as u64, ..delete });
+        }
+    })
+}
+
+/// The live rows of an output that have these ids, by position.
+fn find_in_output(files: &Files, output: &Output, deleted: &DeletedRows, by_id: &DeletedRows) -> Result<Vec<Delete>> {
+    let mut found = Vec::new();
+    if by_id.is_empty() {
+        return Ok(found);
+    }
+    row_ids::for_each_row_group(files, &DataFile::from(output), |first_row, ids| {
+        let mut position_by_id = foldhash::HashMap::default();
+        for (position, &id) in (first_row..).zip(ids) {
+            if by_id.positions().contains(id as u64) && !deleted.positions().contains(position) {
+                position_by_id.insert(id as u64, position);
+            }
+        }
+        found.extend(by_id.moved(&position_by_id));
+    })?;
+    Ok(found)
+}

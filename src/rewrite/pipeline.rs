@@ -1,0 +1,127 @@
+//! One attempt at a task. Its bytes pass once through input, arrange, encode and output, each on its own threads,
+//! with short queues between them.
+
+use super::arrange::{Concatenation, Gathering, Placement, Portion, Section, Shelf, Sort};
+use super::build::{Builder, Placed};
+use super::columns::{Layout, WriteSettings, output_columns};
+use super::encode::{Advice, Buffers, Joiner};
+use super::engine::Prepared;
+use super::execution::Execution;
+use super::input::{Extent, Files, Halt, Inputs, Opener, Reader, shape_of};
+use super::limits::Share;
+use super::output::Outputs;
+use super::sample::Sample;
+use crate::model::parallel::{self, Cores, Stream};
+use crate::model::{Arrangement, FieldId, Partition, Rewritten, Task};
+use crate::storage::Drafts;
+
+pub struct Pipeline<'a> {
+    pub files: &'a Files,
+    pub cores: &'a Cores,
+    pub share: Share,
+    pub advice: &'a Advice,
+    pub buffers: &'a Buffers,
+    pub task: &'a Task,
+    pub execution: Execution<'a>,
+}
+
+/// What `Pipeline::run` did, if it did not halt.
+pub enum Ran {
+    Wrote(Rewritten),
+    /// It wrote nothing, since no row would move. Joined end to end, the rows may need no row id column.
+    FoundInOrder,
+}
+
+impl Pipeline<'_> {
+    /// The outputs' schema is chosen from the first input alone, so that no other is opened twice. One that does not
+    /// fit it halts the attempt. With a `sample`, only the first row groups of a concatenation are built.
+    pub fn run(
+        &self,
+        prepared: &Prepared,
+        with_row_ids: bool,
+        drafts: &Drafts,
+        sample: Option<&Sample>,
+    ) -> Result<Ran, Halt> {
+        let task = self.task;
+        let Some(first_file) = prepared.inputs.first() else { return Ok(Ran::Wrote(Rewritten::default())) };
+        let first = Reader::open(self.files, &first_file.stored)?;
+        let example = shape_of(&first, task, first_file)?;
+        let settings = WriteSettings::of(task.table())?;
+        let mut columns = output_columns(task, with_row_ids || example.find(FieldId::ROW_ID).is_some());
+        let written_layout = Layout::new(&columns, Some(&example), settings)?;
+        columns.extend(prepared.key_columns.iter().cloned());
+        let read_layout = Layout::new(&columns, Some(&example), settings)?;
+
+        let opener = Opener::new(self.files, task, &columns, &read_layout, &prepared.defaults);
+        let inputs = Inputs::new(opener, &prepared.inputs, first, self.cores, self.share);
+        let gathering = Gathering { task, inputs: &inputs, layout: &read_layout, share: self.share };
+        let joiner = Joiner {
+            layout: &written_layout,
+            advice: self.advice,
+            buffers: self.buffers,
+            cancel: &self.files.cancel,
+            check_pages: self.execution.check_pages,
+        };
+        let builder = Builder { joiner, inputs: &inputs, largest_output: task.largest_output() };
+        if prepared.order.is_as_inserted() {
+            return self.concatenate(gathering, &builder, drafts, sample).map(Ran::Wrote);
+        }
+        let shelf = Shelf::new(&read_layout, &self.files.storage, self.share);
+        let (sort, cuts) = Sort::plan(gathering, &prepared.order, &self.partition_of_outputs(), shelf)?;
+        if cuts.moves_nothing() && prepared.order.is_one_section() {
+            return Ok(Ran::FoundInOrder);
+        }
+        std::thread::scope(|scope| {
+            let build = |portion: Result<Portion, Halt>| match portion? {
+                Portion::Pieces(pieces, placement) => Ok(builder.join(pieces, placement)?),
+                Portion::Slice(slice) => {
+                    let _core = self.cores.take();
+                    Ok(builder.pick(&sort.sort_slice(slice)?)?)
+                }
+            };
+            let built = parallel::try_map(scope, self.share.threads(), sort.portions(scope, cuts), build);
+            self.write(built, Outputs::new(drafts, task, &written_layout, &sort.sections)).map(Ran::Wrote)
+        })
+    }
+
+    fn concatenate(
+        &self,
+        gathering: Gathering,
+        builder: &Builder,
+        drafts: &Drafts,
+        sample: Option<&Sample>,
+    ) -> Result<Rewritten, Halt> {
+        let sections = [Section { partition: self.partition_of_outputs(), rows: self.task.rows_to_write() }];
+        std::thread::scope(|scope| {
+            let row_groups = Concatenation::new(gathering.inputs.open_all(scope, Extent::AllColumns), gathering.most());
+            let row_groups = row_groups.filter(move |pieces| match (pieces, sample) {
+                (Ok(pieces), Some(sample)) => sample.takes(pieces),
+                _ => true,
+            });
+            let build = |pieces: Result<_, Halt>| Ok(builder.join(pieces?, Placement::default())?);
+            let built = parallel::try_map(scope, self.share.threads(), row_groups, build);
+            self.write(built, Outputs::new(drafts, self.task, builder.joiner.layout, &sections))
+        })
+    }
+
+    fn write(&self, built: Stream<Vec<Placed>, Halt>, mut outputs: Outputs) -> Result<Rewritten, Halt> {
+        for portion in built {
+            for Placed { group, placement } in portion? {
+                self.files.cancel.check()?;
+                let rows = group.rows;
+                let bytes = group.bytes();
+                outputs.append(group, placement)?;
+                (self.execution.on_write)(rows, bytes)?;
+            }
+        }
+        Ok(outputs.finish()?)
+    }
+
+    /// Where the rows do not tell their partition themselves: in a table without a spec, routed rows have none.
+    fn partition_of_outputs(&self) -> Partition {
+        match self.task.arrangement {
+            Arrangement::Route => Partition::default(),
+            _ => self.task.partition.clone(),
+        }
+    }
+}

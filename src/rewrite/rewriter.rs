@@ -1,0 +1,168 @@
+//! The way into this module: what the tasks of one call share, and what can be done with a task.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::attempts::{stream, write_outputs};
+use super::columns::any_field;
+use super::encode::{Advice, Buffers};
+use super::engine::{Engine, Preparer, Stager, verify};
+use super::execution::Execution;
+use super::input::Files;
+use super::input::row_ids::{self, KeptRows};
+use super::inspect::{self, Inspection};
+use super::limits::Limits;
+use super::output::{catch_up, fold_inlined_deletes};
+use super::pipeline::Pipeline;
+use super::sample::Sample;
+use crate::host::Connection;
+use crate::model::parallel::Cores;
+use crate::model::{
+    Cancel, ColumnType, DataFile, Definition, Deletes, Error, FieldId, FileId, Method, Result, Rewritten, SnapshotId,
+    StoredFile, TableId, Task, is_remote,
+};
+use crate::storage::{Drafts, Staging, Storage};
+
+/// Any number of threads may use it. It only lends its parts to the steps, none of which sees it whole.
+pub struct Rewriter {
+    files: Files,
+    limits: Limits,
+    cores: Cores,
+    advice: Mutex<foldhash::HashMap<TableId, Arc<Advice>>>,
+    buffers: Buffers,
+}
+
+impl Rewriter {
+    pub fn new(connection: &Connection, limits: Limits, cancel: Cancel) -> Result<Self> {
+        Ok(Self {
+            files: Files { storage: Storage::new(connection)?, footers: Default::default(), cancel },
+            limits,
+            cores: Cores::new(limits.threads),
+            advice: Mutex::default(),
+            buffers: Buffers::default(),
+        })
+    }
+
+    /// Writes a task's outputs. After an error nothing is left of them.
+    pub fn rewrite(&self, task: &Task, execution: Execution) -> Result<Rewritten> {
+        let start = Instant::now();
+        let drafts = Drafts::new(self.storage(), first_input(task));
+        // DuckDB's shredding of variants can fail, or lose data such as keys that differ only in case.
+        let mut rewritten = match self.write(task, execution, &drafts, true) {
+            Err(Error::Internal(_) | Error::File { .. } | Error::Database(_)) if has_variants(task) => {
+                self.write(task, execution, &drafts, false)?
+            }
+            written => written?,
+        };
+        for input in &task.inputs {
+            rewritten.folded.extend(fold_inlined_deletes(&self.files, &drafts, task, input)?);
+        }
+        drafts.keep(rewritten.paths());
+        Ok(Rewritten { duration: start.elapsed(), ..rewritten })
+    }
+
+    fn write(&self, task: &Task, execution: Execution, drafts: &Drafts, shred: bool) -> Result<Rewritten> {
+        // Beside the outputs there is room for a copy of the inputs, as there may not be in a scratch folder.
+        let table_folder = &task.table().folder;
+        let folder = if is_remote(table_folder) { None } else { Some(table_folder.as_str()) };
+        let staging = Staging::new(self.storage(), folder, first_input(task));
+        let engine = self.engine(task);
+        let preparer = Preparer::new(Stager { engine, staging: &staging, shred })?;
+        let rewritten = write_outputs(&self.pipeline(task, execution, &self.advice_for(task)), &preparer, drafts)?;
+        if execution.verify || (rewritten.method == Method::Engine && has_variants(task)) {
+            verify(&engine, &rewritten)?;
+        }
+        Ok(rewritten)
+    }
+
+    /// Rewrites a sample and keeps nothing, to learn the outputs' sizes. `None` where values would have to be cast.
+    pub fn trial(&self, task: &Task) -> Result<Option<Rewritten>> {
+        let staging = Staging::new(self.storage(), None, first_input(task));
+        let preparer = Preparer::new(Stager { engine: self.engine(task), staging: &staging, shred: true })?;
+        // That sort changes a setting of the whole database, which a dry run must not do.
+        if preparer.needs_duckdb_to_sort() && task.table().is_encrypted() {
+            return Ok(None);
+        }
+        let advice = self.advice_for(task);
+        let pipeline = self.pipeline(task, Execution::default(), &advice);
+        let sample = Sample::default();
+        let mut rewritten = stream(&pipeline, preparer.prepare()?, &Drafts::for_trial(), Some(&sample))?;
+        if let Some(rewritten) = &mut rewritten {
+            sample.complete(rewritten);
+        }
+        Ok(rewritten)
+    }
+
+    /// Brings a task and its result up to date with its inputs' present deletes, by writing delete files anew.
+    pub fn catch_up(&self, task: &mut Task, rewritten: &mut Rewritten, present: Vec<Deletes>) -> Result<()> {
+        let drafts = Drafts::new(self.storage(), first_input(task));
+        let updated = catch_up(&self.files, &drafts, task, rewritten, &present)?;
+        let old_paths: foldhash::HashSet<_> = rewritten.paths().collect();
+        let new_paths: foldhash::HashSet<_> = updated.paths().collect();
+        for file in updated.files().filter(|file| !old_paths.contains(file.path.as_str())) {
+            self.storage().sync(file)?;
+        }
+        drafts.keep(updated.paths());
+        self.storage().discard(old_paths.difference(&new_paths).copied());
+        for (input, deletes) in task.inputs.iter_mut().zip(present) {
+            input.deletes = deletes;
+        }
+        *rewritten = updated;
+        Ok(())
+    }
+
+    pub fn kept_rows(&self, file: &DataFile, drop_before: SnapshotId) -> Result<KeptRows> {
+        row_ids::kept_rows(&self.files, file, drop_before)
+    }
+
+    pub fn check_file(&self, task: &Task, file: &DataFile) -> Result<()> {
+        inspect::check_file(&self.files, task, file)
+    }
+
+    pub fn fields_held(&self, definition: &Definition, file: &DataFile) -> Result<Vec<(FieldId, Option<ColumnType>)>> {
+        inspect::fields_held(&self.files, definition, file)
+    }
+
+    pub fn inspect(&self, definition: &Definition, file: &DataFile, deep: bool) -> Result<Inspection> {
+        inspect::inspect(&self.files, definition, file, deep)
+    }
+
+    pub fn inspect_stored(&self, file: &StoredFile, rows: u64) -> Result<Inspection> {
+        inspect::inspect_stored(&self.files, file, rows)
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.files.storage
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    pub fn cancel(&self) -> &Cancel {
+        &self.files.cancel
+    }
+
+    fn engine<'a>(&'a self, task: &'a Task) -> Engine<'a> {
+        Engine { files: &self.files, cores: &self.cores, limits: self.limits, task }
+    }
+
+    fn pipeline<'a>(&'a self, task: &'a Task, execution: Execution<'a>, advice: &'a Advice) -> Pipeline<'a> {
+        let share = self.limits.share(execution.beside);
+        Pipeline { files: &self.files, cores: &self.cores, share, advice, buffers: &self.buffers, task, execution }
+    }
+
+    fn advice_for(&self, task: &Task) -> Arc<Advice> {
+        Arc::clone(self.advice.lock().entry(task.table().id).or_default())
+    }
+}
+
+fn first_input(task: &Task) -> FileId {
+    task.inputs.first().map(|input| input.id).unwrap_or_default()
+}
+
+fn has_variants(task: &Task) -> bool {
+    any_field(&task.columns, |kind| *kind == ColumnType::Variant)
+}

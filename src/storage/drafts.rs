@@ -1,0 +1,71 @@
+//! New files that no catalog row names yet. Each is recorded before it exists, so that none is left behind.
+
+use parking_lot::Mutex;
+
+use super::files::Storage;
+use super::paths::{Role, new_path};
+use crate::host::FileWriter;
+use crate::model::{FileId, Result};
+
+/// The new files of one task. Dropping it removes them.
+pub struct Drafts<'a> {
+    /// `None` in a trial, which writes nothing.
+    storage: Option<&'a Storage>,
+    first_input: FileId,
+    paths: Mutex<Vec<String>>,
+}
+
+/// One new file that is being written.
+pub struct Draft<'a> {
+    pub path: String,
+    file: Option<FileWriter<'a>>,
+}
+
+impl<'a> Drafts<'a> {
+    pub fn new(storage: &'a Storage, first_input: FileId) -> Self {
+        Self { storage: Some(storage), first_input, paths: Mutex::default() }
+    }
+
+    /// Drafts whose bytes go nowhere, so that their sizes can be learned.
+    pub fn for_trial() -> Self {
+        Self { storage: None, first_input: FileId::default(), paths: Mutex::default() }
+    }
+
+    pub fn create(&self, folder: &str, role: Role) -> Result<Draft<'a>> {
+        let path = new_path(folder, role, self.first_input);
+        self.paths.lock().push(path.clone());
+        let file = self.storage.map(|storage| storage.create(&path)).transpose()?;
+        Ok(Draft { path, file })
+    }
+
+    /// Keeps these files. Any others are removed.
+    pub fn keep<'p>(self, kept: impl Iterator<Item = &'p str>) {
+        let kept: foldhash::HashSet<_> = kept.collect();
+        self.paths.lock().retain(|path| !kept.contains(path.as_str()));
+    }
+}
+
+impl Drop for Drafts<'_> {
+    fn drop(&mut self) {
+        if let Some(storage) = self.storage {
+            storage.discard(self.paths.get_mut().iter().map(String::as_str));
+        }
+    }
+}
+
+impl Draft<'_> {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.file {
+            Some(file) => file.write(bytes),
+            None => Ok(()),
+        }
+    }
+
+    /// Completes an upload. A local file is not yet synced by it.
+    pub fn finish(self) -> Result<()> {
+        match self.file {
+            Some(file) => file.finish(),
+            None => Ok(()),
+        }
+    }
+}
