@@ -55,7 +55,10 @@ pub fn stream(
 fn run_unbroken(inputs: &[DataFile], history: History) -> bool {
     let mut next_id = inputs.first().and_then(|first| first.row_id_start);
     for input in inputs {
-        if input.row_id_start.is_none() || input.row_id_start != next_id || input.deletes.any_before(history.drop_before()) {
+        if input.row_id_start.is_none()
+            || input.row_id_start != next_id
+            || input.deletes.any_before(history.drop_before())
+        {
             return false;
         }
         next_id = input.row_id_start.map(|first| first + input.rows as i64);

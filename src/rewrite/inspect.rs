@@ -25,7 +25,11 @@ pub fn check_file(files: &Files, task: &Task, file: &DataFile) -> Result<()> {
 }
 
 /// Each field that a file's footer holds, nested and internal ones too, with the type that a leaf is stored as.
-pub fn fields_held(files: &Files, definition: &Definition, file: &DataFile) -> Result<Vec<(FieldId, Option<ColumnType>)>> {
+pub fn fields_held(
+    files: &Files,
+    definition: &Definition,
+    file: &DataFile,
+) -> Result<Vec<(FieldId, Option<ColumnType>)>> {
     let reader = Reader::glance(files, &file.stored)?;
     let shape = Shape::of_file(reader.schema(), file, definition, &definition.columns)?;
     let mut fields = Vec::new();

@@ -70,12 +70,13 @@ impl<'a> Cuts<'a> {
             sample.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
             let load = tangle.iter().map(|batch| batch.load).fold(Load::default(), Load::plus);
             let slices = slices(&sample, load.rows, gathering.slice_rows(load));
-            for (number, slice) in slices.iter().enumerate() {
+            for number in 0..slices.len() {
                 let batches_begun = match slices.get(number + 1) {
                     Some(next) => tangle.partition_point(|batch| batch.lowest < next.lowest),
                     None => tangle.len(),
                 };
-                self.slots.push(Slot { turns_needed: turns_before + batches_begun, start: start_of(&slices[number..]) });
+                self.slots
+                    .push(Slot { turns_needed: turns_before + batches_begun, start: start_of(&slices[number..]) });
             }
             borders = Some(slices.into_iter().skip(1).map(|slice| slice.lowest).collect());
         }
@@ -145,7 +146,8 @@ mod tests {
     use super::*;
 
     fn sample(values: impl Iterator<Item = u16>) -> Vec<SampledRow> {
-        let rank = |(row, value): (u32, u16)| Rank { key: value.to_be_bytes().into(), origin: Origin { batch: 0, row } };
+        let rank =
+            |(row, value): (u32, u16)| Rank { key: value.to_be_bytes().into(), origin: Origin { batch: 0, row } };
         (0..).zip(values).map(|row| SampledRow { rank: rank(row), lead_length: 2, rows: 1 }).collect()
     }
 

@@ -83,13 +83,18 @@ impl<'a> Gathering<'a> {
         let parking = Parking::new(self.share);
         self.visit_batches(&row_keys.leaves(), |number, pieces, rows| {
             let keys = row_keys.of_all(rows);
-            let rank_of = |row: usize| Rank { key: keys.get(row).into(), origin: Origin { batch: number, row: row as u32 } };
+            let rank_of =
+                |row: usize| Rank { key: keys.get(row).into(), origin: Origin { batch: number, row: row as u32 } };
             let load = pieces.iter().map(Piece::load).fold(Load::default(), Load::plus);
             let wanted_step = self.slice_rows(load) / SAMPLES_PER_SLICE;
             let step = wanted_step.max(self.affordable_step(&keys)).max(1);
             let mut sample = Vec::new();
             for row in one_in_each(step, rows.count, number) {
-                sample.push(SampledRow { rank: rank_of(row), lead_length: row_keys.lead_length(rows, row), rows: step });
+                sample.push(SampledRow {
+                    rank: rank_of(row),
+                    lead_length: row_keys.lead_length(rows, row),
+                    rows: step,
+                });
             }
             let extremes = Extremes::of(&keys);
             Batch {

@@ -20,7 +20,10 @@ pub struct Tiles {
 enum Region {
     Slab(u32),
     /// Each border is the lowest value of the region after it.
-    Cut { borders: Vec<Vec<u8>>, regions: Vec<Region> },
+    Cut {
+        borders: Vec<Vec<u8>>,
+        regions: Vec<Region>,
+    },
 }
 
 impl Tiles {

@@ -127,7 +127,13 @@ struct SchemaBuilder<'a> {
 
 impl<'a> SchemaBuilder<'a> {
     /// `node` is the field as the example has it.
-    fn field(&mut self, column: &'a Column, name: &str, repetition: Repetition, node: Option<&Node>) -> Result<TypePtr> {
+    fn field(
+        &mut self,
+        column: &'a Column,
+        name: &str,
+        repetition: Repetition,
+        node: Option<&Node>,
+    ) -> Result<TypePtr> {
         let mut fields = Vec::new();
         let annotation = match column.kind {
             ColumnType::Struct => {

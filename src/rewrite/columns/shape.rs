@@ -41,7 +41,12 @@ pub struct Shape {
 impl Shape {
     /// Fields match by the file's name mapping if it has one, else by id, and in a file without ids by their position
     /// in `columns`.
-    pub fn of_file(schema: SchemaDescPtr, file: &DataFile, definition: &Definition, columns: &[Column]) -> Result<Self> {
+    pub fn of_file(
+        schema: SchemaDescPtr,
+        file: &DataFile,
+        definition: &Definition,
+        columns: &[Column],
+    ) -> Result<Self> {
         let path = &file.stored.path;
         let mapping = match file.mapping.map(|id| definition.mappings.get(&id)) {
             Some(None) => return Err(Error::file(path, "the catalog lacks its name mapping")),
@@ -152,8 +157,8 @@ impl SchemaWalk {
                 _ => Err(Error::format("it has a map that is not of keys and values")),
             };
         }
-        let only_wraps = children.len() == 1
-            && (wraps_map(source) || annotation(source) == ConvertedType::LIST || is_repeated);
+        let only_wraps =
+            children.len() == 1 && (wraps_map(source) || annotation(source) == ConvertedType::LIST || is_repeated);
         let is_variant = matches!(source.get_basic_info().logical_type_ref(), Some(LogicalType::Variant(_)));
         match children.pop_if(|_| only_wraps) {
             Some(only) if is_repeated && is_legacy_struct(source, &only.source, parent) => {
@@ -211,17 +216,9 @@ fn tie_by_name(siblings: &mut [Node], names: &[MappedName]) {
             own = format!("{}_{number}", node.source.name());
         }
         let exact = in_file().find(|name| name.name == own);
-        match exact.or_else(|| in_file().find(|name| name.name.eq_ignore_ascii_case(&own))) {
-            Some(name) => {
-                node.field = Some(name.field);
-                tie_children_by_name(node, &name.children);
-            }
-            None => {
-                // DuckLake reads the internal columns of an imported file by their ids.
-                node.field = node.field.filter(|&field| field == FieldId::ROW_ID || field == FieldId::SNAPSHOT_ID);
-                tie_children_by_name(node, &[]);
-            }
-        }
+        let name = exact.or_else(|| in_file().find(|name| name.name.eq_ignore_ascii_case(&own)));
+        node.field = name.map(|name| name.field);
+        tie_children_by_name(node, name.map_or(&[], |name| &name.children));
     }
 }
 

@@ -72,7 +72,11 @@ pub fn partition_value(key: &PartitionKey, definition: &Definition) -> Result<St
 fn nulls(definition: &Definition) -> Result<String> {
     let mut columns = Vec::new();
     for column in &definition.columns {
-        columns.push(format!("{} AS {}", projection::cast("NULL", column, Purpose::Read)?, sql::identifier(&column.name)));
+        columns.push(format!(
+            "{} AS {}",
+            projection::cast("NULL", column, Purpose::Read)?,
+            sql::identifier(&column.name)
+        ));
     }
     Ok(format!("(SELECT {}, 0 AS {ORIGIN})", columns.join(", ")))
 }
@@ -100,7 +104,8 @@ pub fn find_macros(connection: &Connection, definition: &Definition) -> Result<(
     }
     let default = connection.query("SELECT current_database()", &[], |mut row| row.next::<String>())?.concat();
     let lake = sql::identifier(&definition.lake);
-    let path = format!("{lake}.{},{lake}.main,{}.main", sql::identifier(&definition.table.schema), sql::identifier(&default));
+    let path =
+        format!("{lake}.{},{lake}.main,{}.main", sql::identifier(&definition.table.schema), sql::identifier(&default));
     // A lake that is attached as a plain database has no macros.
     let _ = connection.execute(&format!("SET SESSION search_path = {}", sql::text(&path)), &[]);
     Ok(())
@@ -115,7 +120,8 @@ pub fn is_in_order(engine: &Engine, inputs: &[Shaped]) -> Result<bool> {
         let rows: u64 = stretch.iter().map(|input| input.file.rows).sum();
         let mut scan = Scan::new(engine.connect()?);
         find_macros(&scan.connection, definition)?;
-        let source = scan.query(stretch, Selected { by_id: &[], purpose: Purpose::Read, by_name: &definition.columns })?;
+        let source =
+            scan.query(stretch, Selected { by_id: &[], purpose: Purpose::Read, by_name: &definition.columns })?;
         // The first and the last row, and those that are out of order. A third row settles it.
         let sql = format!(
             "SELECT k, coalesce(k < lag(k) OVER () OR o <> lag(o) OVER () + 1, o <> 0) AS astray

@@ -55,7 +55,13 @@ impl<'a> Preparer<'a> {
         if self.extras.is_empty() {
             let order = self.order.clone();
             let defaults = Defaults::default();
-            return Ok(Prepared { inputs: inputs.into(), order, key_columns: Vec::new(), defaults, engine_helped: false });
+            return Ok(Prepared {
+                inputs: inputs.into(),
+                order,
+                key_columns: Vec::new(),
+                defaults,
+                engine_helped: false,
+            });
         }
         self.stage_all()
     }
@@ -167,7 +173,8 @@ impl<'a> Preparer<'a> {
             let column = key_sql::todays_column(&self.task().definition, key.field)?;
             let mut field = key.field;
             if !self.is_plain_key(column) {
-                let ascending = SortKey { expression: sql::identifier(&column.name), descending: false, nulls_first: false };
+                let ascending =
+                    SortKey { expression: sql::identifier(&column.name), descending: false, nulls_first: false };
                 field = self.compute(key_sql::sort_key(&[ascending]), ColumnType::Blob);
             }
             tile_keys.push(TileKey { field, extent: key.extent });

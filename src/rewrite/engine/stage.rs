@@ -46,7 +46,10 @@ impl Stager<'_> {
     pub(super) fn stage(&self, inputs: &[Shaped], extras: &Extras) -> Result<DataFile> {
         // DuckDB does not look at checksums, and would pass damage on as if it were data.
         for input in inputs {
-            Reader::glance(self.engine.files, &input.file.stored)?.check_checksums()?;
+            let reader = Reader::glance(self.engine.files, &input.file.stored)?;
+            if may_have_checksums(&reader) {
+                reader.check_checksums()?;
+            }
         }
         let stretches = scan::stretches(inputs);
         if stretches.len() == 1 {
@@ -64,7 +67,8 @@ impl Stager<'_> {
         let mut scan = Scan::new(self.engine.connect()?);
         let shapes: Vec<_> = inputs.iter().map(|input| &*input.shape).collect();
         let doubles = doubles(&shapes, &task.columns);
-        let mut selected = Selected { by_id: &task.columns, purpose: Purpose::Write { doubles: &doubles }, by_name: &[] };
+        let mut selected =
+            Selected { by_id: &task.columns, purpose: Purpose::Write { doubles: &doubles }, by_name: &[] };
         if !extras.is_empty() {
             key_sql::find_macros(&scan.connection, &task.definition)?;
             selected.by_name = &task.definition.columns;
@@ -172,4 +176,9 @@ impl Stager<'_> {
         let written = write_delete_file(draft, settings, &staged.stored.path, &deleted, Dates::OfEachDelete)?;
         Ok(Some(DeleteFile::from(&written)))
     }
+}
+
+/// DuckDB writes none, so its files need not be read twice.
+fn may_have_checksums(reader: &Reader) -> bool {
+    !reader.metadata.file_metadata().created_by().is_some_and(|writer| writer.starts_with("DuckDB"))
 }

@@ -25,7 +25,8 @@ pub fn verify(engine: &Engine, rewritten: &Rewritten) -> Result<()> {
     let before = digest(engine, &inputs, &later_views)?;
     let after = digest(engine, &outputs, &later_views)?;
     if before != after {
-        let message = format!("verify found that the output's {} rows differ from the inputs' {}", after.rows, before.rows);
+        let message =
+            format!("verify found that the output's {} rows differ from the inputs' {}", after.rows, before.rows);
         return Err(Error::Internal(message));
     }
     Ok(())
@@ -70,7 +71,8 @@ fn digest(engine: &Engine, files: &[Shaped], later_views: &[Column]) -> Result<D
     for stretch in scan::stretches(files) {
         let deleted = deletes::by_origin(engine.files, stretch.iter().map(|input| input.file))?;
         let mut scan = Scan::new(engine.connect()?);
-        let source = scan.query(stretch, Selected { by_id: &task.columns, purpose: Purpose::Read, by_name: later_views })?;
+        let source =
+            scan.query(stretch, Selected { by_id: &task.columns, purpose: Purpose::Read, by_name: later_views })?;
         let origins = scan.variable(format!("{:?}", deleted.positions().iter().collect::<Vec<_>>()).into())?;
         // One row for each deleted row, in their order, and then one for all the others.
         let sql = format!(

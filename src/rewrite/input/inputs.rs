@@ -38,10 +38,6 @@ impl<'a> Inputs<'a> {
         Self { opener, files, first: Mutex::new(Some(first)), cores, share, is_remote }
     }
 
-    pub fn files(&self) -> &'a [DataFile] {
-        self.files
-    }
-
     /// Reading local files is computing, and needs a core. Reading remote ones is waiting.
     pub fn core_for_reading(&self) -> Option<Core<'a>> {
         if self.is_remote { None } else { Some(self.cores.take()) }

@@ -83,7 +83,7 @@ impl<'a> Opener<'a> {
 
     pub fn bind(&self, file: &'a DataFile, reader: Reader<'a>) -> Result<Input<'a>, Halt> {
         let reader = check_against_catalog(reader, self.task, file)?;
-        if self.layout.position(FieldId::ROW_ID).is_none() && reader.column_with_id(FieldId::ROW_ID).is_some() {
+        if self.layout.position(FieldId::ROW_ID).is_none() && reader.internal_column(file, FieldId::ROW_ID).is_some() {
             return Err(Halt::Misfit(Misfit::HasRowIds));
         }
         let binding = self.binding(file, &reader)?;
@@ -123,7 +123,7 @@ pub fn check_against_catalog<'a>(reader: Reader<'a>, task: &Task, file: &DataFil
     if !task.history.dates_rows() {
         return Ok(reader);
     }
-    let Some(column) = reader.column_with_id(FieldId::SNAPSHOT_ID) else { return Ok(reader) };
+    let Some(column) = reader.internal_column(file, FieldId::SNAPSHOT_ID) else { return Ok(reader) };
     let leaf = Leaf { order: Order::Signed, ..Leaf::of(&reader.schema().column(column)) };
     // Before the oldest retained snapshot, nobody can tell when a row appeared.
     let earliest = if file.begin < task.history.drop_before() { i64::MIN } else { file.begin.0 };

@@ -8,7 +8,7 @@ use parquet::schema::types::SchemaDescPtr;
 
 use super::files::Files;
 use crate::model::size::MIB;
-use crate::model::{ColumnType, Error, FieldId, Result, StoredFile, is_remote};
+use crate::model::{ColumnType, DataFile, Error, FieldId, Result, StoredFile, is_remote};
 use crate::parquet::{Chunk, Cipher, Codec, Codecs, Decoded, Leaf, Rows, Summary, footer, read_pages};
 use crate::rewrite::columns::types;
 use crate::rewrite::limits::SMALL_FILE;
@@ -90,8 +90,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The leaf of a top-level column with this field id.
-    pub fn column_with_id(&self, field: FieldId) -> Option<usize> {
+    /// The leaf of a data file's row id or snapshot column. In an imported file those hold another lake's numbers,
+    /// which no reader of this lake sees.
+    pub fn internal_column(&self, file: &DataFile, field: FieldId) -> Option<usize> {
+        if file.mapping.is_some() {
+            return None;
+        }
         self.metadata.file_metadata().schema_descr().columns().iter().rposition(|column| {
             let info = column.get_basic_info();
             info.has_id() && i64::from(info.id()) == field.0 && column.path().parts().len() == 1
@@ -150,6 +154,31 @@ impl<'a> Reader<'a> {
             decoded.push_chunk(&chunk, &rows, &mut codecs).map_err(|error| self.blame(error))?;
         }
         Ok(decoded)
+    }
+
+    /// Validates a chunk, and gives its statistics as its values have them.
+    pub fn true_summary(&self, row_group: usize, column: usize, leaf: Leaf) -> Result<Summary> {
+        self.files.cancel.check()?;
+        let rows = self.metadata.row_group(row_group).num_rows() as u64;
+        if rows == 0 {
+            return Ok(Summary::default());
+        }
+        let chunk = self.chunk(&Window::default(), row_group, column, leaf)?;
+        chunk.check(leaf, rows, &mut Codecs::new(Codec::default(), 0)).map_err(|error| self.blame(error))
+    }
+
+    /// Fails only where a page does not match its checksum. A chunk with any other fault is passed over.
+    pub fn check_checksums(&self) -> Result<()> {
+        for row_group in 0..self.metadata.num_row_groups() {
+            self.files.cancel.check()?;
+            let window = self.load(row_group)?;
+            for (column, described) in self.schema().columns().iter().enumerate() {
+                if let Ok(chunk) = self.chunk(&window, row_group, column, Leaf::of(described)) {
+                    chunk.check_checksums().map_err(|error| self.blame(error))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The positions of each row group's rows.

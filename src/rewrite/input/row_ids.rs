@@ -26,7 +26,7 @@ pub fn for_each_row_group(files: &Files, file: &DataFile, visit: impl FnMut(u64,
 
 fn visit_ids(reader: &Reader, file: &DataFile, mut visit: impl FnMut(u64, &[i64])) -> Result<()> {
     for (row_group, rows) in reader.row_groups().into_iter().enumerate() {
-        let ids = match reader.column_with_id(FieldId::ROW_ID) {
+        let ids = match reader.internal_column(file, FieldId::ROW_ID) {
             Some(column) => reader.integers(row_group, column)?,
             None => {
                 let first = first_id(file)?;
@@ -40,7 +40,7 @@ fn visit_ids(reader: &Reader, file: &DataFile, mut visit: impl FnMut(u64, &[i64]
 
 pub fn kept_rows(files: &Files, file: &DataFile, drop_before: SnapshotId) -> Result<KeptRows> {
     let reader = Reader::glance(files, &file.stored)?.expect_rows(file.rows)?;
-    if reader.column_with_id(FieldId::ROW_ID).is_none() {
+    if reader.internal_column(file, FieldId::ROW_ID).is_none() {
         return kept_of_counted_ids(files, file, drop_before);
     }
     let mut deleted = deletes::read(files, file)?;

@@ -1,7 +1,7 @@
 //! Compares an input's schema with the task's, so that no field which a reader can see is lost. It goes by the footer
 //! alone, and so needs to know nothing of who wrote the file, or when.
 
-use crate::model::{Column, ColumnType, DataFile, Error, FieldId, Result, Task};
+use crate::model::{Column, DataFile, Error, FieldId, Result, Task};
 use crate::rewrite::columns::{Form, Node, ROW_ID_NAME, SNAPSHOT_ID_NAME, Shape, is_internal, types};
 
 pub fn check_schema(shape: &Shape, task: &Task, file: &DataFile) -> Result<()> {
@@ -91,7 +91,8 @@ impl SchemaCheck<'_> {
 
     /// A flipped bit in a field id would make a column seem absent, and the output would hold NULLs in its place.
     fn check_ids(&self, nodes: &[Node], table: Siblings) -> Result<()> {
-        let is_known = |field| find(table.planned, field).or(find(table.visible, field)).is_some() || is_internal(field);
+        let is_known =
+            |field| find(table.planned, field).or(find(table.visible, field)).is_some() || is_internal(field);
         let mut held = foldhash::HashSet::default();
         let mut highest_unknown = None;
         for node in nodes {

@@ -37,7 +37,16 @@ struct OpenOutput<'a> {
 impl<'a> Outputs<'a> {
     pub fn new(drafts: &'a Drafts<'a>, task: &'a Task, layout: &'a Layout, sections: &'a [Section]) -> Self {
         let finished_rows = vec![0; sections.len()];
-        Self { drafts, task, layout, sections, finished_rows, open: None, finished: Vec::new(), effort: Effort::default() }
+        Self {
+            drafts,
+            task,
+            layout,
+            sections,
+            finished_rows,
+            open: None,
+            finished: Vec::new(),
+            effort: Effort::default(),
+        }
     }
 
     pub fn append(&mut self, group: RowGroup, placement: Placement) -> Result<()> {
@@ -73,7 +82,8 @@ impl<'a> Outputs<'a> {
             return true;
         }
         let bytes_per_row = size_with_group / (open.rows + group.rows) as f64;
-        let rest = bytes_per_row * self.sections[open.section].rows.saturating_sub(self.finished_rows[open.section]) as f64;
+        let rest =
+            bytes_per_row * self.sections[open.section].rows.saturating_sub(self.finished_rows[open.section]) as f64;
         if rest <= largest {
             return false;
         }
