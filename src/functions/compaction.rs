@@ -6,7 +6,7 @@ use super::arguments::{self, FromArgument, Size};
 use super::signature;
 use crate::catalog::Access;
 use crate::compact::{Budget, Compaction, Compactor, Options, Selection, Subject, target_of};
-use crate::host::{Call, Columns, Function, Level, Run, Type, Value};
+use crate::host::{Body, Call, Columns, Function, Level, Type, Value};
 use crate::model::{Error, Outcome, PolicySettings, Result, Status, Table};
 use crate::policy::{BinPack, Chosen, Policy};
 use crate::rewrite::Limits;
@@ -41,7 +41,7 @@ pub const COLUMNS: Columns = &[
 ];
 
 /// A function with the arguments in `SIZES`, `CALL` and `EXECUTION` beside its own, and with the usual rows.
-pub fn function(name: &'static str, own: &[&'static str], run: Run) -> Function {
+pub fn function(name: &'static str, own: &[&'static str], run: Body) -> Function {
     signature::on_tables(name, &[&SIZES[..], &CALL, &EXECUTION, own].concat(), COLUMNS, run)
 }
 

@@ -5,7 +5,7 @@ use super::output::Columns;
 use super::value::Value;
 use crate::model::{Error, Result};
 
-pub type Run = fn(&Call) -> Result<Vec<Vec<Value>>>;
+pub type Body = fn(&Call) -> Result<Vec<Vec<Value>>>;
 
 /// Every argument takes any type, so that the function itself can say what is wrong with one.
 pub struct Function {
@@ -16,7 +16,7 @@ pub struct Function {
     pub named: Vec<&'static str>,
     pub columns: Columns,
     /// Called once for each execution, and never by EXPLAIN, DESCRIBE or PREPARE.
-    pub run: Run,
+    pub run: Body,
 }
 
 impl Function {

@@ -29,7 +29,7 @@ pub(crate) use entry::entry_point;
 pub use entry::{ExtensionAccess, ExtensionInfo, load};
 pub use exit::at_exit;
 pub use file::{FileReader, FileWriter};
-pub use function::{Function, Run};
+pub use function::{Body, Function};
 pub use log::Level;
 pub use output::Columns;
 pub use rows::{FromCell, Row};

@@ -51,7 +51,7 @@ impl<'a, T: FromCell<'a>> FromCell<'a> for Option<T> {
     }
 }
 
-struct Vector {
+struct ResultVector {
     kind: ffi::duckdb_type,
     data: *mut std::ffi::c_void,
     validity: *const u64,
@@ -59,7 +59,7 @@ struct Vector {
 
 /// One row. Its columns are taken in order with `next`.
 pub struct Row<'a> {
-    vectors: &'a [Vector],
+    vectors: &'a [ResultVector],
     row: usize,
     column: usize,
 }
@@ -75,8 +75,8 @@ impl<'a> Row<'a> {
         })
     }
 
-    fn cell(&self, vector: &'a Vector) -> Cell<'a> {
-        let Vector { kind, data, validity } = *vector;
+    fn cell(&self, vector: &'a ResultVector) -> Cell<'a> {
+        let ResultVector { kind, data, validity } = *vector;
         let row = self.row;
         // SAFETY: a fetched chunk is flat, holds this row in the layout of its type, and outlives `'a`.
         unsafe {
@@ -116,7 +116,7 @@ pub(super) unsafe fn for_each(result: &mut ffi::duckdb_result, visit: &mut dyn F
             let mut vectors = Vec::new();
             for column in 0..ffi::duckdb_data_chunk_get_column_count(chunk.raw) {
                 let vector = ffi::duckdb_data_chunk_get_vector(chunk.raw, column);
-                vectors.push(Vector {
+                vectors.push(ResultVector {
                     kind: ffi::duckdb_column_type(result, column),
                     data: ffi::duckdb_vector_get_data(vector),
                     validity: ffi::duckdb_vector_get_validity(vector),

@@ -8,18 +8,18 @@ use crate::model::{Error, Result, sql};
 /// A row to insert. A column that it does not name is NULL.
 #[derive(Clone, Default)]
 pub struct NewRow {
-    fields: Vec<Field>,
+    fields: Vec<NamedValue>,
 }
 
 #[derive(Clone)]
-struct Field {
+struct NamedValue {
     column: &'static str,
     value: Value,
 }
 
 impl NewRow {
     pub fn with(mut self, column: &'static str, value: impl Into<Value>) -> Self {
-        self.fields.push(Field { column, value: value.into() });
+        self.fields.push(NamedValue { column, value: value.into() });
         self
     }
 
@@ -33,33 +33,23 @@ impl Catalog {
     /// Inserts all rows in one statement, without the columns that the catalog's version lacks. The values never
     /// become SQL text, so they may hold keys.
     pub(in crate::catalog) fn insert_rows(&self, table: &str, rows: &[NewRow]) -> Result<()> {
-        // A column that is NULL in every row has no type to go by, and is left out too.
-        let mut columns: Vec<(&str, Type)> = Vec::new();
-        for Field { column, value } in rows.iter().flat_map(|row| &row.fields) {
-            let is_listed = columns.iter().any(|(name, _)| name == column);
-            if !is_listed && *value != Value::Null && self.version.has_column(table, column) {
-                columns.push((column, type_of(value)?));
-            }
-        }
-        let values = |row: &NewRow| columns.iter().map(|(name, _)| row.value(name)).collect();
-        self.insert(table, &columns, rows.iter().map(values))
-    }
-
-    pub(in crate::catalog) fn insert(
-        &self,
-        table: &str,
-        columns: &[(&str, Type)],
-        rows: impl Iterator<Item = Vec<Value>>,
-    ) -> Result<()> {
-        let mut rows = rows.peekable();
-        if rows.peek().is_none() {
+        if rows.is_empty() {
             return Ok(());
         }
-        let names: Vec<_> = columns.iter().map(|(name, _)| sql::identifier(name)).collect();
-        let types: Vec<_> = columns.iter().map(|(_, kind)| *kind).collect();
+        // A column that is NULL in every row has no type to go by, and is left out too.
+        let mut columns = Vec::new();
+        let mut types = Vec::new();
+        for NamedValue { column, value } in rows.iter().flat_map(|row| &row.fields) {
+            if !columns.contains(column) && *value != Value::Null && self.version.has_column(table, column) {
+                columns.push(*column);
+                types.push(type_of(value)?);
+            }
+        }
+        let names: Vec<_> = columns.iter().map(|column| sql::identifier(column)).collect();
         let target = format!("{}.{}", self.schema_in_duckdb(), sql::identifier(table));
         let statement = format!("INSERT INTO {target} ({}) FROM appended_data", names.join(", "));
-        self.connection.execute_over(&statement, &types, rows).map_err(classify)
+        let values_of = |row: &NewRow| columns.iter().map(|column| row.value(column)).collect();
+        self.connection.execute_over(&statement, &types, rows.iter().map(values_of)).map_err(classify)
     }
 }
 

@@ -6,7 +6,7 @@ use super::version::Version;
 use crate::model::{Cancel, Error, Result};
 
 /// What `ducklake_metadata` says of the lake as a whole.
-pub(super) struct Header {
+pub(super) struct LakeHeader {
     pub version: String,
     pub data_path: String,
 }
@@ -37,11 +37,12 @@ impl Catalog {
         Ok(sibling)
     }
 
-    pub(super) fn header(&self) -> Result<Header> {
+    pub(super) fn header(&self) -> Result<LakeHeader> {
         let sql = "SELECT coalesce(max(CASE WHEN key = 'version' THEN value END), 'none') AS version,
                           coalesce(max(CASE WHEN key = 'data_path' THEN value END), '') AS data_path
                    FROM {lake}.ducklake_metadata WHERE scope IS NULL";
-        let mut rows = self.query(sql, &[], |mut row| Ok(Header { version: row.next()?, data_path: row.next()? }))?;
+        let mut rows =
+            self.query(sql, &[], |mut row| Ok(LakeHeader { version: row.next()?, data_path: row.next()? }))?;
         rows.pop().ok_or_else(|| Error::Internal("an aggregate gave no row".into()))
     }
 

@@ -33,10 +33,6 @@ impl Catalog {
         Ok(versions)
     }
 
-    pub(in crate::catalog) fn column_versions(&self, table: TableId) -> Result<Vec<ColumnVersion>> {
-        self.column_rows(&[table])?.take(table)
-    }
-
     pub(super) fn column_rows(&self, tables: &[TableId]) -> Result<ByTable<ColumnVersion>> {
         let sql = "SELECT table_id, column_id, column_name, column_type, initial_default, parent_column,
                           begin_snapshot, end_snapshot

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::by_table::ByTable;
 use super::files::{TablesById, inlined_deletes_table, last_snapshot, stored_file};
 use crate::catalog::connect::{Catalog, union_all};
-use crate::model::{Delete, DeleteFile, Deletes, FileId, Result, Table, TableId};
+use crate::model::{Delete, DeleteFile, Deletes, FileId, Result, TableId};
 
 pub(super) const ALL_FILES: RangeInclusive<FileId> = FileId(0)..=FileId(i64::MAX);
 
@@ -49,16 +49,6 @@ impl Catalog {
             files: self.delete_files(tables, &in_range)?,
             inlined: self.inlined_deletes(&tables.ids(), &in_range)?,
         })
-    }
-
-    /// The deletes of the table's files, or of those with an id in a range.
-    pub(in crate::catalog) fn deletes(
-        &self,
-        table: &Table,
-        range: Option<(FileId, FileId)>,
-    ) -> Result<HashMap<FileId, Deletes>> {
-        let files = range.map_or(ALL_FILES, |(first, last)| first..=last);
-        self.delete_rows(&TablesById::new([table]), &files)?.take(table.id)
     }
 
     fn delete_files(&self, tables: &TablesById, in_range: &str) -> Result<ByTable<Against<DeleteFile>>> {

@@ -6,7 +6,7 @@ mod by_table;
 mod columns;
 mod deletes;
 pub(super) mod files;
-mod handover;
+mod keys;
 mod listing;
 mod names;
 mod partitions;

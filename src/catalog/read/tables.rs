@@ -10,19 +10,19 @@ use crate::catalog::connect::Catalog;
 use crate::host::Row;
 use crate::model::{Cancel, Result, Table, TableId};
 
-type Options = BTreeMap<String, String>;
+type OptionValues = BTreeMap<String, String>;
 
 /// The rows of `ducklake_metadata`, by what they apply to.
 #[derive(Default)]
 struct ScopedOptions {
-    lake: Options,
-    schemas: HashMap<i64, Options>,
-    tables: HashMap<TableId, Options>,
+    lake: OptionValues,
+    schemas: HashMap<i64, OptionValues>,
+    tables: HashMap<TableId, OptionValues>,
 }
 
 impl ScopedOptions {
     /// The narrowest scope wins. A nested schema does not inherit the options of the schemas above it.
-    fn in_force(&self, schema: i64, table: TableId) -> Options {
+    fn in_force(&self, schema: i64, table: TableId) -> OptionValues {
         let mut options = self.lake.clone();
         options.extend(self.schemas.get(&schema).cloned().unwrap_or_default());
         options.extend(self.tables.get(&table).cloned().unwrap_or_default());

@@ -3,9 +3,10 @@
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Partition, sql};
+use crate::model::sql;
 
-/// Keys with the values that they must have. Keys that it does not name may have any.
+/// Keys with the values that they must have. Keys that it does not name may have any. The values are as
+/// the user wrote them: only the catalog knows the types at which they are compared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartitionFilter(pub Vec<(String, String)>);
 
@@ -27,15 +28,6 @@ impl PartitionFilter {
         Ok(Self(pairs))
     }
 
-    pub fn matches(&self, partition: &Partition) -> bool {
-        let holds = |(key, wanted): &(String, String)| {
-            // A folder's name may be written with its slash.
-            value_of(partition, key).is_some_and(|value| value == wanted || wanted.strip_suffix('/') == Some(value))
-        };
-        // A value that holds both a slash and an equals sign is found by the whole label.
-        self.0.iter().all(holds) || partition.label().is_some_and(|label| label == self.to_string())
-    }
-
     /// Whether the two ask for different values of one key, so that no partition matches both. Values that may be two
     /// spellings of one, such as `01` and `'1'`, count as the same.
     pub fn excludes(&self, other: &Self) -> bool {
@@ -47,11 +39,6 @@ impl PartitionFilter {
             }
         }
         false
-    }
-
-    /// Whether the partition has these keys, whatever their values.
-    pub fn applies_to(&self, partition: &Partition) -> bool {
-        self.0.iter().all(|(key, _)| value_of(partition, key).is_some()) || self.matches(partition)
     }
 }
 
@@ -79,14 +66,10 @@ fn words_of(value: &str) -> Vec<String> {
     words.map(|word| word.trim_start_matches('0').to_lowercase()).collect()
 }
 
-fn value_of<'a>(partition: &'a Partition, key: &str) -> Option<&'a str> {
-    let (_, value) = partition.values.iter().find(|(name, _)| name.to_lowercase() == key.to_lowercase())?;
-    Some(value.as_deref().unwrap_or("NULL"))
-}
-
 impl std::fmt::Display for PartitionFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join("/"))
+        let pairs: Vec<_> = self.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        f.write_str(&pairs.join("/"))
     }
 }
 
@@ -94,21 +77,21 @@ impl std::fmt::Display for PartitionFilter {
 mod tests {
     use super::*;
 
-    fn matches(filter: &str, path: Option<&str>) -> bool {
-        let values = vec![("year".into(), Some("2026".into())), ("path".into(), path.map(String::from))];
-        PartitionFilter::parse(filter).unwrap().matches(&Partition { spec: Some(1), values })
+    fn filter(text: &str) -> PartitionFilter {
+        PartitionFilter::parse(text).unwrap()
     }
 
     #[test]
-    fn any_of_a_partitions_pairs_find_it() {
-        assert!(matches("YEAR=2026", Some("a")) && matches("path=a/year=2026", Some("a")));
-        assert!(matches("year = 2026", None) && matches("year=2026/", None));
-        assert!(!matches("year=202", Some("a")) && !matches("year=2026/path=A", Some("a")));
+    fn a_label_is_read_back_whatever_its_values_hold() {
+        for label in ["year=2026/path=a/b", "path=a=b", "path=a/b=c", "path=", "path=a/"] {
+            assert_eq!(filter(label).to_string(), label);
+        }
     }
 
     #[test]
-    fn odd_values_are_found() {
-        assert!(matches("path=NULL", None) && matches("path=a/b", Some("a/b")) && matches("path=a=b", Some("a=b")));
-        assert!(matches("year=2026/path=a/b=c", Some("a/b=c")));
+    fn only_different_values_of_one_key_exclude_each_other() {
+        assert!(filter("year=2026/month=1").excludes(&filter("MONTH=10")));
+        assert!(!filter("year=2026").excludes(&filter("month=1")));
+        assert!(!filter("day=2026-01-05").excludes(&filter("day='2026-1-5'")));
     }
 }

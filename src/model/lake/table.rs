@@ -134,7 +134,13 @@ impl Partition {
 
     /// Such as `year=2026/region=eu`, or `None` for files without a partition.
     pub fn label(&self) -> Option<String> {
-        let pairs = self.values.iter().map(|(key, value)| format!("{key}={}", value.as_deref().unwrap_or("NULL")));
-        (!self.values.is_empty()).then(|| pairs.collect::<Vec<_>>().join("/"))
+        if self.values.is_empty() {
+            return None;
+        }
+        let mut pairs = Vec::new();
+        for (key, value) in &self.values {
+            pairs.push(format!("{key}={}", value.as_deref().unwrap_or("NULL")));
+        }
+        Some(pairs.join("/"))
     }
 }

@@ -9,7 +9,9 @@ const PASSWORD: &str = r"(?i)(password\s*=\s*)(?:'(?:\\.|[^'\\])*'|(?:\\.|\S)+)|
 
 pub fn hide(message: &str) -> String {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PASSWORD).ok());
-    PATTERN.as_ref().map(|pattern| pattern.replace_all(message, "$1$2***$3").into()).unwrap_or_default()
+    // Without the pattern, no part of the message is known to be safe.
+    let Some(pattern) = PATTERN.as_ref() else { return String::new() };
+    pattern.replace_all(message, "$1$2***$3").into()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What a task that has travelled needs from the catalog: proof that it is this lake's, and its keys.
+//! The encryption keys of a task's files. A task that travels does not carry them, so its worker reads them here.
 
 use foldhash::HashMap;
 
@@ -7,13 +7,6 @@ use crate::catalog::connect::{Catalog, union_all};
 use crate::model::{Cancel, FileId, Key, Result, Table};
 
 impl Catalog {
-    /// `None` where the lake knows no table of that id.
-    pub fn table_uuid(&self, table: &Table, cancel: &Cancel) -> Result<Option<String>> {
-        let sql = "SELECT table_uuid::VARCHAR FROM {lake}.ducklake_table WHERE table_id = $1 LIMIT 1";
-        let mut uuids = self.patiently(cancel, |_| self.query(sql, &[table.id.0.into()], |mut row| row.next()))?;
-        Ok(uuids.pop())
-    }
-
     /// The keys of those of these data files that the catalog still has, and of their delete files, by path.
     pub fn keys(&self, table: &Table, files: &[FileId], cancel: &Cancel) -> Result<HashMap<String, Key>> {
         let select = |catalog_table| {
