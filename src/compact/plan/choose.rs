@@ -46,6 +46,7 @@ impl Chooser<'_> {
             positions.extend(&group.files);
         }
         if self.explain || !partition.plan.groups.is_empty() {
+            positions.extend(&partition.plan.spare);
             let is_small = |&position: &usize| self.policy.may_merge(partition.candidates[position].size);
             let small: Vec<usize> = (0..partition.files.len()).filter(is_small).collect();
             if small.len() > 1 {

@@ -286,6 +286,21 @@ mod tests {
     }
 
     #[test]
+    fn a_promoted_null_column_starts_an_era_but_its_values_read_as_before() {
+        let version = |kind, begin, end: Option<i64>| ColumnVersion {
+            column: Column { id: FieldId(1), name: "a".into(), kind, default: None, children: vec![] },
+            parent: None,
+            begin: SnapshotId(begin),
+            end: end.map(SnapshotId),
+        };
+        let versions = vec![version(ColumnType::Null, 1, Some(5)), version(ColumnType::Varchar, 5, None)];
+        let history = SchemaHistory::new(versions, SnapshotId(2));
+        assert_ne!(history.era(SnapshotId(4)), history.era(SnapshotId(5)));
+        let in_path = MappedName { name: "a".into(), field: FieldId(1), in_path: true, children: vec![] };
+        assert!(!history.disagrees_on(SnapshotId(2), &[in_path]));
+    }
+
+    #[test]
     fn a_footer_tells_the_schema_that_a_file_needs() {
         let needed =
             |field, kind| history(0).first_to_have(&[(FieldId(field), Some(ColumnType::parse(kind)))], SnapshotId(2)).0;

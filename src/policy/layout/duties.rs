@@ -68,7 +68,7 @@ fn why_left(survey: &Survey, not_chosen: &str) -> Reason {
         return "it needs no splitting, and the table has neither SORTED BY nor cluster_by to order it by".into();
     }
     if !survey.is_good_enough() {
-        return if survey.has_several_layers() { KEPT_APART.into() } else { not_chosen.into() };
+        return if survey.keeps_layers_apart() { KEPT_APART.into() } else { not_chosen.into() };
     }
     match survey.spread.overlap() {
         Some(overlap) if overlap > survey.max_overlap() => {

@@ -50,8 +50,8 @@ impl<'a> Survey<'a> {
         self.layers[file].is_some()
     }
 
-    pub fn has_several_layers(&self) -> bool {
-        self.layers.iter().flatten().any(|&layer| layer > 0)
+    pub fn keeps_layers_apart(&self) -> bool {
+        (0..self.files.len()).any(|file| self.pile_layer(file) > 0)
     }
 
     /// Files may share a group if this is the same for them.
@@ -68,7 +68,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn is_good_enough(&self) -> bool {
-        self.spread.avoidable_overlap() <= self.max_overlap() + ROUNDING.sqrt()
+        self.spread.avoidable_overlap() <= self.max_overlap() + ROUNDING * self.files.len() as f64
     }
 
     /// The rows of the run that a file is part of.
