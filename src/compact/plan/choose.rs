@@ -7,7 +7,7 @@ use crate::model::{Candidate, Error, Kind, Plan, Result, Timestamp};
 use crate::policy::Policy;
 use crate::rewrite::Rewriter;
 
-pub struct Chooser<'a> {
+pub struct PartitionChooser<'a> {
     pub rewriter: &'a Rewriter,
     pub listing: &'a Listing,
     pub policy: &'a dyn Policy,
@@ -18,7 +18,7 @@ pub struct Chooser<'a> {
     pub later_schemas: &'a [Error],
 }
 
-impl Chooser<'_> {
+impl PartitionChooser<'_> {
     /// Sets the partition's plan. Every file of its minor groups has then been examined.
     ///
     /// Obstacles only keep files apart. So where the policy wants nothing without them, no file needs to be read.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::choose::Chooser;
+use super::choose::PartitionChooser;
 use super::keys::Keys;
 use super::partition::{PartitionPlan, is_outdated};
 use crate::catalog::{FileBounds, Listing, PartitionFiles};
@@ -55,7 +55,8 @@ pub fn health_of(
     }
     let listing = &listing;
     let now = Timestamp::now();
-    let chooser = Chooser { rewriter, listing, policy, now, minor_only: false, explain: true, later_schemas: &[] };
+    let chooser =
+        PartitionChooser { rewriter, listing, policy, now, minor_only: false, explain: true, later_schemas: &[] };
     let mut healths = Vec::with_capacity(listed.len());
     for PartitionFiles { partition, files } in listed {
         let mut partition = PartitionPlan::new(listing, partition, files);

@@ -30,19 +30,21 @@ pub fn bytes_of(files: &[Candidate], group: &Group) -> u64 {
     }
 }
 
-/// Cuts each reorganizing group that is too large down to its next step.
-pub fn cut_to_steps(partition: &mut PartitionPlan, step_bytes: u64, most_outputs: u64) {
+/// Cuts each reorganizing group that is too large down to its next step. Where one has none, it says why.
+pub fn cut_to_steps(partition: &mut PartitionPlan, step_bytes: u64, most_outputs: u64) -> Option<&'static str> {
     let PartitionPlan { candidates, plan, .. } = partition;
     let most_bytes = |group: &Group| step_bytes.min(most_outputs.saturating_mul(group.target));
     let is_too_large = |group: &mut Group| group.reorganizes && bytes_of(candidates, group) > most_bytes(group);
     let too_large: Vec<Group> = plan.groups.extract_if(.., is_too_large).collect();
     if too_large.is_empty() {
-        return;
+        return None;
     }
     let spread = Spread::of(candidates);
+    let mut why_stuck = None;
     for group in too_large {
         let Some(step) = cut_to_step(candidates, &spread, &group, most_bytes(&group)) else {
             plan.leave(group.files, NO_STEP_GAINS);
+            why_stuck = Some(NO_STEP_GAINS);
             continue;
         };
         let waiting: Vec<usize> =
@@ -54,6 +56,7 @@ pub fn cut_to_steps(partition: &mut PartitionPlan, step_bytes: u64, most_outputs
         plan.leave(waiting, "it waits for a later step, as the call's budget is too small to take all files at once");
         plan.groups.push(Group { files: step, reason, ..group });
     }
+    why_stuck
 }
 
 /// Keeps the groups whose outputs there is room for, and counts those off.

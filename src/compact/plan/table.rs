@@ -1,6 +1,6 @@
 //! Plans each partition of a table, and gathers their tasks.
 
-use super::choose::Chooser;
+use super::choose::PartitionChooser;
 use super::keys::Keys;
 use super::partition::{PartitionPlan, is_outdated};
 use super::planning::{Planning, TablePlan};
@@ -13,16 +13,13 @@ use crate::policy::layout::Spread;
 use crate::policy::{Ingestion, Policy, join_into_runs};
 use crate::rewrite::Rewriter;
 
-pub fn plan_table(rewriter: &Rewriter, listing: Listing, subject: &Subject, planning: &Planning) -> Result<TablePlan> {
-    plan_by(rewriter, listing, subject.policy.as_ref(), planning)
-}
-
-pub fn plan_by(
+pub fn plan_table(
     rewriter: &Rewriter,
     mut listing: Listing,
-    policy: &dyn Policy,
+    subject: &Subject,
     planning: &Planning,
 ) -> Result<TablePlan> {
+    let policy = subject.policy.as_ref();
     let listed = std::mem::take(&mut listing.partitions);
     let listing = &listing;
     let newest_file = listed.iter().flat_map(|partition| &partition.files).map(|file| file.id).max();
@@ -34,7 +31,7 @@ pub fn plan_by(
     };
     let now = Timestamp::now();
     let Planning { minor_only, explain, later_schemas, .. } = *planning;
-    let chooser = Chooser { rewriter, listing, policy, now, minor_only, explain, later_schemas };
+    let chooser = PartitionChooser { rewriter, listing, policy, now, minor_only, explain, later_schemas };
     let mut partitions = describe_partitions(listing, listed, policy, &keys, planning);
     for partition in &mut partitions {
         chooser.choose(partition)?;
@@ -45,6 +42,11 @@ pub fn plan_by(
     let is_ordered = keys.are_alike || !listing.definition.sort.is_empty();
     let mut room = planning.most_files.unwrap_or(u64::MAX);
     for mut partition in partitions {
+        if let Some(reason) = limits::cut_to_steps(&mut partition, limits::bytes_of_a_step(planning), room)
+            && !explain
+        {
+            whole.left.push(Outcome::new(&listing.definition.table, &partition.partition, Status::Skipped, reason));
+        }
         whole.put_off |= fit_to_the_call(&mut partition, planning, is_ordered, &mut room);
         note_what_may_follow(&mut whole, &partition, policy, now);
         let spread = Spread::of(&partition.candidates);
@@ -109,7 +111,11 @@ fn as_one_partition(listing: &Listing, outdated: Vec<PartitionFiles>) -> Partiti
 }
 
 /// Where tiny files fill several outputs, it matters how much they shrink. A trial on one group tells.
-fn choose_again_by_shrinkage(chooser: &Chooser, maker: &mut TaskMaker, partitions: &mut [PartitionPlan]) -> Result<()> {
+fn choose_again_by_shrinkage(
+    chooser: &PartitionChooser,
+    maker: &mut TaskMaker,
+    partitions: &mut [PartitionPlan],
+) -> Result<()> {
     let Some(sample) = task_of_tiny_files(maker, partitions) else { return Ok(()) };
     let Some(shrinkage) = forecast::shrinkage(chooser.rewriter, &sample)? else { return Ok(()) };
     for partition in partitions {
@@ -139,8 +145,6 @@ fn task_of_tiny_files(maker: &mut TaskMaker, partitions: &[PartitionPlan]) -> Op
 
 /// Applies the call's options and limits to the policy's groups. It says whether another round must follow.
 fn fit_to_the_call(partition: &mut PartitionPlan, planning: &Planning, is_ordered: bool, room: &mut u64) -> bool {
-    let step_bytes = limits::bytes_of_a_step(planning);
-    limits::cut_to_steps(partition, step_bytes, *room);
     let copies_first = planning.keep_imported_files && imports::copy_first(partition);
     limits::keep_within(partition, room);
     if is_ordered && !copies_first {
@@ -148,7 +152,7 @@ fn fit_to_the_call(partition: &mut PartitionPlan, planning: &Planning, is_ordere
             // They could add an output that has not been counted.
             partition.plan.spare.clear();
         }
-        join_into_runs(&partition.candidates, &mut partition.plan, step_bytes);
+        join_into_runs(&partition.candidates, &mut partition.plan, limits::bytes_of_a_step(planning));
     }
     // What reorganizing achieves is only forecast, so it is measured again.
     copies_first || partition.plan.groups.iter().any(|group| group.reorganizes)
@@ -182,9 +186,7 @@ fn explain_left(table: &Table, partition: &PartitionPlan, overlap: Option<Overla
             continue;
         }
         let file = &partition.files[*position];
-        let name = file.stored.path.strip_prefix(&table.folder).unwrap_or(&file.stored.path);
-        let skipped = Outcome::new(table, &partition.partition, Status::Skipped, format!("'{name}': {reason}"));
-        outcomes.push(Outcome { files_processed: 1, rows: file.rows, overlap, ..skipped });
+        outcomes.push(Outcome { overlap, ..Outcome::of_file_left_alone(table, &partition.partition, file, reason) });
     }
     outcomes
 }
