@@ -61,7 +61,7 @@ impl<'a> Examiner<'a> {
     fn read_schemas(&self, partition: &mut PartitionPlan, mut suspects: Vec<usize>) -> Result<bool> {
         suspects.retain(|&position| self.may_hold_later_schema(&partition.files[position]));
         let history = &self.listing.history;
-        let read = |_: &DataFile| Ok(Vec::new());
+        let read = |file: &DataFile| self.rewriter.fields_held(&self.listing.definition, file);
         let all_held = self.read_each(&partition.files, &suspects, read)?;
         for (&position, held) in suspects.iter().zip(all_held) {
             match held {
