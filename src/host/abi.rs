@@ -55,8 +55,8 @@ impl Abi {
     /// # Safety
     /// Both handles are those that DuckDB passed to the entry point, which is still running.
     pub unsafe fn instance(self, info: ffi::duckdb_extension_info, database: ffi::duckdb_database) -> Result<Instance> {
-        // SAFETY: the caller's promise.
-        let instance = unsafe { Instance::of(database) };
+        // SAFETY: the handle points at a shared pointer to an object that begins with the instance's pointer.
+        let instance = Instance(unsafe { **database.cast::<*mut *mut c_void>() });
         // SAFETY: the extension info begins with a reference to the instance.
         let expected = unsafe { *info.cast::<*mut c_void>() };
         if instance.0 == expected { Ok(instance) } else { Err(unlike_tested_builds()) }
@@ -150,13 +150,6 @@ unsafe fn offset_of_pushdown_flag(function: ffi::duckdb_table_function) -> Optio
 pub(super) struct Instance(*mut c_void);
 
 impl Instance {
-    /// # Safety
-    /// The handle is alive, and the extension has loaded, so that the layout is a tested one.
-    pub unsafe fn of(database: ffi::duckdb_database) -> Self {
-        // SAFETY: the handle points at a shared pointer to an object that begins with the instance's pointer.
-        Self(unsafe { **database.cast::<*mut *mut c_void>() })
-    }
-
     pub fn id(self) -> usize {
         self.0.addr()
     }

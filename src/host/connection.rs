@@ -38,25 +38,6 @@ impl Connection {
         Ok(Self { _counted: Counted::new(instance.id()), handle, instance, session: Arc::new([]) })
     }
 
-    /// The only connection to an empty database in memory, which closes with it.
-    pub fn to_new_database(settings: &[(&str, String)]) -> Result<Self> {
-        let check = |state| match state {
-            ffi::DuckDBSuccess => Ok(()),
-            _ => Err(Error::Database("DuckDB refused to open another database".into())),
-        };
-        let mut config = Owned::new(null_mut(), ffi::duckdb_destroy_config);
-        let mut database = Owned::new(null_mut(), ffi::duckdb_close);
-        // SAFETY: each handle is checked before use, and the database is alive until the connection holds it.
-        unsafe {
-            check(ffi::duckdb_create_config(&raw mut config.raw))?;
-            for (name, value) in settings {
-                check(ffi::duckdb_set_config(config.raw, c_string(name)?.as_ptr(), c_string(value)?.as_ptr()))?;
-            }
-            check(ffi::duckdb_open_ext(std::ptr::null(), &raw mut database.raw, config.raw, null_mut()))?;
-            Self::open(Instance::of(database.raw))
-        }
-    }
-
     /// Another connection to the same database.
     pub fn sibling(&self) -> Result<Self> {
         // SAFETY: this connection keeps the instance alive.

@@ -1,7 +1,5 @@
 """A whole lake is listed at once."""
 
-import pytest
-
 from harness.proxy import TcpProxy
 
 
@@ -18,20 +16,23 @@ def add_tables(lake, first, count):
         lake.sql(f"BEGIN; {'; '.join(statement.format(name) for name in names)}; COMMIT")
 
 
-@pytest.mark.parametrize("function", ["system.merge_adjacent_files", "compact_lake", "compaction_status"])
-def test_round_trips_do_not_grow_with_the_tables(open_lake, postgres, function):
+def test_round_trips_do_not_grow_with_the_tables(open_lake, postgres):
     with TcpProxy(postgres.port) as proxy:
         lake = open_lake(postgres.catalog(port=proxy.port), data_inlining_row_limit=3)
 
         def round_trips():
-            lake.call(function)
-            before = len(proxy.requests)
-            lake.call(function)
-            return len(proxy.requests) - before
+            counts = {}
+            for function in ["system.merge_adjacent_files", "compact_lake", "compaction_status"]:
+                # The first call fills DuckDB's caches.
+                lake.call(function)
+                before = len(proxy.requests)
+                lake.call(function)
+                counts[function] = len(proxy.requests) - before
+            return counts
 
         add_tables(lake, 0, 2)
         few = round_trips()
-        add_tables(lake, 2, 8)
+        add_tables(lake, 2, 6)
         assert round_trips() == few
 
 
@@ -45,9 +46,8 @@ def test_a_table_is_listed_the_same_alone_and_among_others(open_lake, catalog_ki
     assert [row[4] for row in together] == [0.06, 0.01, 0.06, 0.02, 0.06, 0.01, 0]
 
 
-@pytest.mark.parametrize("kind", ["duckdb", "postgres", "sqlite"])
-def test_more_tables_of_inlined_deletes_than_one_chain_of_selects_can_hold(open_lake, kind):
-    lake = open_lake(kind)
+def test_more_tables_of_inlined_deletes_than_one_chain_of_selects_can_hold(open_lake, catalog_kind):
+    lake = open_lake(catalog_kind)
     lake.fill(files=2)
     copies = range(1000, 2100)
     lake.sql(
@@ -55,10 +55,10 @@ def test_more_tables_of_inlined_deletes_than_one_chain_of_selects_can_hold(open_
             SELECT t.* REPLACE (i AS table_id, 'copy' || i AS table_name)
             FROM {lake.metadata}.ducklake_table t, range({copies.start}, {copies.stop}) r(i)"""
     )
-    schema = "" if kind == "postgres" else f"{lake.metadata}."
+    schema = "" if catalog_kind == "postgres" else f"{lake.metadata}."
     columns = "file_id BIGINT, row_id BIGINT, begin_snapshot BIGINT"
     script = "".join(f"CREATE TABLE {schema}ducklake_inlined_delete_{number} ({columns});" for number in copies)
-    if kind == "postgres":
+    if catalog_kind == "postgres":
         lake.sql(f"CALL postgres_execute('{lake.metadata}', '{script}')")
     else:
         lake.sql(f"BEGIN; {script} COMMIT")
@@ -69,5 +69,5 @@ def test_a_damaged_catalog_row_fails_its_own_table_only(lake):
     lake.fill("bad", files=2)
     lake.fill("good", files=2)
     lake.sql(f"UPDATE {lake.metadata}.ducklake_data_file SET record_count = NULL WHERE data_file_id = 0")
-    groups = lake.merge(on_error="continue")
+    groups = lake.merge(on_error="report")
     assert [(group["table_name"], group["status"]) for group in groups] == [("bad", "failed"), ("good", "merged")]

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Column, FieldId, MappedName, TableId};
@@ -60,19 +59,6 @@ impl Table {
     /// DuckLake's next DELETE then flattens the history of a file's deletes.
     pub fn writes_deletion_vectors(&self) -> bool {
         self.flag("write_deletion_vectors") == Some(true)
-    }
-
-    /// The folder for a partition's new files.
-    pub fn folder_of(&self, partition: &Partition) -> String {
-        const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'~').remove(b'.');
-        let mut folder = self.folder.clone();
-        if self.flag("hive_file_pattern").unwrap_or(!self.is_encrypted()) {
-            for (key, value) in &partition.values {
-                let value = value.as_deref().unwrap_or(Partition::NULL_IN_PATH);
-                folder += &format!("{}={}/", utf8_percent_encode(key, KEPT), utf8_percent_encode(value, KEPT));
-            }
-        }
-        folder
     }
 }
 
