@@ -4,7 +4,7 @@ import duckdb
 import pytest
 from streams import flush, partitioned, sizes, statuses, wait, written
 
-from harness.checks import unchanged
+from harness import unchanged, wait_until
 
 
 def compact(lake, *table, **named):
@@ -48,6 +48,20 @@ def test_no_group_starts_after_max_duration(lake):
     assert statuses(rows) == ["skipped", "skipped"]
     assert ["no time to plan" in rows[0]["reason"], "max_duration has passed" in rows[1]["reason"]] == [True, True]
     assert merged(compact(lake, max_duration="1 hour"), "table_name") == ["b", "a"]
+
+
+def test_max_duration_stops_a_group_that_is_being_written(open_lake, s3, proxy):
+    """Storage holds the first read until the call has run for longer than it may."""
+    lake = open_lake(store=s3.store(port=proxy.port))
+    flush(lake, files=3)
+    before = lake.stored_files()
+    observer = lake.cursor()
+    overdue = "FROM compaction_progress() WHERE duration > INTERVAL 2 SECONDS"
+    proxy.intercept = lambda request: wait_until(lambda: observer.cursor().sql(overdue))
+    (row,) = compact(lake, max_duration="1.5 seconds")
+    proxy.intercept = lambda request: None
+    assert (row["status"], row["reason"]) == ("skipped", "it was stopped, as max_duration has passed")
+    assert lake.stored_files() == before
 
 
 def test_max_bytes_per_second_slows_the_call(lake):

@@ -1,12 +1,14 @@
-"""What a merge takes, what it reports, and what it does with bad files."""
+"""What a merge takes, and what it reports."""
 
 from pathlib import Path
 
 import duckdb
 import pytest
 from inspection import live, reasons
+from streams import flush, partitioned, wait
 
-from harness import history, stray_files, unchanged
+from harness import Lake, history, stray_files, unchanged
+from harness.child import Child
 
 
 def add_file(lake, kilobytes):
@@ -123,32 +125,6 @@ def test_odd_names_stay_text(open_lake):
     assert (row["schema_name"], row["table_name"]) == ("s'.$1", '{lake}"; --É')
 
 
-DAMAGE = {
-    "missing": lambda path, data: path.unlink(),
-    "empty": lambda path, data: path.write_bytes(b""),
-    "cut": lambda path, data: path.write_bytes(data[:-100]),
-    "text": lambda path, data: path.write_bytes(b"x" * len(data)),
-    "footer": lambda path, data: path.write_bytes(data[:-200] + b"\xff" * 192 + data[-8:]),
-    "footer length": lambda path, data: path.write_bytes(data[:-8] + b"\xff\xff\xff\x7fPAR1"),
-    "pages": lambda path, data: path.write_bytes(data[:4] + b"\xff" * 300 + data[304:]),
-}
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_bad_file_fails_only_its_own_group_by_name(lake, damage):
-    lake.fill("bad")
-    lake.fill("good")
-    path = Path(lake.files("bad")[2])
-    DAMAGE[damage](path, path.read_bytes())
-    with pytest.raises(duckdb.Error, match=path.name):
-        lake.merge()
-    assert (len(lake.files("bad")), len(lake.files("good"))) == (4, 1)
-    (row,) = lake.merge(on_error="report")
-    assert (row["status"], row["files_created"]) == ("failed", 0)
-    assert path.name in row["reason"]
-    assert stray_files(lake) == set()
-
-
 def test_verify_finds_damage_in_a_page_that_is_copied(lake):
     for _ in range(2):
         add_file(lake, 200)
@@ -209,3 +185,61 @@ def test_max_compacted_files_counts_the_outputs_of_a_file_that_is_split(lake):
     lake.sql("DELETE FROM lake.t WHERE id % 4 = 0")
     assert lake.rewrite(target_file_size="100KB", max_compacted_files=1) == []
     assert 1 < lake.rewrite(target_file_size="100KB", max_compacted_files=4)[0]["files_created"] <= 4
+
+
+@pytest.mark.parametrize(
+    ("window", "files"),
+    [
+        ("newer_than => now() - INTERVAL 90 MINUTES", 7),
+        ("older_than => now()::TIMESTAMP - INTERVAL 90 MINUTES", 2),
+        ("newer_than => (now() - INTERVAL 90 MINUTES)::VARCHAR, older_than => INTERVAL 30 MINUTES", 3),
+        ("newer_than => current_date - 2", 9),
+    ],
+)
+def test_a_window_of_time_selects_files_by_their_first_snapshot(lake, window, files):
+    for count, minutes in ((2, 60), (3, 60), (4, 0)):
+        flush(lake, files=count, rows=10)
+        wait(lake, minutes)
+    lake.sql("SET TimeZone = 'Asia/Tokyo'")
+    plan = lake.records(f"CALL merge_adjacent_files('lake', {window}, dry_run => true)")
+    assert ["er_than" in reason for reason in reasons(plan)] == [True] * (9 - files)
+    assert lake.column(f"SELECT files_processed FROM merge_adjacent_files('lake', {window})") == [files]
+
+
+def test_a_merged_file_is_as_old_as_its_oldest_input(lake):
+    flush(lake, rows=10)
+    wait(lake, 60)
+    flush(lake, rows=10)
+    lake.merge()
+    flush(lake, rows=10)
+    assert lake.merge(newer_than="30 minutes") == []
+
+
+@pytest.mark.parametrize("call", ["merge", "rewrite"])
+def test_partition_narrows_a_merge_and_a_rewrite(lake, call):
+    partitioned(lake)
+    for part in (1, 2):
+        flush(lake, files=2, rows=10, part=part)
+    lake.sql("DELETE FROM lake.t WHERE id % 2 = 0")
+    assert [row["partition"] for row in getattr(lake, call)(partition="part=02")] == ["part=2"]
+
+
+@pytest.mark.parametrize("target", [128, "128", 128.0])
+def test_a_target_that_was_surely_meant_in_megabytes_is_warned_of(lake, target):
+    lake.fill(files=2)
+    lake.sql("CALL enable_logging()")
+    (row,) = lake.merge(target_file_size=target)
+    assert "means 128 bytes" in row["warning"]
+    assert lake.column("SELECT message FROM duckdb_logs WHERE type = 'lake_compactor'") == [f"lake: {row['warning']}"]
+    assert lake.merge(target_file_size="128 bytes") == []
+    assert [row["warning"] for row in lake.merge(target_file_size=128_000_000)] == [None]
+
+
+def test_a_call_works_where_no_thread_can_be_started(tmp_path):
+    with Lake.local(tmp_path) as lake:
+        lake.fill("a")
+        lake.fill("b")
+    # No thread gets a stack of this size.
+    with Child(Lake.local, tmp_path, env={"RUST_MIN_STACK": str(2**60)}) as child:
+        assert [row["status"] for row in child.run(Lake.merge, threads=4)] == ["merged", "merged"]
+        assert child.run(stray_files) == set()

@@ -1,7 +1,7 @@
 """Each request of a compaction, to PostgreSQL and to S3, fails, stalls or is its last."""
 
 import threading
-import time
+from datetime import timedelta
 from itertools import count
 
 import duckdb
@@ -122,7 +122,11 @@ def test_sigkill_loses_nothing(remote, step):
 def test_an_interrupt_leaves_no_output_behind(remote, step):
     def interrupt():
         caller.con.interrupt()
-        time.sleep(0.2)
+        # A call looks for an interrupt many times in this span.
+        observer = caller.cursor()
+        duration = "SELECT duration FROM compaction_progress()"
+        later = observer.value(duration) + timedelta(seconds=0.2)
+        wait_until(lambda: all(now > later for now in observer.column(duration)))
 
     with remote.copy() as caller:
         remote.at(step, interrupt)

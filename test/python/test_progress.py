@@ -3,15 +3,15 @@
 import os
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
 
 import duckdb
 import pytest
 
 import lake_compactor
-from harness import Lake, stray_files
+from harness import Lake, stray_files, wait_until
 from harness.child import Child
 
 # It stalls for minutes after its first row group.
@@ -20,9 +20,9 @@ SLOW_CALL = "CALL compact_lake('lake', policy => 'bin_pack', max_bytes_per_secon
 
 
 def stalled(lake):
-    while not (calls := lake.records("FROM compaction_progress() WHERE bytes_written > 0")):
-        time.sleep(0.02)
-    return calls
+    query = "FROM compaction_progress() WHERE bytes_written > 0"
+    wait_until(lambda: lake.records(query))
+    return lake.records(query)
 
 
 @pytest.fixture
@@ -50,9 +50,7 @@ def test_a_running_call_is_listed_with_its_rows_for_its_own_database_only(filled
 def test_the_bar_shows_the_table_and_how_far_the_call_is(filled, capsys):
     with ThreadPoolExecutor() as threads:
         call = threads.submit(lake_compactor.compact_lake, filled.con, "lake", progress=True, **SLOW)
-        while "main.t, 12,000 rows:  50%" not in capsys.readouterr().err:
-            assert not call.done()
-            time.sleep(0.02)
+        wait_until(lambda: call.done() or "main.t, 12,000 rows:  50%" in capsys.readouterr().err)
         filled.con.interrupt()
     assert isinstance(call.exception(), duckdb.InterruptException)
 
@@ -83,7 +81,8 @@ def plain_call(lake):
             lake.sql(SLOW_CALL)
         except RuntimeError as error:
             raise error.__cause__ from None
-    time.sleep(10)
+    # The KeyboardInterrupt ends this.
+    wait_until(lambda: False)
 
 
 def wrapped_call(lake):
@@ -119,7 +118,10 @@ def ctrl_c_beside_another_thread(lake):
         stalled(lake)
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
-        time.sleep(0.3)
+        # A call looks for Ctrl-C many times in this span.
+        duration = "SELECT duration FROM compaction_progress()"
+        later = lake.value(duration) + timedelta(seconds=0.3)
+        wait_until(lambda: all(now > later for now in lake.column(duration)))
         was_running = call.running()
         caller.con.interrupt()
     return was_running

@@ -1,13 +1,12 @@
 """Writers and compactors flat out, in processes of their own where the catalog allows it."""
 
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import duckdb
 
-from harness import Lake, catalog_faults
+from harness import Lake, catalog_faults, wait_until
 from harness.child import Child
 
 WRITES = 40
@@ -43,8 +42,9 @@ def write(lake, writer):
 def compact_until(lake, stop_file):
     statuses = []
     while not stop_file.exists():
+        seen = lake.snapshots()
         statuses += [group["status"] for group in lake.merge() + lake.rewrite()]
-        time.sleep(0.1)
+        wait_until(lambda seen=seen: stop_file.exists() or lake.snapshots() != seen)
     return statuses
 
 

@@ -1,26 +1,14 @@
 """Plan, execute and commit as separate calls."""
 
 import base64
+from pathlib import Path
 
 import duckdb
-import pyarrow as pa
 import pytest
 from compactors import fill_partitions
+from parcels import commit, edited, execute, executed, plan, unpacked
 
 from harness import connect, unchanged
-
-
-def plan(lake, **named):
-    return [row["task"] for row in lake.call("plan_compaction", policy="bin_pack", **named)]
-
-
-def execute(con, task, more=""):
-    ((result,),) = con.execute(f"FROM execute_compaction(?{more})", [task]).fetchall()
-    return result
-
-
-def commit(lake, results):
-    return lake.column("SELECT status FROM commit_compaction('lake', ?)", results)
 
 
 def test_tasks_run_without_the_catalog_and_commit_as_one_snapshot(any_lake):
@@ -45,11 +33,6 @@ def test_a_task_that_runs_twice_is_committed_once(open_lake, together, encrypted
         batches = [[first, second, first]] if together else [first, second, first]
         assert [status for batch in batches for status in commit(lake, batch)] == ["merged", "conflict", "conflict"]
     assert len(lake.files()) == 1
-
-
-def unpacked(parcel):
-    packed = pa.BufferReader(base64.b64decode(parcel.split(":")[3]))
-    return pa.CompressedInputStream(packed, "zstd").read().decode()
 
 
 def test_an_encrypted_lakes_keys_and_values_do_not_travel_in_the_clear(open_lake, catalog_kind):
@@ -99,3 +82,83 @@ def test_a_plan_takes_the_bounds_of_compact_lake(lake):
     assert len(plan(lake, partition="part=1")) == 1
     assert len(plan(lake, max_compacted_files=2)) == 2
     assert plan(lake, max_bytes=1) == [None] * 3
+
+
+def test_an_output_that_names_no_partition_takes_its_tasks(lake):
+    def as_first_released(result):
+        for output in result["rewritten"]["outputs"]:
+            del output["partition"], output["row_groups"]
+
+    fill_partitions(lake, 2)
+    with unchanged(lake):
+        assert commit(lake, [edited(result, as_first_released) for result in executed(lake)]) == ["merged"] * 2
+    assert lake.sql("SELECT partition, files FROM compaction_status('lake') ORDER BY ALL") == [("part=0", 1), ("part=1", 1)]
+
+
+OUR_NAME = "ducklake-01900000-0000-7000-8000-000000000000.parquet"
+
+
+def name_output(result, path):
+    result["rewritten"]["outputs"][0]["stored"]["path"] = path
+
+
+def name_folder(result, path):
+    name_output(result, path)
+    result["task"]["definition"]["table"]["folder"] = f"{Path(path).parent}/"
+
+
+def name_input(result, path):
+    result["task"]["inputs"][0]["stored"]["path"] = path
+
+
+@pytest.mark.parametrize(
+    ("edit", "name"),
+    [
+        (name_output, "notes.txt"),
+        (name_output, f"../{OUR_NAME}"),
+        (name_output, f"a=b/../../{OUR_NAME}"),
+        (name_folder, f"../{OUR_NAME}"),
+        (name_input, OUR_NAME),
+    ],
+)
+def test_an_edited_result_removes_no_other_file(lake, edit, name):
+    lake.fill()
+    (result,) = executed(lake)
+    folder = Path(lake.files()[0]).parent
+    (folder / "a=b").mkdir()
+    bystander = folder / name
+    bystander.write_text("keep me")
+    with pytest.raises(duckdb.Error, match=r"is refused|not planned on lake"):
+        commit(lake, edited(result, lambda contents: edit(contents, str(bystander))))
+    lake.sql("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
+    assert bystander.exists()
+    assert len(lake.files()) == 4
+
+
+def test_a_result_that_names_a_live_file_does_not_remove_it(lake):
+    lake.fill()
+    (result,) = executed(lake)
+    lake.fill(files=1, start=400)
+    live = lake.files()[-1]
+    with unchanged(lake):
+        assert commit(lake, edited(result, lambda contents: name_output(contents, live))) == ["conflict"]
+
+
+def test_a_result_for_another_table_is_refused(lake):
+    def give_to_other_table(result):
+        result["task"]["definition"]["table"]["id"] += 1
+
+    lake.fill()
+    (result,) = executed(lake)
+    lake.fill("other")
+    with pytest.raises(duckdb.Error, match="not planned on lake"):
+        commit(lake, edited(result, give_to_other_table))
+
+
+def test_the_result_for_a_dropped_table_is_a_conflict_and_its_files_go(lake):
+    lake.fill()
+    before = lake.stored_files()
+    results = executed(lake)
+    lake.sql("DROP TABLE lake.t")
+    assert commit(lake, results) == ["conflict"]
+    assert lake.stored_files() == before
