@@ -32,7 +32,7 @@ def idle_call(subject: Subject, function: str) -> Figures:
 def report_nothing_to_do(settings: Settings) -> None:
     rows = []
     for tables in (200, 2000):
-        subject = settings.subject(lakes.Recipe(f"idle_{tables}", one_file_each, tables))
+        subject = settings.subject(lakes.Recipe("idle", tables, one_file_each))
         row = [f"{tables * settings.scale:,.0f}"]
         walls = []
         for function in (BUILT_IN, OURS):
@@ -75,7 +75,9 @@ def report_round_trips(settings: Settings) -> None:
                 for call in distant_calls(postgres, tables, function):
                     row += [str(call.round_trips), f"{call.wall_seconds:.2f}"]
                 rows.append(row)
-    print_table(["", "tables", "merge: round trips", "merge: s", "nothing to do: round trips", "nothing to do: s"], rows)
+    print_table(
+        ["", "tables", "merge: round trips", "merge: s", "nothing to do: round trips", "nothing to do: s"], rows
+    )
 
 
 WORKLOADS = {

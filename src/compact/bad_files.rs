@@ -96,7 +96,7 @@ fn read_all(rewriter: &Rewriter, task: &Task, execution: Execution) -> Result<Ve
     let threads = rewriter.limits().threads.div_ceil(execution.beside);
     let found = parallel::collect(threads, &task.inputs, |input| {
         rewriter.cancel().check()?;
-        match Error::catch(|| rewriter.kept_rows(input, task.history.drop_before()).map(drop)) {
+        match Error::catch(|| rewriter.check_file(task, input)) {
             Ok(()) => {
                 any_was_read.store(true, Ordering::Relaxed);
                 Ok(None)

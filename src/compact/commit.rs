@@ -199,11 +199,10 @@ impl Committer<'_> {
     /// Carries the inputs' new deletes onto the outputs.
     fn catch_up(&self, pending: &mut Pending, present: Vec<Deletes>) -> Result<()> {
         let Pending { task, rewritten, .. } = pending;
-        if task.history.dates_rows() && task.table().writes_deletion_vectors() {
+        let flattens =
+            task.table().writes_deletion_vectors() && self.catalog.version().has_writers_that_flatten_deletes();
+        if flattens && task.history.dates_rows() {
             return Err(Error::Lake("the next deletion vector would lose their history in a merged file".into()));
-        }
-        if task.history.retains_inputs() {
-            return Err(Error::Lake("a major compaction gives way".into()));
         }
         Error::catch(|| self.rewriter.catch_up(task, rewritten, present))?;
         // A row that came back here would be a lost DELETE, so the counts are compared whatever wrote the files.

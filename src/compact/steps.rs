@@ -17,6 +17,7 @@ use super::{bad_files, pools};
 use crate::catalog::{ListedInput, Scope};
 use crate::model::{Error, FileId, Key, Outcome, Result, Table, TableId, Task};
 use crate::rewrite::Rewriter;
+use crate::storage::paths::is_output_of;
 
 /// Rewrites a task's files and syncs them. It needs no catalog, once the task has its keys.
 pub fn execute_parcel(parcel: TaskParcel, rewriter: &Rewriter, options: &Options) -> Result<ResultParcel> {
@@ -190,10 +191,4 @@ fn edited(table: &Table, cause: String) -> Error {
         "results",
         format!("a result for {table} is refused: {cause}; pass it on exactly as execute_compaction gave it"),
     )
-}
-
-fn is_output_of(table: &Table, path: &str) -> bool {
-    let Some(below) = path.strip_prefix(&table.folder) else { return false };
-    let mut parts = below.rsplit('/');
-    parts.next().is_some_and(|name| name.starts_with("ducklake-")) && parts.all(|folder| folder.contains('='))
 }

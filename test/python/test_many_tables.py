@@ -26,7 +26,9 @@ def test_merges_and_rewrites_of_several_tables_share_a_snapshot(any_lake):
         ("t2", "merged"),
     ]
     (snapshot,) = {row["snapshot_id"] for row in rows}
-    changes, message = any_lake.sql(f"SELECT changes, commit_message FROM lake.snapshots() WHERE snapshot_id = {snapshot}")[0]
+    changes, message = any_lake.sql(
+        f"SELECT changes, commit_message FROM lake.snapshots() WHERE snapshot_id = {snapshot}"
+    )[0]
     assert len(changes["flushed_inlined"]) == 3
     assert message == "Merge and rewrite 6 files of 3 tables into 3"
 

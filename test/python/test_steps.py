@@ -92,7 +92,10 @@ def test_an_output_that_names_no_partition_takes_its_tasks(lake):
     fill_partitions(lake, 2)
     with unchanged(lake):
         assert commit(lake, [edited(result, as_first_released) for result in executed(lake)]) == ["merged"] * 2
-    assert lake.sql("SELECT partition, files FROM compaction_status('lake') ORDER BY ALL") == [("part=0", 1), ("part=1", 1)]
+    assert lake.sql("SELECT partition, files FROM compaction_status('lake') ORDER BY ALL") == [
+        ("part=0", 1),
+        ("part=1", 1),
+    ]
 
 
 OUR_NAME = "ducklake-01900000-0000-7000-8000-000000000000.parquet"
