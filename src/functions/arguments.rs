@@ -47,67 +47,79 @@ impl FromArgument for Vec<String> {
 
 impl FromArgument for bool {
     fn from_argument(value: &Value) -> Result<Self, String> {
-        match value {
+        let flag = match value {
             Value::Bool(flag) => Some(*flag),
-            Value::Int(number @ (0 | 1)) => Some(*number == 1),
+            Value::Int(0) => Some(false),
+            Value::Int(1) => Some(true),
             Value::Text(text) => text.trim().to_lowercase().parse().ok(),
             _ => None,
-        }
-        .ok_or_else(|| "it must be true or false".into())
+        };
+        flag.ok_or_else(|| "it must be true or false".into())
     }
 }
 
 impl FromArgument for f64 {
     fn from_argument(value: &Value) -> Result<Self, String> {
-        match value {
+        let number = match value {
             Value::Int(number) => Some(*number as f64),
             Value::Float(number) => Some(*number),
             Value::Text(text) => text.trim().parse().ok(),
             _ => None,
+        };
+        match number {
+            Some(number) if number.is_finite() => Ok(number),
+            _ => Err("it must be a finite number".into()),
         }
-        .filter(|number: &f64| number.is_finite())
-        .ok_or_else(|| "it must be a finite number".into())
     }
 }
 
 impl FromArgument for Count {
     fn from_argument(value: &Value) -> Result<Self, String> {
-        let whole = f64::from_argument(value).ok().filter(|number| *number >= 1.0 && number.fract() == 0.0);
-        whole.map(|number| Self(number as u64)).ok_or_else(|| "it must be a whole number greater than zero".into())
+        match f64::from_argument(value) {
+            Ok(number) if number >= 1.0 && number.fract() == 0.0 => Ok(Self(number as u64)),
+            _ => Err("it must be a whole number greater than zero".into()),
+        }
     }
 }
 
 impl FromArgument for Size {
     fn from_argument(value: &Value) -> Result<Self, String> {
-        match value {
-            Value::Int(bytes) => size::parse(&bytes.to_string()),
-            Value::Float(bytes) => size::parse(&bytes.to_string()),
-            Value::Text(text) => size::parse(text),
-            _ => Err("it must be a size: bytes, or text such as '10MB'".into()),
-        }
-        .map(Self)
+        let bytes = match value {
+            Value::Int(bytes) => size::parse(&bytes.to_string())?,
+            Value::Float(bytes) => size::parse(&bytes.to_string())?,
+            Value::Text(text) => size::parse(text)?,
+            _ => return Err("it must be a size: bytes, or text such as '10MB'".into()),
+        };
+        Ok(Self(bytes))
     }
 }
 
+/// A partition's label, or a struct of keys and values.
 impl FromArgument for PartitionFilter {
     fn from_argument(value: &Value) -> Result<Self, String> {
         let Value::Struct(fields) = value else { return Self::parse(&String::from_argument(value)?) };
-        let pair = |(key, value): &(String, Value)| match value {
-            Value::Null => Ok((key.clone(), "NULL".into())),
-            Value::Int(number) => Ok((key.clone(), number.to_string())),
-            Value::Bool(flag) => Ok((key.clone(), flag.to_string())),
-            other => String::from_argument(other)
-                .map(|text| (key.clone(), text))
-                .map_err(|problem| format!("the value of '{key}': {problem}")),
-        };
-        fields.iter().map(pair).collect::<Result<_, _>>().map(Self)
+        let mut pairs = Vec::new();
+        for (key, value) in fields {
+            let text = match value {
+                Value::Null => "NULL".into(),
+                Value::Int(number) => number.to_string(),
+                Value::Float(number) => number.to_string(),
+                Value::Bool(flag) => flag.to_string(),
+                other => String::from_argument(other).map_err(|problem| format!("the value of '{key}': {problem}"))?,
+            };
+            pairs.push((key.clone(), text));
+        }
+        Ok(Self(pairs))
     }
 }
 
+/// `None` where the argument was left out. NULL is an error.
 pub fn optional<T: FromArgument>(call: &Call, name: &str) -> Result<Option<T>> {
-    let read =
-        |value: &Value| if *value == Value::Null { Err("it must not be NULL".into()) } else { T::from_argument(value) };
-    call.argument(name).map(read).transpose().map_err(|problem| Error::argument(name, problem))
+    match call.argument(name) {
+        None => Ok(None),
+        Some(Value::Null) => Err(Error::argument(name, "it must not be NULL")),
+        Some(value) => T::from_argument(value).map(Some).map_err(|problem| Error::argument(name, problem)),
+    }
 }
 
 pub fn required<T: FromArgument>(call: &Call, name: &str) -> Result<T> {
@@ -158,12 +170,15 @@ pub fn span(call: &Call, name: &str) -> Result<Option<Duration>> {
 pub fn moment(call: &Call, name: &str) -> Result<Option<Timestamp>> {
     let unreadable = || Error::argument(name, "it must be a timestamp, or an interval before now that is not negative");
     match call.argument(name) {
-        Some(Value::Time(time)) => Ok(Some(*time)),
+        Some(Value::Time(time)) => return Ok(Some(*time)),
         Some(Value::Text(text)) if cast(call, text, "INTERVAL")?.is_none() => {
-            cast(call, text, "TIMESTAMPTZ")?.map(|micros| Some(Timestamp(micros))).ok_or_else(unreadable)
+            let micros = cast(call, text, "TIMESTAMPTZ")?.ok_or_else(unreadable)?;
+            return Ok(Some(Timestamp(micros)));
         }
-        _ => Ok(span(call, name).map_err(|_| unreadable())?.map(|span| Timestamp::now().minus(span))),
+        _ => {}
     }
+    let age = span(call, name).map_err(|_| unreadable())?;
+    Ok(age.map(|age| Timestamp::now().minus(age)))
 }
 
 /// The microseconds of a text as an interval or a timestamp, read in the caller's time zone.
@@ -173,7 +188,8 @@ fn cast(call: &Call, text: &str, kind: &str) -> Result<Option<i64>> {
         connection.set("TimeZone", &call.setting("TimeZone")?)?;
     }
     let sql = format!("SELECT TRY(epoch_us($1::VARCHAR::{kind}))");
-    Ok(connection.query(&sql, &[text.into()], |mut row| row.next())?.pop().flatten())
+    let mut rows = connection.query(&sql, &[text.into()], |mut row| row.next::<Option<i64>>())?;
+    Ok(rows.pop().flatten())
 }
 
 pub fn scope(call: &Call) -> Result<Scope> {

@@ -206,6 +206,11 @@ def test_a_window_of_time_selects_files_by_their_first_snapshot(lake, window, fi
     assert lake.column(f"SELECT files_processed FROM merge_adjacent_files('lake', {window})") == [files]
 
 
+def test_a_window_that_ends_before_it_begins_is_refused(lake):
+    with pytest.raises(duckdb.Error, match="newer_than: it is later than older_than"):
+        lake.merge(newer_than="1 day", older_than="7 days")
+
+
 def test_a_merged_file_is_as_old_as_its_oldest_input(lake):
     flush(lake, rows=10)
     wait(lake, 60)
