@@ -49,7 +49,8 @@ def test_a_table_is_listed_the_same_alone_and_among_others(open_lake, catalog_ki
 def test_more_tables_of_inlined_deletes_than_one_chain_of_selects_can_hold(open_lake, catalog_kind):
     lake = open_lake(catalog_kind)
     lake.fill(files=2)
-    copies = range(1000, 2100)
+    # On PostgreSQL they are also more than one query takes.
+    copies = range(1000, 3100 if catalog_kind == "postgres" else 2100)
     lake.sql(
         f"""INSERT INTO {lake.metadata}.ducklake_table
             SELECT t.* REPLACE (i AS table_id, 'copy' || i AS table_name)

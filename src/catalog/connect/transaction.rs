@@ -25,7 +25,7 @@ impl Catalog {
         self.connection.execute("BEGIN", &[])?;
         self.in_transaction.set(true);
         let result = Error::catch(|| {
-            self.bound_waits()?;
+            self.configure_transaction()?;
             let value = work()?;
             self.connection.execute("COMMIT", &[]).map_err(classify)?;
             Ok(value)
@@ -63,13 +63,26 @@ impl Catalog {
         }
     }
 
-    /// SQLite's wait for a lock is bounded by its attachment, and DuckDB never waits.
-    fn bound_waits(&self) -> Result<()> {
+    /// Runs queries inside the open transaction, and then gives up the locks that PostgreSQL has taken for them.
+    pub(in crate::catalog) fn releasing_locks<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.lake.dialect != Dialect::Postgres {
+            return read();
+        }
+        self.execute("SAVEPOINT reading", &[])?;
+        let value = read()?;
+        self.execute("ROLLBACK TO reading; RELEASE reading", &[])?;
+        Ok(value)
+    }
+
+    /// Bounds PostgreSQL's waits. SQLite's are bounded by its attachment, and DuckDB never waits. It also turns the
+    /// compiling of queries off, which a query over thousands of small tables would set off to no gain.
+    fn configure_transaction(&self) -> Result<()> {
         if self.lake.dialect != Dialect::Postgres {
             return Ok(());
         }
         let millis = |span: Duration| Value::from(span.as_millis() as u64);
-        let sql = "SET LOCAL lock_timeout = $1; SET LOCAL idle_in_transaction_session_timeout = $2";
+        let sql =
+            "SET LOCAL lock_timeout = $1; SET LOCAL idle_in_transaction_session_timeout = $2; SET LOCAL jit = off";
         self.execute(sql, &[millis(LOCK_WAIT), millis(SILENCE)])
     }
 

@@ -21,6 +21,11 @@ impl<T> ByTable<T> {
         self.0.remove(&table).unwrap_or(Ok(Vec::new()))
     }
 
+    /// Adds the rows of other tables.
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     /// The tables that have a row of some kind.
     pub fn tables_with(&self, wanted: impl Fn(&T) -> bool) -> Vec<TableId> {
         let mut tables = Vec::new();

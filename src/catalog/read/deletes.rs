@@ -11,6 +11,9 @@ use crate::model::{Delete, DeleteFile, Deletes, FileId, Result, TableId};
 
 pub(super) const ALL_FILES: RangeInclusive<FileId> = FileId(0)..=FileId(i64::MAX);
 
+/// PostgreSQL locks each table that a transaction reads. By default all its sessions share room for some 6,400 locks.
+const TABLES_IN_A_QUERY: usize = 2000;
+
 /// Something that deletes rows of one data file.
 struct Against<T> {
     data_file: FileId,
@@ -42,7 +45,8 @@ impl DeleteRows {
 }
 
 impl Catalog {
-    /// The deletes of those of the tables' files whose ids are in a range, in three queries at most.
+    /// The deletes of those of the tables' files whose ids are in a range. It takes three queries, and one more
+    /// for each further 2,000 tables that have inlined deletes.
     pub(super) fn delete_rows(&self, tables: &TablesById, files: &RangeInclusive<FileId>) -> Result<DeleteRows> {
         let in_range = format!("BETWEEN {} AND {}", files.start(), files.end());
         Ok(DeleteRows {
@@ -91,12 +95,17 @@ impl Catalog {
                 ));
             }
         }
-        if selects.is_empty() {
-            return Ok(ByTable::default());
+        let read = |selects: &[String]| {
+            self.by_table(&union_all(selects), tables, |_, row| {
+                let data_file = row.next()?;
+                Ok(Against { data_file, deletion: Delete { position: row.next()?, snapshot: row.next()? } })
+            })
+        };
+        let mut found = ByTable::default();
+        for share in selects.chunks(TABLES_IN_A_QUERY) {
+            let is_one_of_many = share.len() < selects.len();
+            found.extend(if is_one_of_many { self.releasing_locks(|| read(share))? } else { read(share)? });
         }
-        self.by_table(&union_all(&selects), tables, |_, row| {
-            let data_file = row.next()?;
-            Ok(Against { data_file, deletion: Delete { position: row.next()?, snapshot: row.next()? } })
-        })
+        Ok(found)
     }
 }

@@ -58,7 +58,7 @@ impl Catalog {
         listing.unwrap_or_else(|| Err(Error::Internal("a table was not listed".into())))
     }
 
-    /// A listing for each of these distinct tables, from one transaction of ten queries at most. A table with a row
+    /// A listing for each of these distinct tables, from one transaction of about ten queries. A table with a row
     /// that cannot be read gets the error, and the others are listed all the same.
     pub fn list_tables(&self, tables: &[Table], cancel: &Cancel) -> Result<Vec<Result<Listing>>> {
         if tables.is_empty() {

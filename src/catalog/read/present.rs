@@ -24,7 +24,7 @@ struct FileRow {
 }
 
 impl Catalog {
-    /// The deletes that each input has now, in five queries at most. An input whose last rows a DELETE has taken is
+    /// The deletes that each input has now, in about five queries. An input whose last rows a DELETE has taken is
     /// there, with `emptied` set. One that was compacted or dropped is not.
     pub(in crate::catalog) fn present_deletes(&self, inputs: &[InputsOf]) -> Result<HashMap<FileId, Deletes>> {
         let ids: Vec<FileId> = inputs.iter().flat_map(|of_table| &of_table.files).copied().collect();
