@@ -22,7 +22,7 @@ mod thrift;
 #[cfg(test)]
 mod tests;
 
-pub use chunks::{Bounds, Chunk, Rows, Summary};
+pub use chunks::{Bounds, Chunk, PageMap, Rows, Summary};
 pub use crypto::Cipher;
 pub use decoded::{Decoded, Pick};
 pub use leaf::Leaf;

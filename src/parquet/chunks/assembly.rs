@@ -172,7 +172,8 @@ impl Assembly {
     pub fn finish(&mut self, codecs: &mut Codecs) -> Result<Chunk> {
         self.write_indices(codecs)?;
         let pages = mem::take(&mut self.pages);
-        let mut chunk = Chunk { pages, codec: codecs.output, summary: mem::take(&mut self.summary), bloom: None };
+        let summary = mem::take(&mut self.summary);
+        let mut chunk = Chunk { pages, codec: codecs.output, summary, ..Chunk::default() };
         if chunk.pages.iter().any(Page::has_indices) {
             let values = &self.dictionary.values;
             chunk.pages.insert(0, codecs.page(PageKind::Dictionary, values.len(), ids::PLAIN, &values.bytes)?);

@@ -21,6 +21,9 @@ pub struct Chunk {
     pub summary: Summary,
     /// The serialised bloom filter of a chunk that we built.
     pub bloom: Option<Vec<u8>>,
+    /// Whether it is some pages of a larger chunk. Its summary and its dictionary then cover other rows too, which
+    /// may be deleted ones, so neither may enter an output as it is.
+    pub is_excerpt: bool,
 }
 
 /// Which rows of a chunk are wanted, and how they are to be read.

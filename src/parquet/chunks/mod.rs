@@ -5,6 +5,7 @@ mod bloom;
 mod bounds;
 mod chunk;
 mod extent;
+mod page_map;
 mod summary;
 
 pub use assembly::Assembly;
@@ -12,4 +13,5 @@ pub use bloom::bloom_filter;
 pub use bounds::Bounds;
 pub use chunk::{Chunk, Rows};
 pub use extent::Extent;
+pub use page_map::PageMap;
 pub use summary::Summary;

@@ -87,6 +87,15 @@ impl Codecs {
         }
     }
 
+    /// Writes another codec from now on, and keeps its memory.
+    pub fn set_output(&mut self, output: Codec, level: i32) {
+        if level != self.level {
+            self.zstd_writer = None;
+        }
+        self.output = output;
+        self.level = level;
+    }
+
     /// Compresses a page.
     pub(in crate::parquet) fn page(
         &mut self,

@@ -103,25 +103,55 @@ impl Header {
 }
 
 /// Splits a column chunk, which the footer says has so many entries.
-pub fn read_pages(chunk: &Bytes, mut entries: u64, cipher: Option<&Cipher>) -> Result<Vec<Page>> {
-    let mut cursor = Cursor::new(chunk, PART);
+pub fn read_pages(chunk: &Bytes, entries: u64, cipher: Option<&Cipher>) -> Result<Vec<Page>> {
+    let mut reader = PageReader::new(chunk, entries, cipher);
     let mut pages = Vec::with_capacity(2);
-    while entries > 0 {
-        let page = match cipher {
-            Some(cipher) => read_sealed_page(&mut cursor, cipher)?,
-            None => read_page(&mut cursor, chunk)?,
-        };
-        let Some(page) = page else { continue };
-        if page.is_dictionary() {
-            cursor.require(pages.is_empty())?;
-        } else if page.entries == 0 {
-            continue;
-        } else {
-            entries = entries.checked_sub(page.entries as u64).ok_or_else(|| damaged("a page's count of values"))?;
-        }
+    while let Some(page) = reader.next_page()? {
         pages.push(page);
     }
     Ok(pages)
+}
+
+/// Gives a chunk's dictionary, and its data pages that are not empty.
+pub struct PageReader<'a> {
+    chunk: &'a Bytes,
+    cursor: Cursor<'a>,
+    cipher: Option<&'a Cipher>,
+    entries_left: u64,
+    is_at_first_page: bool,
+}
+
+impl<'a> PageReader<'a> {
+    pub fn new(chunk: &'a Bytes, entries: u64, cipher: Option<&'a Cipher>) -> Self {
+        Self { chunk, cursor: Cursor::new(chunk, PART), cipher, entries_left: entries, is_at_first_page: true }
+    }
+
+    /// The bytes of the chunk that were read.
+    pub fn offset(&self) -> u64 {
+        (self.chunk.len() - self.cursor.rest.len()) as u64
+    }
+
+    pub fn next_page(&mut self) -> Result<Option<Page>> {
+        while self.entries_left > 0 {
+            let page = match self.cipher {
+                Some(cipher) => read_sealed_page(&mut self.cursor, cipher)?,
+                None => read_page(&mut self.cursor, self.chunk)?,
+            };
+            let Some(page) = page else { continue };
+            if page.is_dictionary() {
+                self.cursor.require(self.is_at_first_page)?;
+            } else if page.entries == 0 {
+                continue;
+            } else if page.entries as u64 > self.entries_left {
+                return Err(damaged("a page's count of values"));
+            } else {
+                self.entries_left -= page.entries as u64;
+            }
+            self.is_at_first_page = false;
+            return Ok(Some(page));
+        }
+        Ok(None)
+    }
 }
 
 fn read_page(cursor: &mut Cursor, chunk: &Bytes) -> Result<Option<Page>> {

@@ -8,7 +8,7 @@ mod unpack;
 mod wrap;
 
 pub use codec::{Codec, Codecs};
-pub use header::read_pages;
+pub use header::{PageReader, read_pages};
 #[cfg(test)]
 pub use page::{HeaderV2, MAX_PAGE_BYTES};
 pub use page::{Page, PageKind};

@@ -72,7 +72,7 @@ impl ChunkBuilder {
         let source = Source { chunk, rows };
         let fits = chunk.pages.iter().all(|page| self.allowed.copies(source, page));
         let has_wasteful_dictionary = chunk.dictionary().is_some() && !has_useful_dictionary(chunk);
-        if !fits || !rows.are_all_wanted() || has_wasteful_dictionary {
+        if !fits || chunk.is_excerpt || !rows.are_all_wanted() || has_wasteful_dictionary {
             return Ok(None);
         }
         let mut dictionary = Values::new(rows.leaf.width);
@@ -101,7 +101,7 @@ impl ChunkBuilder {
     /// Appends the wanted rows of a chunk. It gives the share of them that had to be recoded.
     pub fn stitch(&mut self, chunk: &Chunk, rows: &Rows, trust: Trust, codecs: &mut Codecs) -> Result<f64> {
         let source = Source { chunk, rows };
-        let is_whole = rows.are_all_wanted();
+        let is_whole = rows.are_all_wanted() && !chunk.is_excerpt;
         if is_whole && chunk.is_all_dictionary() && has_useful_dictionary(chunk) {
             self.encode_waiting(codecs)?;
             let tally = self.assembly.push_chunk_of_indices(chunk, rows, codecs)?;
@@ -115,7 +115,7 @@ impl ChunkBuilder {
             return Ok(0.0);
         }
         // Without decoding its levels, nobody knows which rows a page of a list holds.
-        if !is_whole && rows.leaf.is_repeated() {
+        if !rows.are_all_wanted() && rows.leaf.is_repeated() {
             self.waiting.push_chunk(chunk, rows, codecs)?;
             return Ok(1.0);
         }

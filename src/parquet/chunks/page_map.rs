@@ -1,0 +1,86 @@
+//! Where the pages of a chunk lie, and which rows they hold. With it, each part of a large row group reads and decodes
+//! only its own pages.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::chunk::Chunk;
+use crate::model::Result;
+use crate::parquet::crypto::Cipher;
+use crate::parquet::encoding::Tally;
+use crate::parquet::leaf::Leaf;
+use crate::parquet::pages::{Codec, Codecs, PageReader, read_pages};
+
+/// The start of a page that begins with a row, or the end of the chunk.
+#[derive(Clone, Copy)]
+struct Border {
+    byte: u64,
+    row: u64,
+    entry: u64,
+}
+
+pub struct PageMap {
+    /// The chunk without its data pages.
+    head: Chunk,
+    borders: Vec<Border>,
+}
+
+/// Data pages that follow each other, and hold whole rows. All is counted from the start of the chunk.
+pub struct Excerpt {
+    pub bytes: Range<u64>,
+    pub rows: Range<u64>,
+    entries: u64,
+}
+
+impl PageMap {
+    /// `head` has the chunk's codec and summary, and `bytes` all its pages.
+    pub fn new(mut head: Chunk, bytes: &Bytes, leaf: Leaf, rows: u64, cipher: Option<&Cipher>) -> Result<Self> {
+        let mut codecs = Codecs::new(Codec::default(), 0);
+        let mut buffer = Vec::new();
+        let mut reader = PageReader::new(bytes, head.summary.entries, cipher);
+        let mut borders = Vec::new();
+        let mut total = Tally::default();
+        loop {
+            let border = Border { byte: reader.offset(), row: total.rows as u64, entry: total.entries as u64 };
+            let Some(mut page) = reader.next_page()? else {
+                borders.push(border);
+                break;
+            };
+            if page.is_dictionary() {
+                // A slice would keep all of the chunk in memory.
+                page.body = Bytes::copy_from_slice(&page.body);
+                head.pages.push(page);
+                continue;
+            }
+            let mut tally = Tally { entries: page.entries, rows: page.entries, ..Tally::default() };
+            if leaf.is_repeated() {
+                tally = page.levels(leaf, head.codec, &mut codecs, &mut buffer)?.tally(leaf)?;
+            }
+            if !tally.continues_a_row {
+                borders.push(border);
+            }
+            total.add(tally);
+        }
+        total.expect_rows(rows)?;
+        head.is_excerpt = true;
+        Ok(Self { head, borders })
+    }
+
+    /// The fewest pages that hold these rows of the chunk.
+    pub fn excerpt(&self, rows: Range<u64>) -> Excerpt {
+        let first = self.borders[self.borders.partition_point(|border| border.row <= rows.start) - 1];
+        let end = self.borders[self.borders.partition_point(|border| border.row < rows.end)];
+        Excerpt { bytes: first.byte..end.byte, rows: first.row..end.row, entries: end.entry - first.entry }
+    }
+
+    /// The excerpt as a chunk of its own, from its bytes.
+    pub fn chunk(&self, excerpt: &Excerpt, bytes: &Bytes, cipher: Option<&Cipher>) -> Result<Chunk> {
+        let mut chunk = self.head.clone();
+        chunk.pages.extend(read_pages(bytes, excerpt.entries, cipher)?);
+        if !chunk.pages.iter().any(|page| page.has_indices()) {
+            chunk.pages.retain(|page| !page.is_dictionary());
+        }
+        Ok(chunk)
+    }
+}
