@@ -42,12 +42,20 @@ impl Cipher {
 
     /// Appends one module: its length, a fresh nonce, the ciphertext and the tag.
     pub fn seal(&self, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.seal_parts(&[plain], out)
+    }
+
+    /// `seal` for bytes that are in several parts.
+    pub fn seal_parts(&self, parts: &[&[u8]], out: &mut Vec<u8>) -> Result<()> {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
         let mut nonce = [0; NONCE];
         getrandom::fill(&mut nonce).map_err(|error| Error::Internal(format!("no randomness for a nonce: {error}")))?;
-        out.extend(((NONCE + plain.len() + TAG) as u32).to_le_bytes());
+        out.extend(((NONCE + length + TAG) as u32).to_le_bytes());
         out.extend(nonce);
         let start = out.len();
-        out.extend_from_slice(plain);
+        for part in parts {
+            out.extend_from_slice(part);
+        }
         let tag = with_key!(self, aes => aes.encrypt_in_place_detached(&nonce.into(), &[], &mut out[start..]));
         out.extend(tag.map_err(|_| Error::Internal("a page is too large to encrypt".into()))?);
         Ok(())

@@ -51,8 +51,8 @@ pub fn length(end: &[u8], encrypted: bool) -> Result<u64> {
     Ok(length)
 }
 
-/// Whether a file's bounds can be carried over without a look at its values. Other writers, and DuckDB before it had
-/// DuckLake, keep bounds beside a NaN or order text as signed bytes.
+/// Whether a file is of a writer that we know to keep no bounds beside a NaN, and to pad no page: we, or DuckDB since
+/// it has DuckLake.
 pub fn is_trusted(metadata: &ParquetMetaData) -> bool {
     let writer = metadata.file_metadata().created_by().unwrap_or_default();
     match writer.strip_prefix("DuckDB version v") {

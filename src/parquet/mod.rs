@@ -15,7 +15,6 @@ mod leaf;
 mod order;
 mod pages;
 pub mod puffin;
-mod recode;
 mod stitch;
 mod thrift;
 
@@ -28,5 +27,4 @@ pub use decoded::{Decoded, Pick};
 pub use leaf::Leaf;
 pub use order::Order;
 pub use pages::{Codec, Codecs, Page, read_pages};
-pub use recode::{Recoder, can_stitch, stitch};
 pub use stitch::{Allowed, ChunkBuilder, Trust};

@@ -22,7 +22,7 @@ impl Builder<'_> {
     pub fn join(&self, pieces: Vec<Piece>, placement: Placement) -> Result<Vec<Placed>> {
         let group = {
             let reading = self.inputs.core_for_reading();
-            let loaded = pieces.iter().map(LoadedPiece::new).collect::<Result<Vec<_>>>()?;
+            let loaded = pieces.iter().map(LoadedPiece::in_sequence).collect::<Result<Vec<_>>>()?;
             let _core = reading.unwrap_or_else(|| self.inputs.core());
             self.joiner.join(&loaded)?
         };

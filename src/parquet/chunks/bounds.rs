@@ -6,7 +6,7 @@ use crate::parquet::leaf::Leaf;
 use crate::parquet::order::Order;
 
 /// Longer bounds are cut, as DuckDB cuts them.
-const LONGEST_BOUND: usize = 256;
+pub const LONGEST_BOUND: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Bounds {

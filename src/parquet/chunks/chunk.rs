@@ -51,7 +51,7 @@ impl Rows<'_> {
 
 impl Chunk {
     pub fn bytes(&self) -> u64 {
-        let pages: usize = self.pages.iter().map(|page| page.body.len()).sum();
+        let pages: usize = self.pages.iter().map(Page::stored_size).sum();
         (pages + self.bloom.as_ref().map_or(0, Vec::len)) as u64
     }
 

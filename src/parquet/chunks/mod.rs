@@ -10,7 +10,7 @@ mod summary;
 
 pub use assembly::Assembly;
 pub use bloom::bloom_filter;
-pub use bounds::Bounds;
+pub use bounds::{Bounds, LONGEST_BOUND};
 pub use chunk::{Chunk, Rows};
 pub use extent::Extent;
 pub use page_map::PageMap;

@@ -10,7 +10,7 @@ use crate::model::Result;
 use crate::parquet::crypto::Cipher;
 use crate::parquet::encoding::Tally;
 use crate::parquet::leaf::Leaf;
-use crate::parquet::pages::{Codec, Codecs, PageReader, read_pages};
+use crate::parquet::pages::{Codec, Codecs, Page, PageReader, read_pages};
 
 /// The start of a page that begins with a row, or the end of the chunk.
 #[derive(Clone, Copy)]
@@ -21,14 +21,14 @@ struct Border {
 }
 
 pub struct PageMap {
-    /// The chunk without its data pages.
+    /// The chunk without its pages. A dictionary lies before the first border.
     head: Chunk,
     borders: Vec<Border>,
 }
 
 /// Data pages that follow each other, and hold whole rows. All is counted from the start of the chunk.
 pub struct Excerpt {
-    pub bytes: Range<u64>,
+    bytes: Range<u64>,
     pub rows: Range<u64>,
     entries: u64,
 }
@@ -43,14 +43,11 @@ impl PageMap {
         let mut total = Tally::default();
         loop {
             let border = Border { byte: reader.offset(), row: total.rows as u64, entry: total.entries as u64 };
-            let Some(mut page) = reader.next_page()? else {
+            let Some(page) = reader.next_page()? else {
                 borders.push(border);
                 break;
             };
             if page.is_dictionary() {
-                // A slice would keep all of the chunk in memory.
-                page.body = Bytes::copy_from_slice(&page.body);
-                head.pages.push(page);
                 continue;
             }
             let mut tally = Tally { entries: page.entries, rows: page.entries, ..Tally::default() };
@@ -74,13 +71,19 @@ impl PageMap {
         Excerpt { bytes: first.byte..end.byte, rows: first.row..end.row, entries: end.entry - first.entry }
     }
 
-    /// The excerpt as a chunk of its own, from its bytes.
-    pub fn chunk(&self, excerpt: &Excerpt, bytes: &Bytes, cipher: Option<&Cipher>) -> Result<Chunk> {
-        let mut chunk = self.head.clone();
-        chunk.pages.extend(read_pages(bytes, excerpt.entries, cipher)?);
-        if !chunk.pages.iter().any(|page| page.has_indices()) {
-            chunk.pages.retain(|page| !page.is_dictionary());
+    /// The excerpt as a chunk of its own. `read` gives any bytes of the whole chunk.
+    pub fn chunk(
+        &self,
+        excerpt: &Excerpt,
+        cipher: Option<&Cipher>,
+        read: impl Fn(Range<u64>) -> Result<Bytes>,
+    ) -> Result<Chunk> {
+        let mut pages = read_pages(&read(excerpt.bytes.clone())?, excerpt.entries, cipher)?;
+        let dictionary = 0..self.borders[0].byte;
+        if !dictionary.is_empty() && pages.iter().any(Page::has_indices) {
+            let first_page = PageReader::new(&read(dictionary)?, 1, cipher).next_page()?;
+            pages.splice(0..0, first_page);
         }
-        Ok(chunk)
+        Ok(Chunk { pages, ..self.head.clone() })
     }
 }

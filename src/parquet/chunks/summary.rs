@@ -32,7 +32,7 @@ impl Default for Summary {
 }
 
 impl Summary {
-    /// What the footer claims. See `footer::is_trusted` for when that holds.
+    /// What the footer claims. See `Trust` for when that holds.
     pub fn read(leaf: Leaf, chunk: &ColumnChunkMetaData) -> Self {
         let entries = chunk.num_values() as u64;
         let nulls = chunk.statistics().and_then(Statistics::null_count_opt).filter(|&nulls| nulls <= entries);

@@ -138,12 +138,8 @@ impl Decoded {
         Summary { entries: self.levels.entries as u64, nulls, geometry: self.extent.statistics(), ..bounds }
     }
 
-    pub(in crate::parquet) fn levels(&self) -> &Levels {
-        &self.levels
-    }
-
     /// Whether the pool holds just the column's values, in their order.
-    pub(in crate::parquet) fn has_pool_in_order(&self) -> bool {
+    fn has_pool_in_order(&self) -> bool {
         if !self.has_places {
             return true;
         }

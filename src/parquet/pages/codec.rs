@@ -87,13 +87,13 @@ impl Codecs {
         }
     }
 
-    /// Writes another codec from now on, and keeps its memory.
-    pub fn set_output(&mut self, output: Codec, level: i32) {
-        if level != self.level {
+    /// Writes what `other` writes from now on, and keeps its own memory.
+    pub fn write_as(&mut self, other: &Self) {
+        if other.level != self.level {
             self.zstd_writer = None;
         }
-        self.output = output;
-        self.level = level;
+        self.output = other.output;
+        self.level = other.level;
     }
 
     /// Compresses a page.
@@ -108,7 +108,15 @@ impl Codecs {
             return Err(Error::format("its values are too large for one page"));
         }
         let body = self.compress(plain).map_err(|error| Error::Internal(format!("compression failed: {error}")))?;
-        Ok(Page { kind, entries, encoding, uncompressed_size: plain.len(), body: Bytes::from(body), checksum: None })
+        Ok(Page {
+            kind,
+            entries,
+            encoding,
+            uncompressed_size: plain.len(),
+            prefix: Vec::new(),
+            body: Bytes::from(body),
+            checksum: None,
+        })
     }
 
     fn compress(&mut self, plain: &[u8]) -> std::io::Result<Vec<u8>> {

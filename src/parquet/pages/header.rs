@@ -98,7 +98,15 @@ impl Header {
         };
         let encoding = inner.size(if matches!(kind, PageKind::DataV2(_)) { 4 } else { 2 })?;
         let uncompressed_size = self.outer.size(2)?;
-        Ok(Some(Page { kind, entries: inner.size(1)?, encoding, uncompressed_size, body, checksum }))
+        Ok(Some(Page {
+            kind,
+            entries: inner.size(1)?,
+            encoding,
+            uncompressed_size,
+            prefix: Vec::new(),
+            body,
+            checksum,
+        }))
     }
 }
 
@@ -167,6 +175,12 @@ fn read_sealed_page(cursor: &mut Cursor, cipher: &Cipher) -> Result<Option<Page>
 }
 
 impl Page {
+    /// No less than `put_header` writes.
+    pub fn longest_header(&self) -> usize {
+        let fields = if matches!(self.kind, PageKind::DataV2(_)) { 52 } else { 31 };
+        fields + if self.checksum.is_some() { 6 } else { 0 }
+    }
+
     /// Levels are always named as run-length encoded, since no page with other levels is copied.
     pub fn put_header(&self, out: &mut Vec<u8>) {
         let (page_type, inner_id) = match self.kind {
@@ -177,7 +191,7 @@ impl Page {
         let mut outer = StructWriter::new(out);
         outer.integer(1, page_type as i32);
         outer.integer(2, self.uncompressed_size as i32);
-        outer.integer(3, self.body.len() as i32);
+        outer.integer(3, self.stored_size() as i32);
         if let Some(checksum) = self.checksum {
             outer.integer(4, checksum as i32);
         }

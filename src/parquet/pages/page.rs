@@ -47,18 +47,32 @@ pub struct Page {
     pub entries: usize,
     pub encoding: usize,
     pub uncompressed_size: usize,
+    /// Bytes that are written before the body, so that a body need not be copied to get new levels. Only a page
+    /// that is ready to be written has any.
+    pub prefix: Vec<u8>,
     pub body: Bytes,
-    /// The CRC-32 of the body, where the writer gave one.
+    /// The CRC-32 of the stored bytes, where the writer gave one.
     pub checksum: Option<u32>,
 }
 
 impl Page {
     /// Whatever opens or copies a page calls this first.
     pub fn check_checksum(&self) -> Result<()> {
-        if self.checksum.is_some_and(|checksum| checksum != crc32fast::hash(&self.body)) {
+        if self.checksum.is_some_and(|checksum| checksum != self.computed_checksum()) {
             return Err(Error::format("a page is damaged: it does not match its checksum"));
         }
         Ok(())
+    }
+
+    pub(in crate::parquet) fn computed_checksum(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(&self.prefix);
+        hasher.update(&self.body);
+        hasher.finalize()
+    }
+
+    pub fn stored_size(&self) -> usize {
+        self.prefix.len() + self.body.len()
     }
 
     pub fn is_dictionary(&self) -> bool {

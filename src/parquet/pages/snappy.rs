@@ -10,12 +10,12 @@ const PART: &str = "a compressed page";
 /// Snappy compresses blocks of this size apart.
 const BLOCK: usize = 64 << 10;
 /// A block must shrink by one part in so many for the next ones to be worth compressing.
-const LEAST_SAVING: usize = 20;
+const LEAST_SAVING: usize = 10;
 /// The blocks that are stored as they are after one that did not.
 const STORED_BLOCKS: usize = 7;
 
 /// The elements of a stream that must give `size` bytes.
-fn elements(stream: &[u8], size: usize) -> Result<&[u8]> {
+pub fn elements(stream: &[u8], size: usize) -> Result<&[u8]> {
     let mut cursor = Cursor::new(stream, PART);
     let claimed = cursor.varint()?;
     cursor.require(claimed == size as u64)?;
@@ -34,15 +34,12 @@ fn put_literal(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// A stream that gives `prefix`, and then the `size` bytes of `stream`.
-pub fn with_prefix(prefix: &[u8], stream: &[u8], size: usize) -> Result<Vec<u8>> {
-    let mut joined = Vec::with_capacity(prefix.len() + stream.len() + 10);
-    put_varint(&mut joined, (prefix.len() + size) as u64);
-    put_literal(&mut joined, prefix);
-    if size > 0 {
-        joined.extend_from_slice(elements(stream, size)?);
-    }
-    Ok(joined)
+/// The start of a stream that gives `literal`, and then the `size` bytes of the elements that follow it.
+pub fn start_with(literal: &[u8], size: usize) -> Vec<u8> {
+    let mut start = Vec::with_capacity(literal.len() + 10);
+    put_varint(&mut start, (literal.len() + size) as u64);
+    put_literal(&mut start, literal);
+    start
 }
 
 /// Fills `out` with the first `wanted` of a stream's `size` bytes.

@@ -1,7 +1,6 @@
 //! Puts new levels before values that stay compressed. So the pages of a REQUIRED column become those of an OPTIONAL
 //! one, and a dictionary whose values are each used once, in their order, becomes a data page.
 
-use bytes::Bytes;
 use parquet::basic::CompressionCodec;
 
 use super::codec::Codec;
@@ -14,10 +13,9 @@ use crate::parquet::leaf::Leaf;
 /// Values that were compressed without their levels.
 pub struct CompressedValues<'a> {
     codec: Codec,
+    page: &'a Page,
     body: &'a [u8],
     size: usize,
-    encoding: usize,
-    has_checksum: bool,
 }
 
 impl Codec {
@@ -40,10 +38,9 @@ impl Page {
         };
         Some(CompressedValues {
             codec,
+            page: self,
             body: self.body.get(level_bytes..)?,
             size: self.uncompressed_size.checked_sub(level_bytes).filter(|&size| size > 0)?,
-            encoding: if self.is_dictionary() { ids::PLAIN } else { self.encoding },
-            has_checksum: self.checksum.is_some(),
         })
     }
 }
@@ -66,17 +63,24 @@ impl CompressedValues<'_> {
                 compressed: true,
             });
         }
-        let body = match self.codec.0 {
-            CompressionCodec::SNAPPY => snappy::with_prefix(&prefix, self.body, self.size)?,
-            _ => [&prefix, self.body].concat(),
-        };
-        Ok(Page {
+        let uncompressed_size = prefix.len() + self.size;
+        let mut body = self.body;
+        if self.codec.0 == CompressionCodec::SNAPPY {
+            prefix = snappy::start_with(&prefix, self.size);
+            body = snappy::elements(body, self.size)?;
+        }
+        let mut page = Page {
             kind,
             entries: levels.entries,
-            encoding: self.encoding,
-            uncompressed_size: prefix.len() + self.size,
-            checksum: self.has_checksum.then(|| crc32fast::hash(&body)),
-            body: Bytes::from(body),
-        })
+            encoding: if self.page.is_dictionary() { ids::PLAIN } else { self.page.encoding },
+            uncompressed_size,
+            prefix,
+            body: self.page.body.slice_ref(body),
+            checksum: None,
+        };
+        if self.page.checksum.is_some() {
+            page.checksum = Some(page.computed_checksum());
+        }
+        Ok(page)
     }
 }

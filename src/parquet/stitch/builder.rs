@@ -7,10 +7,11 @@
 use std::mem;
 
 use super::allowed::Allowed;
-use super::check::{check_null_count, check_shared};
+use super::check::{check_null_count, check_shared, check_value_bytes};
 use super::stretch::Stretch;
+use super::trust::Trust;
 use crate::model::{Error, Result};
-use crate::parquet::chunks::{Assembly, Chunk, Rows, bloom_filter};
+use crate::parquet::chunks::{Assembly, Chunk, Rows, Summary, bloom_filter};
 use crate::parquet::decoded::{Decoded, Source};
 use crate::parquet::encoding::{Levels, Tally, Values, ids};
 use crate::parquet::leaf::Leaf;
@@ -19,15 +20,6 @@ use crate::parquet::pages::{Codecs, Page};
 /// A page with fewer entries and fewer bytes than these would slow scans, so it is joined to its neighbours.
 const SHORT_PAGE_ENTRIES: usize = 1024;
 const SHORT_PAGE_BYTES: usize = 4 << 10;
-
-/// How far a chunk is believed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Trust {
-    /// Its footer's bounds are taken over, and its pages of values are not decompressed.
-    Footer,
-    /// Every page is decoded, and the bounds are those of the values. It still need not be encoded again.
-    Nothing,
-}
 
 pub struct ChunkBuilder {
     allowed: Allowed,
@@ -83,7 +75,7 @@ impl ChunkBuilder {
         }
         let mut copy = chunk.clone();
         copy.summary = match trust {
-            Trust::Footer => check_shared(source, dictionary.len(), codecs)?,
+            Trust::Writer | Trust::Bounds => check_shared(source, dictionary.len(), trust, codecs)?,
             Trust::Nothing => chunk.check(rows.leaf, rows.count, codecs)?,
         };
         for page in &mut copy.pages {
@@ -105,13 +97,13 @@ impl ChunkBuilder {
         if is_whole && chunk.is_all_dictionary() && has_useful_dictionary(chunk) {
             self.encode_waiting(codecs)?;
             let tally = self.assembly.push_chunk_of_indices(chunk, rows, codecs)?;
-            if trust == Trust::Footer {
-                check_null_count(source, tally)?;
-            }
+            check_null_count(source, trust, tally)?;
             return Ok(0.0);
         }
-        if is_whole && trust == Trust::Footer && self.takes_unopened(source) {
-            self.push_unopened(source, codecs)?;
+        // The footer's bounds are those of all rows.
+        let trust = if is_whole { trust } else { Trust::Nothing };
+        if trust != Trust::Nothing && self.takes_unopened(source) {
+            self.push_unopened(source, trust, codecs)?;
             return Ok(0.0);
         }
         // Without decoding its levels, nobody knows which rows a page of a list holds.
@@ -119,19 +111,20 @@ impl ChunkBuilder {
             self.waiting.push_chunk(chunk, rows, codecs)?;
             return Ok(1.0);
         }
-        self.push_stretches(source, codecs)
+        self.push_stretches(source, trust, codecs)
     }
 
     fn takes_unopened(&self, source: Source) -> bool {
         let is_required = source.rows.leaf.max_definition == 0;
         source.chunk.pages.iter().all(|page| {
             let fits = self.allowed.copies(source, page) || (is_required && self.allowed.wraps(source, page));
-            fits && !page.is_dictionary() && !page.has_indices()
+            let is_one_of_many_short = source.chunk.pages.len() > 2 && is_short(page.entries, page);
+            fits && !page.is_dictionary() && !page.has_indices() && !is_one_of_many_short
         })
     }
 
-    fn push_unopened(&mut self, source: Source, codecs: &mut Codecs) -> Result<()> {
-        let summary = check_shared(source, 0, codecs)?;
+    fn push_unopened(&mut self, source: Source, trust: Trust, codecs: &mut Codecs) -> Result<()> {
+        let summary = check_shared(source, 0, trust, codecs)?;
         self.encode_waiting(codecs)?;
         self.assembly.add_summary(&summary);
         self.assembly.add_extent(&summary.extent());
@@ -155,7 +148,7 @@ impl ChunkBuilder {
         }
     }
 
-    fn push_stretches(&mut self, source: Source, codecs: &mut Codecs) -> Result<f64> {
+    fn push_stretches(&mut self, source: Source, trust: Trust, codecs: &mut Codecs) -> Result<f64> {
         source.check_counts()?;
         let is_whole = source.rows.are_all_wanted();
         let mut total = Tally::default();
@@ -169,17 +162,16 @@ impl ChunkBuilder {
                 self.waiting.push_flat_rows(source, stretch.pages, stretch.entries.start, &wanted, codecs)?;
                 continue;
             }
-            let Some(page) = self.page_with_values_of(source, &stretch) else {
-                total.add(self.waiting.push_pages(source, stretch.pages, codecs)?);
-                continue;
-            };
-            self.inspected.start(self.waiting.leaf());
-            total.add(self.inspected.push_pages(source, stretch.pages, codecs)?);
-            if self.inspected.has_pool_in_order() {
-                self.push_inspected(source, page, codecs)?;
-                carried_entries += count;
-            } else {
-                self.waiting.append(&self.inspected)?;
+            let mut carried = None;
+            if let Some(page) = self.page_with_values_of(source, &stretch) {
+                carried = self.push_carried(source, &stretch, page, trust, codecs)?;
+            }
+            match carried {
+                Some(tally) => {
+                    total.add(tally);
+                    carried_entries += count;
+                }
+                None => total.add(self.waiting.push_pages(source, stretch.pages, codecs)?),
             }
         }
         if is_whole {
@@ -200,18 +192,45 @@ impl ChunkBuilder {
         } else {
             fits = self.allowed.copies(source, page) || self.allowed.wraps(source, page);
         }
-        let is_short = entries < SHORT_PAGE_ENTRIES && page.uncompressed_size < SHORT_PAGE_BYTES;
-        if fits && !is_short { Some(page) } else { None }
+        if fits && !is_short(entries, page) { Some(page) } else { None }
     }
 
-    fn push_inspected(&mut self, source: Source, page: &Page, codecs: &mut Codecs) -> Result<()> {
+    /// Appends the stretch as this page. `None` if it is a dictionary that does not have the values in their order.
+    fn push_carried(
+        &mut self,
+        source: Source,
+        stretch: &Stretch,
+        page: &Page,
+        trust: Trust,
+        codecs: &mut Codecs,
+    ) -> Result<Option<Tally>> {
+        let leaf = self.waiting.leaf();
+        let mut levels = Levels::new(leaf);
+        let Some(tally) = stretch.read_levels(source, &mut levels, codecs)? else { return Ok(None) };
+        let summary = if trust == Trust::Nothing {
+            self.inspected.start(leaf);
+            self.inspected.push_pages(source, stretch.pages, codecs)?;
+            self.inspected.summary()
+        } else {
+            page.check_checksum()?;
+            if page.is_dictionary() {
+                check_value_bytes(source.rows.leaf, page, page.uncompressed_size, tally.values, trust)?;
+            }
+            let mut summary = Summary { entries: tally.entries as u64, ..source.chunk.summary.clone() };
+            summary.recount(leaf, tally.values);
+            summary
+        };
         self.encode_waiting(codecs)?;
-        let summary = self.inspected.summary();
         self.assembly.add_summary(&summary);
         self.assembly.add_extent(&summary.extent());
-        let carried = self.carry(source, page, self.inspected.levels())?;
-        self.assembly.push_page(carried, codecs)
+        let carried = self.carry(source, page, &levels)?;
+        self.assembly.push_page(carried, codecs)?;
+        Ok(Some(tally))
     }
+}
+
+fn is_short(entries: usize, page: &Page) -> bool {
+    entries < SHORT_PAGE_ENTRIES && page.uncompressed_size < SHORT_PAGE_BYTES
 }
 
 /// Whether a value comes twice on average. Otherwise indices only add bytes, and work for each scan.

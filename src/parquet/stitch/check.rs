@@ -7,6 +7,7 @@ use std::slice;
 use parquet::basic::Type as Physical;
 
 use super::stretch::Stretch;
+use super::trust::Trust;
 use crate::model::Result;
 use crate::parquet::chunks::{Chunk, Rows, Summary};
 use crate::parquet::cursor::damaged;
@@ -36,8 +37,8 @@ impl Chunk {
 }
 
 /// Validates checksums, levels, counts and indices, and leaves other values compressed. It gives the footer's
-/// statistics with the true count of NULLs. The chunk must be of a trusted writer.
-pub fn check_shared(source: Source, dictionary_length: usize, codecs: &mut Codecs) -> Result<Summary> {
+/// statistics with the true count of NULLs.
+pub fn check_shared(source: Source, dictionary_length: usize, trust: Trust, codecs: &mut Codecs) -> Result<Summary> {
     let Source { chunk, rows } = source;
     let mut buffer = mem::take(&mut codecs.spare);
     let mut total = Tally::default();
@@ -51,7 +52,7 @@ pub fn check_shared(source: Source, dictionary_length: usize, codecs: &mut Codec
         } else if rows.leaf.is_repeated() || page.has_levels_at_hand(rows.leaf, chunk.codec) {
             let levels = page.levels(rows.leaf, chunk.codec, codecs, &mut buffer)?;
             let tally = levels.tally(rows.leaf)?;
-            check_value_bytes(rows.leaf, page, page.value_bytes(rows.leaf, levels), tally.values)?;
+            check_value_bytes(rows.leaf, page, page.value_bytes(rows.leaf, levels), tally.values, trust)?;
             total.add(tally);
         } else {
             // In a flat column each entry is a row, so these levels say nothing about the rows of any other page.
@@ -64,29 +65,30 @@ pub fn check_shared(source: Source, dictionary_length: usize, codecs: &mut Codec
     total.expect_rows(rows.count)?;
     let mut summary = Summary { entries: total.entries as u64, ..chunk.summary.clone() };
     if has_counted_all {
-        check_null_count(source, total)?;
+        check_null_count(source, trust, total)?;
         summary.recount(rows.leaf, total.values);
     }
     Ok(summary)
 }
 
-/// A trusted writer pads no page, so the levels and the size must agree.
-fn check_value_bytes(leaf: Leaf, page: &Page, bytes: usize, values: usize) -> Result<()> {
+/// Whether so many values can take so many bytes. Some writers pad their pages, but not a trusted one.
+pub fn check_value_bytes(leaf: Leaf, page: &Page, bytes: usize, values: usize, trust: Trust) -> Result<()> {
     let agrees = match leaf.physical {
-        _ if page.encoding != ids::PLAIN => true,
+        _ if page.encoding != ids::PLAIN && !page.is_dictionary() => true,
         Physical::BOOLEAN => bytes >= values.div_ceil(8),
         Physical::BYTE_ARRAY => bytes >= 4 * values,
-        _ => bytes == values * leaf.width,
+        _ if trust == Trust::Writer => bytes == values * leaf.width,
+        _ => bytes >= values * leaf.width,
     };
     if agrees { Ok(()) } else { Err(damaged("a page's count of values")) }
 }
 
 /// A trusted writer counts the NULLs of a top-level column right, so another count means damaged levels.
-pub fn check_null_count(source: Source, total: Tally) -> Result<()> {
+pub fn check_null_count(source: Source, trust: Trust, total: Tally) -> Result<()> {
     let leaf = source.rows.leaf;
     let found = (total.entries - total.values) as u64;
     let differs = source.chunk.summary.nulls.is_some_and(|claimed| claimed != found);
-    if leaf.max_definition == 1 && !leaf.is_repeated() && differs {
+    if trust == Trust::Writer && leaf.max_definition == 1 && !leaf.is_repeated() && differs {
         return Err(damaged("a column's count of NULLs"));
     }
     Ok(())

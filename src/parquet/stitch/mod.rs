@@ -4,6 +4,8 @@ mod allowed;
 mod builder;
 mod check;
 mod stretch;
+mod trust;
 
 pub use allowed::Allowed;
-pub use builder::{ChunkBuilder, Trust};
+pub use builder::ChunkBuilder;
+pub use trust::Trust;

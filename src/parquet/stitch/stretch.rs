@@ -1,9 +1,14 @@
 //! Cuts a chunk into the parts that are copied or decoded as a whole.
 
+use std::mem;
 use std::ops::Range;
 
+use crate::model::Result;
 use crate::parquet::chunks::Chunk;
-use crate::parquet::pages::Page;
+use crate::parquet::decoded::Source;
+use crate::parquet::encoding::rle::{self, Run, Runs};
+use crate::parquet::encoding::{Levels, Tally};
+use crate::parquet::pages::{Codecs, Page};
 
 /// One page of values, or pages of indices that follow each other.
 pub struct Stretch<'a> {
@@ -31,4 +36,50 @@ impl<'a> Stretch<'a> {
         let within = wanted[first..].iter().take_while(|range| range.start < end);
         within.map(|range| range.start.max(start)..range.end.min(end)).collect()
     }
+
+    /// Appends its levels. Pages of indices must name each value of the dictionary once, in its order, or it gives
+    /// `None`.
+    pub fn read_levels(&self, source: Source, levels: &mut Levels, codecs: &mut Codecs) -> Result<Option<Tally>> {
+        let Source { chunk, rows } = source;
+        let mut buffer = mem::take(&mut codecs.spare);
+        let mut total = Tally::default();
+        let mut is_in_order = true;
+        for page in self.pages {
+            if !page.has_indices() {
+                let encoded = page.levels(rows.leaf, chunk.codec, codecs, &mut buffer)?;
+                total.add(levels.push_page(encoded, rows.leaf, rows.levels)?);
+            } else if is_in_order {
+                let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
+                let tally = levels.push_page(parts.levels, rows.leaf, rows.levels)?;
+                is_in_order = counts_up(parts.indices(tally.values), total.values as u32)?;
+                total.add(tally);
+            }
+        }
+        codecs.spare = buffer;
+        if self.pages[0].has_indices() {
+            is_in_order &= chunk.dictionary().is_some_and(|dictionary| dictionary.entries == total.values);
+        }
+        Ok(if is_in_order { Some(total) } else { None })
+    }
+}
+
+fn counts_up(indices: Runs, first: u32) -> Result<bool> {
+    let mut next = first;
+    let mut holds = true;
+    rle::read(indices, |run| {
+        match run {
+            Run::Same { value, count } => {
+                holds &= count == 0 || (count == 1 && value == next);
+                next = next.wrapping_add(count as u32);
+            }
+            Run::Mixed(indices) => {
+                for &index in &*indices {
+                    holds &= index == next;
+                    next = next.wrapping_add(1);
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok(holds)
 }

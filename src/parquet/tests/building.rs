@@ -45,7 +45,8 @@ fn a_built_chunk_has_the_wanted_entries_and_their_statistics() {
             let asked = Rows { leaf: source, levels, count: count as u64, wanted: &wanted };
             match random.u8(..5) {
                 0 => builder.rows().push_chunk(&chunk, &asked, codecs).unwrap(),
-                1 | 2 => _ = builder.stitch(&chunk, &asked, Trust::Footer, codecs).unwrap(),
+                1 => _ = builder.stitch(&chunk, &asked, Trust::Writer, codecs).unwrap(),
+                2 => _ = builder.stitch(&chunk, &asked, Trust::Bounds, codecs).unwrap(),
                 _ => _ = builder.stitch(&chunk, &asked, Trust::Nothing, codecs).unwrap(),
             }
             for row in wanted.into_iter().flatten() {
@@ -76,7 +77,7 @@ fn a_dictionary_of_unique_values_becomes_a_page_without_being_compressed_again()
         let built = builder.finish(codecs).unwrap();
         let [page] = &built.pages[..] else { panic!("{name}: {} pages", built.pages.len()) };
         assert!(page.body.ends_with(&chunk.pages[0].body[3..]), "{name}");
-        assert_eq!(page.checksum, Some(crc32fast::hash(&page.body)));
+        assert_eq!(page.checksum, Some(crc32fast::hash(&[&page.prefix, &page.body[..]].concat())));
         assert_eq!(entries(optional, &built, codecs), rows.concat());
     }
 }
@@ -90,7 +91,7 @@ fn the_values_of_dropped_rows_are_nowhere_in_the_chunk() {
         let chunk = style.write(leaf, &rows, codecs);
         let mut builder = ChunkBuilder::new(leaf, everything(codecs));
         let asked = Rows { leaf, levels: None, count: 2000, wanted: &[0..7, 8..2000] };
-        builder.stitch(&chunk, &asked, Trust::Footer, codecs).unwrap();
+        builder.stitch(&chunk, &asked, Trust::Writer, codecs).unwrap();
         let built = builder.finish(codecs).unwrap();
         assert!(!serialised(&built).windows(6).any(|bytes| bytes == b"secret"));
         assert_eq!(built.summary.bounds, style.write(leaf, &rows[..1], codecs).summary.bounds);

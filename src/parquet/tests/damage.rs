@@ -47,7 +47,7 @@ fn a_dictionary_that_is_not_text_is_refused() {
     let codecs = &mut codecs("uncompressed");
     let mut chunk = Style::INDEXED.write(text(), &words(), codecs);
     change_last_byte(&mut chunk.pages[0], 0xe5);
-    assert_refused(ways(text(), &chunk, 2000, Trust::Footer, codecs), "UTF-8");
+    assert_refused(ways(text(), &chunk, 2000, Trust::Writer, codecs), "UTF-8");
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn an_index_beyond_its_dictionary_is_refused() {
     let codecs = &mut codecs("uncompressed");
     let mut chunk = Style::INDEXED.write(text(), &words(), codecs);
     change_last_byte(&mut chunk.pages[1], 0xff);
-    assert_refused(ways(text(), &chunk, 2000, Trust::Footer, codecs), "an index into a dictionary");
+    assert_refused(ways(text(), &chunk, 2000, Trust::Writer, codecs), "an index into a dictionary");
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_list_with_other_rows_than_its_row_group_is_refused() {
     for name in ["snappy", "zstd"] {
         let codecs = &mut codecs(name);
         let chunk = Style::PLAIN.write(list, &rows, codecs);
-        assert_refused(ways(list, &chunk, 2001, Trust::Footer, codecs), "count of rows");
+        assert_refused(ways(list, &chunk, 2001, Trust::Writer, codecs), "count of rows");
     }
 }
 
@@ -75,7 +75,7 @@ fn a_page_of_values_is_opened_only_where_nothing_is_trusted() {
     let codecs = &mut codecs("uncompressed");
     let mut chunk = Style::PLAIN.write(text(), &words(), codecs);
     change_last_byte(&mut chunk.pages[0], 0xe5);
-    assert_eq!(ways(text(), &chunk, 2000, Trust::Footer, codecs)[..2], [Ok(()), Ok(())]);
+    assert_eq!(ways(text(), &chunk, 2000, Trust::Writer, codecs)[..2], [Ok(()), Ok(())]);
     assert_refused(ways(text(), &chunk, 2000, Trust::Nothing, codecs), "UTF-8");
 }
 
@@ -88,7 +88,7 @@ fn a_page_that_does_not_match_its_checksum_is_refused() {
             assert_eq!(chunk.check_checksums(), Ok(()));
             chunk.pages[0].checksum = chunk.pages[0].checksum.map(|checksum| checksum ^ 1);
             assert!(chunk.check_checksums().is_err());
-            assert_refused(ways(text(), &chunk, 2000, Trust::Footer, codecs), "checksum");
+            assert_refused(ways(text(), &chunk, 2000, Trust::Writer, codecs), "checksum");
         }
     }
 }

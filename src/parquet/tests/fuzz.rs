@@ -79,12 +79,13 @@ fn fuzz_pages() {
             let chunk = Chunk { pages, ..sound.clone() };
             let all = 0..count as u64;
             let mut builder = ChunkBuilder::new(leaf, everything(&codecs));
-            let copied = builder.copy(&chunk, &whole(leaf, &all), Trust::Footer, &mut codecs);
-            let trusted = builder.stitch(&chunk, &whole(leaf, &all), Trust::Footer, &mut codecs);
+            let copied = builder.copy(&chunk, &whole(leaf, &all), Trust::Writer, &mut codecs);
+            let trusted = builder.stitch(&chunk, &whole(leaf, &all), Trust::Writer, &mut codecs);
             builder.start(leaf, everything(&codecs));
             builder.stitch(&sound, &whole(leaf, &all), Trust::Nothing, &mut codecs).unwrap();
             builder.stitch(&chunk, &whole(leaf, &all), Trust::Nothing, &mut codecs)?;
-            let built = builder.finish(&mut codecs).unwrap();
+            let mut built = builder.finish(&mut codecs).unwrap();
+            built.pages = read_pages(&serialised(&built).into(), built.summary.entries, None).unwrap();
             assert_eq!(built.check(leaf, 2 * all.end, &mut codecs).as_ref(), Ok(&built.summary));
             assert!(built.bytes() < 1 << 20 && entries(leaf, &built, &mut codecs).starts_with(&rows.concat()));
             copied.and(trusted).map(drop)

@@ -181,6 +181,7 @@ pub fn serialised(chunk: &Chunk) -> Vec<u8> {
     let mut bytes = Vec::new();
     for page in &chunk.pages {
         page.put_header(&mut bytes);
+        bytes.extend_from_slice(&page.prefix);
         bytes.extend_from_slice(&page.body);
     }
     bytes

@@ -62,9 +62,9 @@ fn the_nulls_in_a_list_are_counted_whatever_the_footer_says() {
         chunk.summary.nulls = Some(2000);
         let all = 0..1000;
         let mut builder = ChunkBuilder::new(list, everything(codecs));
-        let copy = builder.copy(&chunk, &whole(list, &all), Trust::Footer, codecs).unwrap().unwrap();
+        let copy = builder.copy(&chunk, &whole(list, &all), Trust::Writer, codecs).unwrap().unwrap();
         assert_eq!(copy.summary.nulls, Some(1000));
-        builder.stitch(&chunk, &whole(list, &all), Trust::Footer, codecs).unwrap();
+        builder.stitch(&chunk, &whole(list, &all), Trust::Writer, codecs).unwrap();
         assert_eq!(builder.finish(codecs).unwrap().summary.nulls, Some(1000));
     }
 }

@@ -2,13 +2,16 @@
 
 use std::collections::VecDeque;
 
-use crate::model::Task;
+use crate::model::{Arrangement, Task};
+use crate::parquet::Codec;
 use crate::rewrite::columns::Layout;
 use crate::rewrite::input::{Halt, Input, Inputs, Load, Piece};
 use crate::rewrite::limits::Share;
 
 /// The rows of one of DuckDB's vectors.
 const VECTOR_ROWS: u64 = 2048;
+/// The rows of a full row group of Arrow's writers.
+const LARGE_ROWS: u64 = 1 << 20;
 
 /// What every arrangement starts from: a task's inputs, to be read in a layout.
 #[derive(Clone, Copy)]
@@ -19,27 +22,65 @@ pub struct Gathering<'a> {
     pub share: Share,
 }
 
+/// How large the row groups of an output may be.
+#[derive(Clone, Copy)]
+pub struct RowGroupLimits {
+    pub rows: u64,
+    pub stored: u64,
+    pub decoded: u64,
+    pub memory: u64,
+    /// The output's codec, where a large row group of an input may stay whole.
+    keeps_large: Option<Codec>,
+}
+
 impl Gathering<'_> {
-    /// The most that one row group may take.
-    pub fn most(&self) -> Load {
-        Load {
-            rows: self.layout.settings.row_group_rows,
+    pub fn most(&self) -> RowGroupLimits {
+        let settings = &self.layout.settings;
+        let moves_rows =
+            !matches!(self.task.arrangement, Arrangement::TableOrder) || !self.task.definition.sort.is_empty();
+        let has_own_size = self.task.table().options.contains_key("parquet_row_group_size");
+        RowGroupLimits {
+            rows: settings.row_group_rows,
             stored: self.task.target,
-            decoded: self.layout.settings.row_group_bytes.unwrap_or(u64::MAX),
+            decoded: settings.row_group_bytes.unwrap_or(u64::MAX),
             memory: self.share.row_group_memory(),
+            keeps_large: if moves_rows || has_own_size { None } else { Some(settings.codec) },
         }
+    }
+}
+
+impl RowGroupLimits {
+    fn load(&self) -> Load {
+        Load { rows: self.rows, stored: self.stored, decoded: self.decoded, memory: self.memory }
+    }
+
+    /// Whether a piece becomes a row group without being cut.
+    fn tolerates(&self, piece: &Piece) -> bool {
+        if piece.rows != piece.whole {
+            return piece.row_count() <= self.rows;
+        }
+        // DuckDB itself passes the limit by up to a vector, and such row groups are worth copying.
+        if piece.row_count() <= self.rows.max(VECTOR_ROWS).saturating_mul(5) / 4 {
+            return true;
+        }
+        // Each part of a row group would need bounds of its own, and so all its pages decompressed. While its pages
+        // stay compressed, they are all the memory that it takes.
+        let load = piece.load();
+        self.keeps_large.is_some_and(|codec| piece.is_intact_in(codec))
+            && Load { memory: load.stored, ..load }.is_within(Load { rows: LARGE_ROWS, ..self.load() })
+            && load.decoded <= 2 * self.memory
     }
 }
 
 /// Gives the pieces of each row group. It cuts an input's row group only where that is far too large.
 pub struct Concatenation<'a, I> {
     inputs: I,
-    most: Load,
+    most: RowGroupLimits,
     waiting: VecDeque<Piece<'a>>,
 }
 
 impl<'a, I: Iterator<Item = Result<Input<'a>, Halt>>> Concatenation<'a, I> {
-    pub fn new(inputs: I, most: Load) -> Self {
+    pub fn new(inputs: I, most: RowGroupLimits) -> Self {
         Self { inputs, most, waiting: VecDeque::new() }
     }
 
@@ -49,12 +90,7 @@ impl<'a, I: Iterator<Item = Result<Input<'a>, Halt>>> Concatenation<'a, I> {
             self.waiting.extend(Piece::all_of(input?));
         }
         let Some(mut piece) = self.waiting.pop_front() else { return Ok(None) };
-        let mut tolerated = self.most.rows;
-        if piece.rows == piece.whole {
-            // DuckDB itself passes the limit by up to a vector, and such row groups are worth copying.
-            tolerated = tolerated.max(VECTOR_ROWS).saturating_mul(5) / 4;
-        }
-        if piece.row_count() > tolerated {
+        if !self.most.tolerates(&piece) {
             self.waiting.push_front(piece.split_off(self.most.rows));
         }
         Ok(Some(piece))
@@ -69,7 +105,7 @@ impl<'a, I: Iterator<Item = Result<Input<'a>, Halt>>> Concatenation<'a, I> {
                 continue;
             }
             total = total.plus(load);
-            if !pieces.is_empty() && !total.is_within(self.most) {
+            if !pieces.is_empty() && !total.is_within(self.most.load()) {
                 self.waiting.push_front(piece);
                 break;
             }

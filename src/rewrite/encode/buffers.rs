@@ -1,21 +1,64 @@
-//! Decoded columns that are idle. Memory that is new to the process costs about as much as decoding into it.
+//! Working memory that is idle. Memory that is new to the process costs about as much as decoding into it.
 
 use parking_lot::Mutex;
 
-use crate::parquet::{Decoded, Leaf};
+use crate::parquet::{Allowed, ChunkBuilder, Codecs, Decoded, Leaf};
+use crate::rewrite::columns::{Layout, WriteSettings};
 
 #[derive(Default)]
-pub struct Buffers(Mutex<Vec<Decoded>>);
+pub struct Buffers {
+    columns: Mutex<Vec<Decoded>>,
+    tools: Mutex<Vec<Tools>>,
+}
+
+/// What one thread builds chunks with.
+pub(super) struct Tools {
+    pub builder: ChunkBuilder,
+    pub codecs: Codecs,
+}
 
 impl Buffers {
     /// An empty column.
     pub fn take(&self, leaf: Leaf) -> Decoded {
-        let mut column = self.0.lock().pop().unwrap_or_else(|| Decoded::new(leaf));
+        let mut column = self.columns.lock().pop().unwrap_or_else(|| Decoded::new(leaf));
         column.start(leaf);
         column
     }
 
     pub fn give_back(&self, column: Decoded) {
-        self.0.lock().push(column);
+        self.columns.lock().push(column);
+    }
+
+    pub(super) fn take_tools(&self, layout: &Layout) -> Tools {
+        let settings = &layout.settings;
+        let idle = self.tools.lock().pop();
+        let Some(mut tools) = idle else {
+            let builder = ChunkBuilder::new(layout.targets[0].leaf, allowed(settings));
+            return Tools { builder, codecs: settings.codecs() };
+        };
+        tools.codecs.write_as(&settings.codecs());
+        tools
+    }
+
+    pub(super) fn give_back_tools(&self, tools: Tools) {
+        self.tools.lock().push(tools);
+    }
+}
+
+impl Tools {
+    /// Begins the chunk of one of the layout's leaves.
+    pub fn start(&mut self, layout: &Layout, leaf: usize) {
+        self.builder.start(layout.targets[leaf].leaf, allowed(&layout.settings));
+    }
+}
+
+/// Whoever reads the table has read its inputs, so their pages may stay, unless the table asks for version 1.
+fn allowed(settings: &WriteSettings) -> Allowed {
+    let beyond_version_1 = settings.version != Some(1);
+    // DuckDB cannot read an encrypted page of version 2.
+    Allowed {
+        codec: settings.codec,
+        later_encodings: beyond_version_1,
+        v2_pages: beyond_version_1 && !settings.encrypted,
     }
 }

@@ -1,19 +1,17 @@
 //! Joins pieces into one row group. For each column of each piece, it chooses to copy, to stitch or to recode.
 
 use super::advice::Advice;
-use super::buffers::Buffers;
+use super::buffers::{Buffers, Tools};
 use super::row_group::{Effort, RowGroup};
+use super::savings::{Saving, worth_taking};
 use crate::model::{Cancel, FieldId, Result};
-use crate::parquet::{Chunk, Codecs, Decoded, can_stitch, footer, stitch};
+use crate::parquet::{Chunk, Trust};
 use crate::rewrite::columns::{Layout, Source};
-use crate::rewrite::input::LoadedPiece;
+use crate::rewrite::input::{LoadedPiece, PieceChunk};
 
 /// Chunks of fewer rows and fewer uncompressed bytes than these would slow scans, so they are recoded.
 pub const STITCHED_ROWS: u64 = 4096;
 const STITCHED_BYTES: u64 = 20 << 10;
-/// The shares of a row group's bytes that may be left unsaved in order to stitch: in storage, and for a scan to
-/// decompress.
-const WASTE: [f64; 2] = [0.05, 0.10];
 
 pub struct Joiner<'a> {
     pub layout: &'a Layout,
@@ -23,145 +21,134 @@ pub struct Joiner<'a> {
     pub check_pages: bool,
 }
 
-struct Tools {
-    recoded: Decoded,
-    codecs: Codecs,
-    effort: Effort,
-}
-
-impl Tools {
-    /// Encodes the rows that were gathered, and begins the same column anew.
-    fn finish_recoded(&mut self) -> Result<Chunk> {
-        let chunk = self.recoded.encode(&mut self.codecs)?;
-        self.recoded.start(self.recoded.leaf());
-        Ok(chunk)
-    }
+/// The cheapest way that the chunks of a column may take.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Copy,
+    Stitch,
+    Recode,
 }
 
 impl Joiner<'_> {
     pub fn join(&self, pieces: &[LoadedPiece]) -> Result<RowGroup> {
-        let layout = self.layout;
-        let rows = pieces.iter().map(|loaded| loaded.rows).sum();
-        let deletes = LoadedPiece::deletes_of_all(pieces);
-        let recoded = self.buffers.take(layout.targets[0].leaf);
-        let mut tools = Tools { recoded, codecs: layout.settings.codecs(), effort: Effort::default() };
-        let mut chunks = Vec::new();
+        let mut group = RowGroup {
+            rows: pieces.iter().map(|loaded| loaded.rows).sum(),
+            chunks: Vec::new(),
+            deletes: LoadedPiece::deletes_of_all(pieces),
+            first_id: first_id(pieces),
+            effort: Effort::default(),
+        };
+        let mut tools = self.buffers.take_tools(self.layout);
+        // The columns that kept pages of values, and of which nobody knows yet whether a dictionary would be smaller.
         let mut untried = Vec::new();
-        for (number, target) in layout.targets.iter().enumerate() {
-            let recode = self.advice.recodes(target.field, rows);
-            let stitched_before = tools.effort.stitched;
-            let chunk = self.column(number, pieces, recode == Some(true), &mut tools)?;
-            if recode.is_none() && tools.effort.stitched > stitched_before && !chunk.is_all_dictionary() {
+        for (number, target) in self.layout.targets.iter().enumerate() {
+            let advice = self.advice.recodes(target.field, group.rows);
+            let way = match advice {
+                _ if pieces.len() == 1 => Way::Copy,
+                Some(true) => Way::Recode,
+                Some(false) | None => Way::Stitch,
+            };
+            let mut effort = Effort::default();
+            let chunk = self.column(number, pieces, way, &mut tools, &mut effort)?;
+            if advice.is_none() && effort.stitched > 0 && !chunk.is_all_dictionary() {
                 untried.push(number);
             }
-            chunks.push(chunk);
+            group.effort.add(effort);
+            group.chunks.push(chunk);
         }
-        let effort = tools.effort;
-        let recoded = self.try_dictionaries(pieces, &untried, &mut chunks, &mut tools)?;
-        for number in untried {
-            self.advice.note(layout.targets[number].field, rows, recoded.contains(&number));
-        }
-        self.buffers.give_back(tools.recoded);
-        let first_id =
-            pieces.first().and_then(|first| Some(first.piece.input.file.row_id_start? + first.piece.rows.start as i64));
-        Ok(RowGroup { rows, chunks, deletes, first_id, effort })
+        self.try_dictionaries(pieces, &untried, &mut group, &mut tools)?;
+        self.buffers.give_back_tools(tools);
+        Ok(group)
     }
 
-    fn column(&self, number: usize, pieces: &[LoadedPiece], recode: bool, tools: &mut Tools) -> Result<Chunk> {
-        self.cancel.check()?;
-        let leaf = self.layout.targets[number].leaf;
-        tools.recoded.start(leaf);
-        let mut parts = Vec::new();
-        // For each part, the input that is to blame if it is damaged.
-        let mut origins = Vec::new();
-        for loaded in pieces {
-            let Some(chunk) = self.take(number, loaded, recode, pieces.len() == 1, tools)? else { continue };
-            if !tools.recoded.is_empty() {
-                parts.push(tools.finish_recoded()?);
-            }
-            parts.push(chunk);
-            origins.resize(parts.len(), &loaded.piece.input.reader);
-        }
-        let Some(&last) = origins.last() else { return tools.finish_recoded() };
-        if !tools.recoded.is_empty() {
-            parts.push(tools.finish_recoded()?);
-        }
-        stitch(leaf, parts, &mut tools.codecs).map_err(|(part, error)| origins.get(part).unwrap_or(&last).blame(error))
-    }
-
-    /// Gives a piece's chunk if it can be stitched, and else decodes its rows.
-    fn take(
+    fn column(
         &self,
         number: usize,
-        loaded: &LoadedPiece,
-        recode: bool,
-        alone: bool,
+        pieces: &[LoadedPiece],
+        way: Way,
         tools: &mut Tools,
-    ) -> Result<Option<Chunk>> {
-        let target = &self.layout.targets[number];
-        let Source::Stored(stored) = loaded.source(number) else {
-            loaded.decode(number, &mut tools.recoded, &mut tools.codecs)?;
-            return Ok(None);
-        };
-        let chunk = loaded.chunk(stored)?;
-        let least = |size: u64| if chunk.codec.builds_tables() { size + size / 2 } else { size };
-        let large = loaded.rows >= least(STITCHED_ROWS) || chunk.uncompressed_bytes() >= least(STITCHED_BYTES);
-        // DuckDB writes row ids plain, and as deltas they take far less.
-        let plain_ids =
-            target.field == FieldId::ROW_ID && target.leaf.modern && chunk.uncompressed_bytes() >= 8 * loaded.rows;
-        let worthwhile = !plain_ids && (alone || (large && !recode));
-        let intact = loaded.is_whole() && footer::is_trusted(&loaded.piece.input.reader.metadata);
-        if intact && worthwhile && stored.levels.is_none() && can_stitch(target.leaf, &chunk, tools.codecs.output) {
-            if alone {
-                tools.effort.copied += chunk.bytes();
-            } else {
-                tools.effort.stitched += chunk.bytes();
+        effort: &mut Effort,
+    ) -> Result<Chunk> {
+        self.cancel.check()?;
+        tools.start(self.layout, number);
+        let Tools { builder, codecs } = tools;
+        for loaded in pieces {
+            let Source::Stored(stored) = loaded.source(number) else {
+                loaded.decode(number, builder.rows(), codecs)?;
+                continue;
+            };
+            let part = loaded.chunk(stored)?;
+            let bytes = part.chunk.bytes();
+            let trust = if self.check_pages { Trust::Nothing } else { loaded.trust(stored) };
+            let blame = |error| loaded.piece.input.reader.blame(error);
+            if !self.may_keep_pages(number, &part, way) {
+                builder.rows().push_chunk(&part.chunk, &part.rows(), codecs).map_err(blame)?;
+                effort.recoded += bytes;
+                continue;
             }
-            return Ok(Some(chunk));
+            if way == Way::Copy
+                && let Some(copy) = builder.copy(&part.chunk, &part.rows(), trust, codecs).map_err(blame)?
+            {
+                effort.copied += bytes;
+                return Ok(copy);
+            }
+            let recoded_share = builder.stitch(&part.chunk, &part.rows(), trust, codecs).map_err(blame)?;
+            let recoded = (bytes as f64 * recoded_share) as u64;
+            effort.recoded += recoded;
+            effort.stitched += bytes - recoded;
         }
-        tools.effort.recoded += chunk.bytes();
-        loaded.decode_chunk(&chunk, stored, &mut tools.recoded, &mut tools.codecs)?;
-        Ok(None)
+        builder.finish(codecs)
     }
 
-    /// Recodes the fewest of these columns that bring the row group close to its best size, and names them.
+    fn may_keep_pages(&self, number: usize, part: &PieceChunk, way: Way) -> bool {
+        let target = &self.layout.targets[number];
+        let rows = part.rows().wanted_count();
+        let bytes = part.chunk.uncompressed_bytes();
+        // DuckDB writes row ids plain, and as deltas they take far less.
+        if target.field == FieldId::ROW_ID && target.leaf.modern && bytes >= 8 * rows {
+            return false;
+        }
+        let least = |size: u64| if part.chunk.codec.builds_tables() { size + size / 2 } else { size };
+        match way {
+            Way::Copy => true,
+            Way::Stitch => rows >= least(STITCHED_ROWS) || bytes >= least(STITCHED_BYTES),
+            Way::Recode => false,
+        }
+    }
+
+    /// Recodes the fewest of these columns that bring the row group close to its best size, and notes the verdicts.
     fn try_dictionaries(
         &self,
         pieces: &[LoadedPiece],
         columns: &[usize],
-        chunks: &mut [Chunk],
+        group: &mut RowGroup,
         tools: &mut Tools,
-    ) -> Result<Vec<usize>> {
-        let mut better = Vec::new();
-        for &number in columns {
+    ) -> Result<()> {
+        let mut savings = Vec::new();
+        for &column in columns {
             self.cancel.check()?;
-            tools.recoded.start(self.layout.targets[number].leaf);
+            tools.start(self.layout, column);
             for loaded in pieces {
-                loaded.decode(number, &mut tools.recoded, &mut tools.codecs)?;
+                loaded.decode(column, tools.builder.rows(), &mut tools.codecs)?;
             }
-            if tools.recoded.may_repeat() {
-                let recoded = tools.finish_recoded()?;
-                let (old, new) = (sizes(&chunks[number]), sizes(&recoded));
-                better.push(([0, 1].map(|size| old[size].saturating_sub(new[size])), number, recoded));
+            if tools.builder.rows().may_repeat() {
+                savings.push(Saving::new(column, &group.chunks[column], tools.builder.finish(&mut tools.codecs)?));
             }
         }
-        better.sort_by_key(|column| column.0);
-        let mut spare = [0, 1].map(|size| {
-            let all: u64 = chunks.iter().map(|chunk| sizes(chunk)[size]).sum();
-            (all - better.iter().map(|column| column.0[size]).sum::<u64>()) as f64 * WASTE[size]
-        });
-        let mut taken = Vec::new();
-        for (saving, number, recoded) in better {
-            spare = [0, 1].map(|size| spare[size] - saving[size] as f64);
-            if spare.iter().any(|&left| left < 0.0) {
-                chunks[number] = recoded;
-                taken.push(number);
-            }
+        let taken = worth_taking(savings, &group.chunks);
+        for &column in columns {
+            let recode = taken.iter().any(|saving| saving.column == column);
+            self.advice.note(self.layout.targets[column].field, group.rows, recode);
         }
-        Ok(taken)
+        for saving in taken {
+            group.chunks[saving.column] = saving.recoded;
+        }
+        Ok(())
     }
 }
 
-fn sizes(chunk: &Chunk) -> [u64; 2] {
-    [chunk.bytes(), chunk.uncompressed_bytes()]
+/// The id of the first row, as the catalog counts it.
+fn first_id(pieces: &[LoadedPiece]) -> Option<i64> {
+    let piece = pieces.first()?.piece;
+    Some(piece.input.file.row_id_start? + piece.rows.start as i64)
 }

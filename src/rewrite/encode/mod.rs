@@ -5,6 +5,7 @@ mod buffers;
 mod join;
 mod picked;
 mod row_group;
+mod savings;
 
 pub use advice::Advice;
 pub use buffers::Buffers;

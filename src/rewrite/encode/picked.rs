@@ -15,20 +15,19 @@ pub fn encode_picked(
     buffers: &Buffers,
     cancel: &Cancel,
 ) -> Result<RowGroup> {
-    let mut codecs = layout.settings.codecs();
-    let mut picked = buffers.take(layout.targets[0].leaf);
+    let mut tools = buffers.take_tools(layout);
     let mut chunks = Vec::with_capacity(layout.targets.len());
     let mut effort = Effort::default();
-    for (leaf, target) in layout.targets.iter().enumerate() {
+    for leaf in 0..layout.targets.len() {
         cancel.check()?;
         let columns: Vec<&Decoded> = sources.iter().map(|source| &source.columns[leaf]).collect();
-        picked.start(target.leaf);
-        picked.push_picked(&columns, picks)?;
-        let chunk = picked.encode(&mut codecs)?;
+        tools.start(layout, leaf);
+        tools.builder.rows().push_picked(&columns, picks)?;
+        let chunk = tools.builder.finish(&mut tools.codecs)?;
         effort.recoded += chunk.bytes();
         chunks.push(chunk);
     }
-    buffers.give_back(picked);
+    buffers.give_back_tools(tools);
     let deletes = DecodedRows::deletes_among(sources, picks);
     Ok(RowGroup { rows: picks.len() as u64, chunks, deletes, first_id: None, effort })
 }

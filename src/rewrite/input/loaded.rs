@@ -1,12 +1,14 @@
 //! A piece whose bytes are at hand, and the decoding of its columns.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::piece::Piece;
-use super::reader::Window;
+use super::reader::Pages;
 use super::row_ids::first_id;
+use super::window::Window;
 use crate::model::{Delete, Result};
-use crate::parquet::{Chunk, Codecs, Decoded, Leaf, Rows};
+use crate::parquet::{Chunk, Codecs, Decoded, Leaf, Rows, Trust};
 use crate::rewrite::columns::{Source, StoredLeaf, Widening};
 
 pub struct LoadedPiece<'p, 'a> {
@@ -18,10 +20,31 @@ pub struct LoadedPiece<'p, 'a> {
     pub rows: u64,
 }
 
+/// The pages of one column that hold a piece's rows.
+pub struct PieceChunk<'l> {
+    pub chunk: Chunk,
+    stored: &'l StoredLeaf,
+    count: u64,
+    /// Counted from the first row of the pages.
+    kept: Cow<'l, [Range<u64>]>,
+}
+
+impl PieceChunk<'_> {
+    pub fn rows(&self) -> Rows<'_> {
+        Rows { leaf: self.stored.leaf, levels: self.stored.levels.as_deref(), count: self.count, wanted: &self.kept }
+    }
+}
+
 impl<'p, 'a> LoadedPiece<'p, 'a> {
-    /// Reads the piece's row group at once.
+    /// Reads a piece that is a whole row group at once. Of any other it reads just the pages that are asked for.
     pub fn new(piece: &'p Piece<'a>) -> Result<Self> {
-        Ok(Self { window: piece.input.reader.load(piece.row_group)?, ..Self::for_few_columns(piece) })
+        if piece.rows == piece.whole { Self::in_sequence(piece) } else { Ok(Self::for_few_columns(piece)) }
+    }
+
+    /// For pieces that are loaded one after another. Their row group is read once, and held until the last has it.
+    pub fn in_sequence(piece: &'p Piece<'a>) -> Result<Self> {
+        let window = piece.input.reader.load_shared(piece.row_group, piece.row_count())?;
+        Ok(Self { window, ..Self::for_few_columns(piece) })
     }
 
     /// Reads each chunk when it is asked for.
@@ -42,18 +65,24 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         deletes
     }
 
-    /// Whether it keeps every row of its row group.
-    pub fn is_whole(&self) -> bool {
-        self.rows == self.piece.whole_row_count()
-    }
-
     /// Where one of the output's leaves gets its values from.
     pub fn source(&self, leaf: usize) -> &'p Source {
         &self.piece.input.binding[leaf]
     }
 
-    pub fn chunk(&self, stored: &StoredLeaf) -> Result<Chunk> {
-        self.piece.input.reader.chunk(&self.window, self.piece.row_group, stored.column, stored.leaf)
+    pub fn chunk<'l>(&'l self, stored: &'l StoredLeaf) -> Result<PieceChunk<'l>> {
+        let Piece { input, row_group, whole, rows } = self.piece;
+        let wanted = rows.start - whole.start..rows.end - whole.start;
+        let Pages { chunk, rows } = input.reader.pages(&self.window, *row_group, stored, wanted)?;
+        let mut kept = Cow::from(&self.kept);
+        if rows.start > 0 {
+            kept = self.kept.iter().map(|range| range.start - rows.start..range.end - rows.start).collect();
+        }
+        Ok(PieceChunk { chunk, stored, count: rows.end - rows.start, kept })
+    }
+
+    pub fn trust(&self, stored: &StoredLeaf) -> Trust {
+        Trust::of(&self.piece.input.reader.metadata, self.piece.row_group, stored.column, stored.leaf)
     }
 
     /// Appends the kept rows of one of the output's leaves.
@@ -61,7 +90,7 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         let file = self.piece.input.file;
         let rows = self.rows as usize;
         match self.source(leaf) {
-            Source::Stored(stored) => self.decode_chunk(&self.chunk(stored)?, stored, column, codecs)?,
+            Source::Stored(stored) => self.decode_stored(stored, column, codecs)?,
             Source::Widened(stored, widening) => self.decode_widened(stored, *widening, column, codecs)?,
             Source::Constant(value) => column.push_constant(value, rows),
             Source::Null => column.push_nulls(rows),
@@ -76,17 +105,9 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         Ok(())
     }
 
-    /// Appends the kept rows of a chunk that `chunk` gave.
-    pub fn decode_chunk(
-        &self,
-        chunk: &Chunk,
-        stored: &StoredLeaf,
-        column: &mut Decoded,
-        codecs: &mut Codecs,
-    ) -> Result<()> {
-        let count = self.piece.whole_row_count();
-        let rows = Rows { leaf: stored.leaf, levels: stored.levels.as_deref(), count, wanted: &self.kept };
-        column.push_chunk(chunk, &rows, codecs).map_err(|error| self.piece.input.reader.blame(error))
+    fn decode_stored(&self, stored: &StoredLeaf, column: &mut Decoded, codecs: &mut Codecs) -> Result<()> {
+        let part = self.chunk(stored)?;
+        column.push_chunk(&part.chunk, &part.rows(), codecs).map_err(|error| self.piece.input.reader.blame(error))
     }
 
     fn decode_widened(
@@ -97,7 +118,7 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         codecs: &mut Codecs,
     ) -> Result<()> {
         let mut narrow = Decoded::new(Leaf { max_definition: 1, ..stored.leaf });
-        self.decode_chunk(&self.chunk(stored)?, stored, &mut narrow, codecs)?;
+        self.decode_stored(stored, &mut narrow, codecs)?;
         let mut since_last_null = Vec::new();
         narrow.for_each_value(|_, value| match value.and_then(<[u8]>::first_chunk) {
             Some(&bytes) => since_last_null.push(widened(bytes, widening)),

@@ -8,6 +8,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use super::deleted_rows::positions_within;
 use super::open::Input;
 use crate::model::Delete;
+use crate::parquet::Codec;
 use crate::rewrite::columns::Source;
 use crate::rewrite::limits::SMALL_FILE;
 
@@ -113,6 +114,12 @@ impl<'a> Piece<'a> {
             memory = memory.max(self.input.reader.stored.size.min(SMALL_FILE) + footer);
         }
         Load { rows: self.kept_row_count(), stored, decoded, memory }
+    }
+
+    /// Whether it is a whole row group that loses no row, and has only chunks of this codec.
+    pub fn is_intact_in(&self, codec: Codec) -> bool {
+        self.kept_row_count() == self.whole_row_count()
+            && self.metadata().columns().iter().all(|column| column.compression_codec() == codec.0)
     }
 
     /// The stored bytes of the rows and the columns that are not dropped.

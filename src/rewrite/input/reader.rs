@@ -6,11 +6,13 @@ use bytes::Bytes;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
+use super::cut_groups::CutGroups;
 use super::files::Files;
+use super::window::Window;
 use crate::model::size::MIB;
 use crate::model::{ColumnType, DataFile, Error, FieldId, Result, StoredFile, is_remote};
-use crate::parquet::{Chunk, Cipher, Codec, Codecs, Decoded, Leaf, Rows, Summary, footer, read_pages};
-use crate::rewrite::columns::types;
+use crate::parquet::{Chunk, Cipher, Codec, Codecs, Decoded, Leaf, PageMap, Rows, Summary, footer, read_pages};
+use crate::rewrite::columns::{StoredLeaf, types};
 use crate::rewrite::limits::SMALL_FILE;
 
 /// The most bytes of a row group that are read at once.
@@ -23,20 +25,14 @@ pub struct Reader<'a> {
     pub footer_size: u64,
     cipher: Option<Cipher>,
     end: Window,
+    cut_groups: CutGroups,
 }
 
-/// Bytes of a file that are at hand.
-#[derive(Clone, Default)]
-pub struct Window {
-    start: u64,
-    bytes: Bytes,
-}
-
-impl Window {
-    fn get(&self, range: &Range<u64>) -> Option<Bytes> {
-        let (start, end) = (range.start.checked_sub(self.start)? as usize, range.end.checked_sub(self.start)? as usize);
-        (start <= end && end <= self.bytes.len()).then(|| self.bytes.slice(start..end))
-    }
+/// The pages of a chunk that hold some of its rows.
+pub struct Pages {
+    pub chunk: Chunk,
+    /// All rows of these pages, counted from the start of the row group.
+    pub rows: Range<u64>,
 }
 
 impl<'a> Reader<'a> {
@@ -52,26 +48,25 @@ impl<'a> Reader<'a> {
 
     fn with_end(files: &'a Files, stored: &'a StoredFile, whole: bool) -> Result<Self> {
         files.cancel.check()?;
-        let read_last = |length: u64| {
-            let start = stored.size.saturating_sub(length);
-            files.storage.read(stored, start..stored.size).map(|bytes| Window { start, bytes })
+        Self::read_footer(files, stored, whole).map_err(|error| error.in_file(&stored.path))
+    }
+
+    fn read_footer(files: &'a Files, stored: &'a StoredFile, whole: bool) -> Result<Self> {
+        let read_last = |length: u64| read_window(files, stored, stored.size.saturating_sub(length)..stored.size);
+        let cipher = stored.key.as_ref().map(Cipher::new).transpose()?;
+        let tail = footer::TAIL as u64;
+        let expected_length = stored.footer_size.min(footer::MAX_FOOTER_BYTES) + tail;
+        let mut end = read_last(if whole { stored.size } else { expected_length })?;
+        let footer_size = footer::length(&end.bytes, cipher.is_some())?;
+        let Some(start) = stored.size.checked_sub(footer_size + tail) else {
+            return Err(Error::format("its footer is longer than the file"));
         };
-        let open = || {
-            let cipher = stored.key.as_ref().map(Cipher::new).transpose()?;
-            let tail = footer::TAIL as u64;
-            let mut end =
-                read_last(if whole { stored.size } else { stored.footer_size.min(footer::MAX_FOOTER_BYTES) + tail })?;
-            let length = footer::length(&end.bytes, cipher.is_some())? + tail;
-            let start =
-                stored.size.checked_sub(length).ok_or_else(|| Error::format("its footer is longer than the file"))?;
-            if start < end.start {
-                end = read_last(length)?;
-            }
-            let metadata =
-                files.footers.read(&end.get(&(start..stored.size - tail)).unwrap_or_default(), cipher.as_ref())?;
-            Ok(Self { files, stored, metadata, footer_size: length - tail, cipher, end })
-        };
-        open().map_err(|error: Error| error.in_file(&stored.path))
+        if start < end.start {
+            end = read_last(footer_size + tail)?;
+        }
+        let footer = end.get(&(start..start + footer_size)).unwrap_or_default();
+        let metadata = files.footers.read(&footer, cipher.as_ref())?;
+        Ok(Self { files, stored, metadata, footer_size, cipher, end, cut_groups: CutGroups::default() })
     }
 
     pub fn schema(&self) -> SchemaDescPtr {
@@ -80,14 +75,15 @@ impl<'a> Reader<'a> {
 
     /// Refuses a file whose row groups do not add up to the rows that the catalog counts.
     pub fn expect_rows(self, rows: u64) -> Result<Self> {
-        let mut counts = self.metadata.row_groups().iter().map(|group| u64::try_from(group.num_rows()).ok());
-        match counts.try_fold(0u64, |sum, count| sum.checked_add(count?)) {
-            Some(found) if found == rows => Ok(self),
-            found => Err(Error::file(
-                &self.stored.path,
-                format!("it has {} rows, and the catalog says {rows}", found.unwrap_or(0)),
-            )),
+        let mut found = 0u64;
+        for group in self.metadata.row_groups() {
+            // A negative count becomes one that no catalog has.
+            found = found.saturating_add(group.num_rows() as u64);
         }
+        if found != rows {
+            return Err(Error::file(&self.stored.path, format!("it has {found} rows, and the catalog says {rows}")));
+        }
+        Ok(self)
     }
 
     /// The leaf of a data file's row id or snapshot column. In an imported file those hold another lake's numbers,
@@ -104,26 +100,73 @@ impl<'a> Reader<'a> {
 
     /// Reads a row group at once, unless it is very large: `chunk` then reads column by column.
     pub fn load(&self, row_group: usize) -> Result<Window> {
-        let spans = || self.metadata.row_group(row_group).columns().iter().map(span);
-        let range = spans().map(|span| span.start).min().unwrap_or(0)..spans().map(|span| span.end).max().unwrap_or(0);
-        if self.end.start == 0 || range.end - range.start > LONGEST_READ {
+        let columns = self.metadata.row_group(row_group).columns();
+        let start = columns.iter().map(|column| span(column).start).min().unwrap_or(0);
+        let end = columns.iter().map(|column| span(column).end).max().unwrap_or(0);
+        if self.end.start == 0 || end - start > LONGEST_READ {
             return Ok(Window::default());
         }
-        Ok(Window { start: range.start, bytes: self.files.storage.read(self.stored, range)? })
+        read_window(self.files, self.stored, start..end)
+    }
+
+    /// `load` for a piece that has so many of the row group's rows. The pieces share one read.
+    pub fn load_shared(&self, row_group: usize, rows: u64) -> Result<Window> {
+        let all_rows = self.metadata.row_group(row_group).num_rows() as u64;
+        if rows == all_rows {
+            return self.load(row_group);
+        }
+        self.cut_groups.window(row_group, all_rows, rows, || self.load(row_group))
+    }
+
+    fn bytes(&self, window: &Window, range: Range<u64>) -> Result<Bytes> {
+        match self.end.get(&range).or_else(|| window.get(&range)) {
+            Some(bytes) => Ok(bytes),
+            None => Ok(read_window(self.files, self.stored, range)?.bytes),
+        }
+    }
+
+    /// What the footer says of a chunk.
+    fn chunk_without_pages(&self, row_group: usize, column: usize, leaf: Leaf) -> Result<Chunk> {
+        let group = self.metadata.row_group(row_group);
+        let described = group.column(column);
+        let entries = described.num_values();
+        if entries < group.num_rows() || (entries > group.num_rows() && !leaf.is_repeated()) {
+            return Err(Error::file(&self.stored.path, "a column has other rows than its row group"));
+        }
+        Ok(Chunk {
+            codec: Codec(described.compression_codec()),
+            summary: Summary::read(leaf, described),
+            ..Chunk::default()
+        })
     }
 
     pub fn chunk(&self, window: &Window, row_group: usize, column: usize, leaf: Leaf) -> Result<Chunk> {
+        let mut chunk = self.chunk_without_pages(row_group, column, leaf)?;
+        let bytes = self.bytes(window, span(self.metadata.row_group(row_group).column(column)))?;
+        chunk.pages =
+            read_pages(&bytes, chunk.summary.entries, self.cipher.as_ref()).map_err(|error| self.blame(error))?;
+        Ok(chunk)
+    }
+
+    /// The fewest pages of a chunk that hold these rows of its row group.
+    pub fn pages(&self, window: &Window, row_group: usize, stored: &StoredLeaf, rows: Range<u64>) -> Result<Pages> {
+        let StoredLeaf { column, leaf, .. } = *stored;
         let group = self.metadata.row_group(row_group);
-        let (chunk, range) = (group.column(column), span(group.column(column)));
-        let bytes = self.end.get(&range).or_else(|| window.get(&range));
-        let bytes = bytes.map_or_else(|| self.files.storage.read(self.stored, range), Ok)?;
-        if chunk.num_values() < group.num_rows() || (leaf.max_repetition == 0 && chunk.num_values() != group.num_rows())
-        {
-            return Err(Error::file(&self.stored.path, "a column has other rows than its row group"));
+        let all_rows = group.num_rows() as u64;
+        if rows == (0..all_rows) {
+            return Ok(Pages { chunk: self.chunk(window, row_group, column, leaf)?, rows });
         }
-        let pages =
-            read_pages(&bytes, chunk.num_values() as u64, self.cipher.as_ref()).map_err(|error| self.blame(error))?;
-        Ok(Chunk { pages, codec: Codec(chunk.compression_codec()), summary: Summary::read(leaf, chunk), bloom: None })
+        let whole = span(group.column(column));
+        let cipher = self.cipher.as_ref();
+        let make_map = || {
+            let head = self.chunk_without_pages(row_group, column, leaf)?;
+            PageMap::new(head, &self.bytes(window, whole.clone())?, leaf, all_rows, cipher)
+        };
+        let map = self.cut_groups.page_map(row_group, column, make_map).map_err(|error| self.blame(error))?;
+        let excerpt = map.excerpt(rows);
+        let read = |part: Range<u64>| self.bytes(window, whole.start + part.start..whole.start + part.end);
+        let chunk = map.chunk(&excerpt, cipher, read).map_err(|error| self.blame(error))?;
+        Ok(Pages { chunk, rows: excerpt.rows })
     }
 
     pub fn blame(&self, error: Error) -> Error {
@@ -192,6 +235,10 @@ impl<'a> Reader<'a> {
         }
         row_groups
     }
+}
+
+fn read_window(files: &Files, stored: &StoredFile, range: Range<u64>) -> Result<Window> {
+    Ok(Window { start: range.start, bytes: files.storage.read(stored, range)? })
 }
 
 fn span(chunk: &ColumnChunkMetaData) -> Range<u64> {

@@ -1,10 +1,11 @@
 //! Writes chunks and a footer as one Parquet file.
 
 use parquet::basic::{Encoding, EncodingMask};
-use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder, RowGroupMetaData};
 
 use crate::model::{ColumnType, Error, Key, Result, StoredFile};
-use crate::parquet::{Bounds, Chunk, Cipher, Summary, footer};
+use crate::parquet::{Bounds, Chunk, Cipher, Page, Summary, footer};
 use crate::rewrite::columns::Layout;
 use crate::rewrite::columns::types::stored_type;
 use crate::storage::Draft;
@@ -50,8 +51,13 @@ fn schema_bytes(layout: &Layout) -> u64 {
 
 /// No less than these chunks take with their pages' headers.
 fn data_bytes(layout: &Layout, chunks: &[Chunk]) -> u64 {
-    let header = 28 + if layout.settings.encrypted { 2 * Cipher::OVERHEAD as u64 } else { 0 };
-    chunks.iter().map(|chunk| chunk.bytes() + chunk.pages.len() as u64 * header).sum()
+    let sealing = if layout.settings.encrypted { 2 * Cipher::OVERHEAD } else { 0 };
+    let mut bytes = 0;
+    for chunk in chunks {
+        bytes += chunk.bytes();
+        bytes += chunk.pages.iter().map(|page| (page.longest_header() + sealing) as u64).sum::<u64>();
+    }
+    bytes
 }
 
 /// No less than a row group of these chunks adds to the footer.
@@ -103,71 +109,104 @@ impl<'a> Writer<'a> {
     }
 
     fn put(&mut self, bytes: &[u8]) -> Result<()> {
-        match &self.cipher {
-            Some(cipher) => cipher.seal(bytes, &mut self.pending)?,
-            None if bytes.len() < GATHERED => self.pending.extend_from_slice(bytes),
-            None => {
-                self.flush()?;
-                self.stored.size += bytes.len() as u64;
-                self.file.write(bytes)?;
-            }
+        if bytes.len() >= GATHERED {
+            self.flush()?;
+            self.stored.size += bytes.len() as u64;
+            return self.file.write(bytes);
         }
+        self.pending.extend_from_slice(bytes);
+        self.flush_if_full()
+    }
+
+    fn flush_if_full(&mut self) -> Result<()> {
         if self.pending.len() >= 4 * GATHERED { self.flush() } else { Ok(()) }
     }
 
+    /// Gives the length of its header, which it makes in `header`.
+    fn put_page(&mut self, page: &Page, header: &mut Vec<u8>) -> Result<usize> {
+        header.clear();
+        if let Some(cipher) = &self.cipher {
+            // A checksum would have to be that of the encrypted bytes, which the cipher's tag guards already.
+            Page { checksum: None, ..page.clone() }.put_header(header);
+            cipher.seal(header, &mut self.pending)?;
+            cipher.seal_parts(&[&page.prefix, &page.body], &mut self.pending)?;
+            self.flush_if_full()?;
+        } else {
+            page.put_header(header);
+            self.put(header)?;
+            self.put(&page.prefix)?;
+            self.put(&page.body)?;
+        }
+        Ok(header.len())
+    }
+
+    /// Writes the chunk of one of the layout's leaves, and describes it.
+    fn put_chunk(&mut self, number: usize, chunk: &Chunk) -> Result<ColumnChunkMetaDataBuilder> {
+        let start = self.offset();
+        let mut data_start = start;
+        let mut uncompressed = 0;
+        let mut encodings = EncodingMask::new_from_encodings([Encoding::RLE].iter()).as_i32();
+        let mut header = Vec::new();
+        for page in &chunk.pages {
+            uncompressed += self.put_page(page, &mut header)? + page.uncompressed_size;
+            encodings |= 1 << page.encoding;
+            if page.is_dictionary() {
+                data_start = self.offset();
+            }
+        }
+        let bytes = self.offset() - start;
+        let leaf = self.layout.targets[number].leaf;
+        self.columns[number].summary.add(leaf.order, &chunk.summary);
+        self.columns[number].bytes += bytes;
+
+        let distinct = chunk.dictionary().filter(|_| chunk.is_all_dictionary()).map(|page| page.entries as u64);
+        let described = ColumnChunkMetaData::builder(self.layout.schema.column(number))
+            .set_compression_codec(chunk.codec.0)
+            .set_encodings_mask(EncodingMask::try_new(encodings).map_err(undescribable)?)
+            .set_num_values(chunk.summary.entries as i64)
+            .set_total_compressed_size(bytes as i64)
+            .set_total_uncompressed_size(uncompressed as i64)
+            .set_dictionary_page_offset(chunk.dictionary().map(|_| start as i64))
+            .set_data_page_offset(data_start as i64)
+            .set_statistics(chunk.summary.for_footer(leaf, distinct));
+        Ok(match &chunk.summary.geometry {
+            Some(geometry) => described.set_geo_statistics(geometry.clone()),
+            None => described,
+        })
+    }
+
+    /// DuckDB reads a bloom filter as plaintext, and so writes none in an encrypted file. It probes for a blob with its
+    /// escaped text, and would lose the rows.
+    fn takes_bloom_filter(&self, number: usize) -> bool {
+        self.cipher.is_none() && stored_type(&self.layout.schema.columns()[number]) != Some(ColumnType::Blob)
+    }
+
     pub fn append(&mut self, rows: u64, chunks: &[Chunk]) -> Result<()> {
-        let failed = |error| Error::Internal(format!("a row group cannot be described: {error}"));
-        let (layout, first, mut header) = (self.layout, self.offset(), Vec::new());
+        let start = self.offset();
         let mut described = Vec::with_capacity(chunks.len());
         for (number, chunk) in chunks.iter().enumerate() {
-            let (start, leaf) = (self.offset(), layout.targets[number].leaf);
-            let (mut data_start, mut uncompressed) = (start, 0);
-            let mut encodings = EncodingMask::new_from_encodings([Encoding::RLE].iter());
-            for page in &chunk.pages {
-                header.clear();
-                page.put_header(&mut header);
-                self.put(&header)?;
-                self.put(&page.body)?;
-                uncompressed += header.len() + page.uncompressed_size;
-                encodings = EncodingMask::try_new(encodings.as_i32() | 1 << page.encoding).map_err(failed)?;
-                data_start = if page.is_dictionary() { self.offset() } else { data_start };
-            }
-            let distinct = chunk.pages.first().filter(|_| chunk.is_all_dictionary()).map(|page| page.entries as u64);
-            let mut column = ColumnChunkMetaData::builder(layout.schema.column(number))
-                .set_compression_codec(chunk.codec.0)
-                .set_encodings_mask(encodings)
-                .set_num_values(chunk.summary.entries as i64)
-                .set_total_compressed_size((self.offset() - start) as i64)
-                .set_total_uncompressed_size(uncompressed as i64)
-                .set_dictionary_page_offset((data_start > start).then_some(start as i64))
-                .set_data_page_offset(data_start as i64)
-                .set_statistics(chunk.summary.for_footer(leaf, distinct));
-            if let Some(geometry) = &chunk.summary.geometry {
-                column = column.set_geo_statistics(geometry.clone());
-            }
-            described.push((column, uncompressed));
-            self.columns[number].summary.add(leaf.order, &chunk.summary);
-            self.columns[number].bytes += self.offset() - start;
+            described.push(self.put_chunk(number, chunk)?);
         }
-        let mut group = RowGroupMetaData::builder(layout.schema.clone())
-            .set_num_rows(rows as i64)
-            .set_file_offset(first as i64)
-            .set_total_byte_size(described.iter().map(|column| column.1 as i64).sum())
-            .set_ordinal(self.row_groups.len() as i32);
-        for (((mut column, _), chunk), leaf) in described.into_iter().zip(chunks).zip(layout.schema.columns()) {
-            // DuckDB reads a bloom filter as plaintext, and so writes none in an encrypted file. It probes for a blob
-            // with its escaped text, and would lose the rows.
-            let usable = self.cipher.is_none() && stored_type(leaf) != Some(ColumnType::Blob);
-            if let Some(bloom) = chunk.bloom.as_ref().filter(|_| usable) {
-                column = column
-                    .set_bloom_filter_offset(Some(self.offset() as i64))
-                    .set_bloom_filter_length(Some(bloom.len() as i32));
+        // Bloom filters follow the row group, so that one read of its chunks need not cover them.
+        let mut columns = Vec::with_capacity(chunks.len());
+        for (number, mut column) in described.into_iter().enumerate() {
+            if let Some(bloom) = &chunks[number].bloom
+                && self.takes_bloom_filter(number)
+            {
+                column = column.set_bloom_filter_offset(Some(self.offset() as i64));
+                column = column.set_bloom_filter_length(Some(bloom.len() as i32));
                 self.put(bloom)?;
             }
-            group = group.add_column_metadata(column.build().map_err(failed)?);
+            columns.push(column.build().map_err(undescribable)?);
         }
-        self.footer_bound += footer_share(layout, chunks);
-        self.row_groups.push(group.build().map_err(failed)?);
+        let group = RowGroupMetaData::builder(self.layout.schema.clone())
+            .set_num_rows(rows as i64)
+            .set_file_offset(start as i64)
+            .set_total_byte_size(columns.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
+            .set_ordinal(self.row_groups.len() as i32)
+            .set_column_metadata(columns);
+        self.row_groups.push(group.build().map_err(undescribable)?);
+        self.footer_bound += footer_share(self.layout, chunks);
         Ok(())
     }
 
@@ -182,4 +221,8 @@ impl<'a> Writer<'a> {
         self.file.finish()?;
         Ok(WrittenFile { stored: self.stored, row_groups: row_group_count, columns: self.columns })
     }
+}
+
+fn undescribable(error: ParquetError) -> Error {
+    Error::Internal(format!("a row group cannot be described: {error}"))
 }
