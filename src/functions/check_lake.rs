@@ -1,7 +1,45 @@
-//! `check_lake`.
+//! `check_lake(lake [, table], …)`: a row for each problem. It changes nothing.
 
-use crate::host::Function;
+use super::{arguments, compaction, signature};
+use crate::catalog::Access;
+use crate::host::{Call, Columns, Function, Type, Value};
+use crate::model::{PolicySettings, Result};
+use crate::upkeep::check::{self, Problem};
+use crate::upkeep::{Caller, Extent, Rules};
 
-pub fn function() -> Option<Function> {
-    None
+const COLUMNS: Columns = &[
+    ("severity", Type::Text),
+    ("schema_name", Type::Text),
+    ("table_name", Type::Text),
+    ("path", Type::Text),
+    ("problem", Type::Text),
+    ("remedy", Type::Text),
+];
+
+pub fn function() -> Function {
+    signature::on_tables("check_lake", &["deep", "longest_transaction", "threads", "memory_limit"], COLUMNS, run)
+}
+
+fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
+    let deep = arguments::flag(call, "deep")?;
+    let given =
+        PolicySettings { longest_transaction: arguments::span(call, "longest_transaction")?, ..Default::default() };
+    let compactor = compaction::open(call, Access::Read, compaction::options(call)?)?;
+    let catalog = &compactor.catalog;
+    let cancel = &call.cancel;
+    let scope = arguments::scope(call)?;
+    let extent = Extent::new(compactor.all_tables(&scope)?, scope.is_whole_lake());
+    let rules = Rules::read(catalog, Caller::ByHand, given, cancel)?;
+
+    let mut problems = check::check_files(catalog, &compactor.rewriter, &extent, deep)?;
+    problems.extend(check::check_catalog_rows(catalog, &extent, cancel)?);
+    problems.extend(check::check_orphans(catalog, &extent, rules.longest_transaction(), cancel)?);
+    problems.extend(check::check_indexes(catalog, cancel)?);
+    problems.sort_by_key(|problem| problem.severity);
+    Ok(problems.into_iter().map(row).collect())
+}
+
+fn row(problem: Problem) -> Vec<Value> {
+    let Problem { severity, schema, table, path, what, remedy } = problem;
+    vec![severity.name().into(), schema.into(), table.into(), path.into(), what.into(), remedy.into()]
 }

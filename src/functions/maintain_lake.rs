@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use super::compaction::{self, CompactionArguments};
 use super::{arguments, compact_lake, settings};
+use crate::compact::{Compactor, Options};
 use crate::host::{Call, Function, Type, Value};
 use crate::model::{Error, Outcome, PolicySettings, Result};
 use crate::service::events;
@@ -37,14 +38,18 @@ pub fn function() -> Function {
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let given = CompactionArguments::read(call)?;
     let given_settings = given_settings(call)?;
-    let compactor = compaction::open(call, given.access(), compaction::options_where_inputs_are_removed(call)?)?;
-    let catalog = &compactor.catalog;
     let cancel = &call.cancel;
+    let catalog = arguments::catalog(call, given.access())?;
+    let rules = Rules::read(&catalog, Caller::ByHand, given_settings, cancel)?;
+    let extent = Extent::of(&catalog, &arguments::scope(call)?, cancel)?;
+    let check_pages = extent.tables.iter().any(|table| rules.settings(Some(table.id)).check_pages != Some(false));
+    let compactor = Compactor::new(catalog, Options { check_pages, ..compaction::options(call)? }, cancel.clone())?;
+    let catalog = &compactor.catalog;
     let dry_run = given.dry_run;
-    let extent = Extent::of(catalog, &arguments::scope(call)?, cancel)?;
-    let rules = Rules::read(catalog, Caller::ByHand, given_settings, cancel)?;
     // A bad policy or filter is refused before anything has changed.
-    let subjects = compact_lake::subjects(call, &compactor)?;
+    let subjects = compact_lake::subjects_with(call, &compactor, |_, settings| {
+        purge::for_compaction(PolicySettings { purge: rules.arguments.purge.or(settings.purge), ..settings })
+    })?;
     if let Some(filter) = &given.selection.partition {
         catalog.select_partitions(filter, &extent.tables, cancel)?;
     }
@@ -82,6 +87,7 @@ fn given_settings(call: &Call) -> Result<PolicySettings> {
         longest_transaction: arguments::span(call, "longest_transaction")?,
         purge: arguments::optional(call, "purge")?,
         no_cleanup: arguments::optional(call, "no_cleanup")?,
+        check_pages: arguments::optional(call, "check_pages")?,
         ..settings::policy(call)?
     };
     given.validate()?;

@@ -29,7 +29,7 @@ mod unattended;
 use crate::host::Function;
 
 pub fn all() -> Vec<Function> {
-    let mut all = vec![
+    vec![
         merge_adjacent_files::function("merge_adjacent_files"),
         // After `USE lake`, DuckLake's own macro hides the first name.
         merge_adjacent_files::function("compact_files"),
@@ -50,7 +50,6 @@ pub fn all() -> Vec<Function> {
         execute_compaction::function(),
         commit_compaction::function(),
         maintain_lake::function(),
-    ];
-    all.extend(check_lake::function());
-    all
+        check_lake::function(),
+    ]
 }

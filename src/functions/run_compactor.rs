@@ -1,9 +1,10 @@
 //! `run_compactor(lake, …)`: one round of initiator, workers and cleaner, or as many as fit in `run_for`.
 
-use super::{compaction, requests, signature, unattended};
+use super::{arguments, compaction, requests, signature, unattended};
+use crate::catalog::Access;
 use crate::host::{Call, Function, Value};
 use crate::model::{Error, Result, State};
-use crate::service::{self, RunSummary};
+use crate::service::{self, Member, RunSummary};
 
 pub fn function() -> Function {
     signature::on_lake("run_compactor", &unattended::named(&["run_for", "on_error"]), requests::COLUMNS, run)
@@ -12,9 +13,11 @@ pub fn function() -> Function {
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let span = unattended::period(call, "run_for")?;
     let raises = compaction::raises_unless_told(call, false)?;
-    let member = unattended::member(call)?;
+    let settings = unattended::settings(call)?;
+    let catalog = arguments::catalog(call, Access::Write)?;
+    let member = Member::join(&catalog, arguments::lake(call)?, settings, &call.cancel)?;
     let summary = match span {
-        None => service::run_once(&member, &call.cancel)?,
+        None => service::run_once(&member, catalog, &call.cancel)?,
         Some(span) => service::run_for(&member, span, &call.cancel)?,
     };
     if raises {

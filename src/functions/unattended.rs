@@ -6,7 +6,7 @@ use super::{arguments, compaction};
 use crate::host::{Call, Columns, Type};
 use crate::model::{Error, Result};
 use crate::rewrite::Limits;
-use crate::service::{Member, Settings};
+use crate::service::Settings;
 
 const SETTINGS: [&str; 7] =
     ["workers", "check_interval", "worker_timeout", "cleaner_retention", "pool", "initiator", "cleaner"];
@@ -23,7 +23,7 @@ pub fn named(own: &[&'static str]) -> Vec<&'static str> {
     [&SETTINGS[..], &compaction::EXECUTION, &compaction::BUDGET, own].concat()
 }
 
-pub fn member(call: &Call) -> Result<Member> {
+pub fn settings(call: &Call) -> Result<Settings> {
     let workers = workers(call)?;
     let check_interval = period(call, "check_interval")?.unwrap_or(CHECK_INTERVAL);
     let mut options = compaction::options_where_inputs_are_removed(call)?;
@@ -42,7 +42,7 @@ pub fn member(call: &Call) -> Result<Member> {
         options,
     };
     compaction::log_warnings(call)?;
-    Member::join(call.connect()?, arguments::lake(call)?, settings, &call.cancel)
+    Ok(settings)
 }
 
 fn workers(call: &Call) -> Result<usize> {

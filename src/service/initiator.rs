@@ -38,7 +38,7 @@ pub(super) fn initiate(compactor: &Compactor, open: &Queue, memory: &mut Memory)
     for tables in unplanned.chunks_mut(TABLES_PER_PLAN) {
         plan(compactor, tables)?;
     }
-    let due: Vec<&Work> = memory.tables.values().flat_map(|seen| &seen.plan).flat_map(|plan| &plan.due).collect();
+    let due: Vec<&Work> = memory.due().collect();
     if due.is_empty() {
         return Ok(Vec::new());
     }
@@ -47,7 +47,7 @@ pub(super) fn initiate(compactor: &Compactor, open: &Queue, memory: &mut Memory)
 
 /// Work is queued only from a fresh plan. An earlier one serves while its work is open, or is being held back.
 fn forget_outdated_plans(catalog: &Catalog, memory: &mut Memory, cancel: &Cancel) -> Result<()> {
-    let any_due = memory.tables.values().flat_map(|seen| &seen.plan).any(|plan| !plan.due.is_empty());
+    let any_due = memory.due().next().is_some();
     let queue = if any_due { catalog.queue(&State::ALL, cancel)? } else { Queue::default() };
     let now = Timestamp::now();
     for seen in memory.tables.values_mut() {
@@ -70,7 +70,7 @@ fn plan(compactor: &Compactor, tables: &mut [&mut Seen]) -> Result<()> {
             Err(error) => findings.entry(seen.table.id).or_default().push(failure(None, error.to_string())),
         }
     }
-    let Agenda { tasks, left, .. } = compactor.choose_tasks(&Compaction::of(&subjects))?;
+    let Agenda { tasks, left, look_again } = compactor.choose_tasks(&Compaction::of(&subjects))?;
     for task in tasks {
         findings.entry(task.table().id).or_default().push(Finding {
             kind: task.kind(),
@@ -84,7 +84,7 @@ fn plan(compactor: &Compactor, tables: &mut [&mut Seen]) -> Result<()> {
     }
     for seen in tables {
         let due = works_of(seen, findings.remove(&seen.table.id).unwrap_or_default());
-        seen.plan = Some(Planned { due, look_again: Some(Timestamp::now()) });
+        seen.plan = Some(Planned { due, look_again: look_again.get(&seen.table.id).copied() });
     }
     Ok(())
 }

@@ -15,9 +15,10 @@ pub struct Member {
 }
 
 impl Member {
-    /// Makes sure that the lake can be written to, and that it has a queue.
-    pub fn join(connection: Connection, lake: LakeName, settings: Settings, cancel: &Cancel) -> Result<Self> {
-        Catalog::open(connection.sibling()?, &lake, Access::Write, cancel)?.prepare_queue(cancel)?;
+    /// Gives the lake a queue, if it has none.
+    pub fn join(catalog: &Catalog, lake: LakeName, settings: Settings, cancel: &Cancel) -> Result<Self> {
+        catalog.prepare_queue(cancel)?;
+        let connection = catalog.connection().sibling()?;
         let attachment = Attachment::of(&connection, &lake)?;
         let host = hostname::get().unwrap_or_default();
         let name = format!("{}-{}-{:04x}", host.to_string_lossy(), std::process::id(), fastrand::u16(..));

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::catalog::{Activity, Attachment, Bookmark, StoredPolicies};
-use crate::model::{PolicySettings, RequestId, SnapshotId, Table, TableId, Timestamp, Work};
+use crate::catalog::{Activity, Attachment, Bookmark, Catalog, StoredPolicies};
+use crate::model::{Cancel, PolicySettings, RequestId, Result, SnapshotId, Table, TableId, Timestamp, Work};
 
-/// A catalog can also change without a snapshot, as when it is restored from a backup or mended by hand.
+/// A catalog can also change without a snapshot, as when it is mended by hand.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 const MOST_LAKES: usize = 16;
 
@@ -19,11 +19,18 @@ static KEPT: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
 pub(super) struct Memory {
     lake: Attachment,
     since: Instant,
-    pub bookmark: Option<Bookmark>,
+    bookmark: Option<Bookmark>,
+    /// The date of the bookmark's latest snapshot.
+    bookmark_date: Option<Timestamp>,
     pub tables: BTreeMap<TableId, Seen>,
     pub orphans_listed: Option<Instant>,
     /// The newest request when the history was last trimmed.
     pub trimmed_at: Option<RequestId>,
+}
+
+pub(super) struct News {
+    activity: Activity,
+    date: Option<Timestamp>,
 }
 
 /// One table at the last look.
@@ -57,6 +64,7 @@ impl Memory {
             lake: lake.clone(),
             since: Instant::now(),
             bookmark: None,
+            bookmark_date: None,
             tables: BTreeMap::new(),
             orphans_listed: None,
             trimmed_at: None,
@@ -70,8 +78,27 @@ impl Memory {
         kept.truncate(MOST_LAKES);
     }
 
+    /// The work that the latest plans found due.
+    pub fn due(&self) -> impl Iterator<Item = &Work> {
+        self.tables.values().flat_map(|seen| &seen.plan).flat_map(|plan| &plan.due)
+    }
+
+    /// What has happened since the last update. Ask before reading the tables.
+    pub fn news(&self, catalog: &Catalog, cancel: &Cancel) -> Result<News> {
+        let mut activity = catalog.activity_since(self.bookmark, cancel)?;
+        let date = catalog.date_of(activity.bookmark.latest, cancel)?;
+        if let Some(Bookmark { latest, .. }) = self.bookmark {
+            let date_now = if latest == activity.bookmark.latest { date } else { catalog.date_of(latest, cancel)? };
+            // With another date, it is a snapshot of another history, as after a restore.
+            if date_now.is_some() && date_now != self.bookmark_date {
+                activity.touched = None;
+            }
+        }
+        Ok(News { activity, date })
+    }
+
     /// Keeps what is known of each of these tables that is still as it was, and forgets all else.
-    pub fn update(&mut self, activity: &Activity, tables: Vec<Table>, stored: &StoredPolicies) {
+    pub fn update(&mut self, News { activity, date }: News, tables: Vec<Table>, stored: &StoredPolicies) {
         let oldest_before = self.bookmark.map(|bookmark| bookmark.oldest).unwrap_or_default();
         let mut before = std::mem::take(&mut self.tables);
         for table in tables {
@@ -90,5 +117,6 @@ impl Memory {
             self.tables.insert(id, seen);
         }
         self.bookmark = Some(activity.bookmark);
+        self.bookmark_date = date;
     }
 }

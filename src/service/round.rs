@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::member::Member;
 use super::memory::Memory;
 use super::{cleaner, history, initiator};
-use crate::catalog::Scope;
+use crate::catalog::{Catalog, Scope};
 use crate::compact::Compactor;
 use crate::model::{Cancel, Error, PolicySettings, Queue, Request, RequestId, Result, State};
 use crate::upkeep::{Caller, Extent, Report, Rules, Step, StepStatus};
@@ -32,19 +32,20 @@ pub(super) struct Round<'a> {
 }
 
 impl<'a> Round<'a> {
-    pub fn open(member: &'a Member, cancel: &Cancel) -> Result<Self> {
-        let compactor = Compactor::new(member.open(cancel)?, member.settings.options.clone(), cancel.clone())?;
+    pub fn open(member: &'a Member, catalog: Catalog, cancel: &Cancel) -> Result<Self> {
+        let compactor = Compactor::new(catalog, member.settings.options.clone(), cancel.clone())?;
         let catalog = &compactor.catalog;
         let mut memory = Memory::take(&member.attachment);
-        let open = catalog.queue(&State::OPEN, cancel)?;
-        let activity = catalog.activity_since(memory.bookmark, cancel)?;
-        let rules = read_rules(member, &compactor)?;
-        let tables = compactor.all_tables(&Scope::default())?;
+        let (open, news, rules, tables) = catalog.read_together(cancel, || {
+            let open = catalog.queue(&State::OPEN, cancel)?;
+            let news = memory.news(catalog, cancel)?;
+            Ok((open, news, read_rules(member, &compactor)?, compactor.all_tables(&Scope::default())?))
+        })?;
         let mut enabled = tables.clone();
         enabled.retain(|table| {
             table.flag("auto_compact") != Some(false) && rules.stored.of(table.id).enabled != Some(false)
         });
-        memory.update(&activity, enabled, &rules.stored);
+        memory.update(news, enabled, &rules.stored);
         let extent = Extent::new(tables, true);
         Ok(Self { member, compactor, open, rules, extent, memory, failures: BTreeSet::new() })
     }
@@ -62,7 +63,11 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    /// What comes after them. Files that cannot be removed are an error.
+    pub fn may_have_requests(&self) -> bool {
+        !self.open.requests.is_empty() || self.memory.due().next().is_some()
+    }
+
+    /// What comes after the workers. Files that cannot be removed are an error.
     pub fn finish(mut self, taken: &BTreeSet<RequestId>) -> Result<RunSummary> {
         let catalog = &self.compactor.catalog;
         let cancel = self.compactor.cancel();

@@ -8,12 +8,16 @@ use std::time::{Duration, Instant};
 use super::dispatcher::Dispatcher;
 use super::member::{Member, no_thread};
 use super::round::{Round, RunSummary};
+use crate::catalog::Catalog;
 use crate::model::{Cancel, Error, RequestId, Result};
 
 /// One round, up to the point at which there is nothing left to claim.
-pub fn run_once(member: &Member, cancel: &Cancel) -> Result<RunSummary> {
-    let mut round = Round::open(member, cancel)?;
+pub fn run_once(member: &Member, catalog: Catalog, cancel: &Cancel) -> Result<RunSummary> {
+    let mut round = Round::open(member, catalog, cancel)?;
     round.prepare()?;
+    if !round.may_have_requests() {
+        return round.finish(&BTreeSet::new());
+    }
     let taken = std::thread::scope(|scope| {
         let mut dispatcher = Dispatcher::new(member, scope, cancel)?;
         let mut taken = BTreeSet::new();
@@ -44,7 +48,7 @@ pub fn run_for(member: &Member, span: Duration, cancel: &Cancel) -> Result<RunSu
         stop_checking.raise();
         Ok::<_, Error>((taken?, checker.join().unwrap_or_default()))
     })?;
-    let mut summary = Round::open(member, cancel)?.finish(&taken)?;
+    let mut summary = Round::open(member, member.open(cancel)?, cancel)?.finish(&taken)?;
     summary.failures.extend(failures);
     Ok(summary)
 }
@@ -89,7 +93,7 @@ fn keep_checking(member: &Member, has_initiated: &AtomicBool, cancel: &Cancel) -
     let mut failures = BTreeSet::new();
     loop {
         let checked = Error::catch(|| {
-            let mut round = Round::open(member, cancel)?;
+            let mut round = Round::open(member, member.open(cancel)?, cancel)?;
             // The cleaner does not depend on the initiator.
             let prepared = round.prepare();
             has_initiated.store(true, Ordering::Relaxed);

@@ -1,5 +1,6 @@
 //! What keeps a lake healthy beside compaction: flushing, expiring, removing files, and checking.
 
+pub mod check;
 pub mod cleanup;
 pub mod expire;
 mod extent;

@@ -10,6 +10,7 @@ use super::report::{Done, Report, Step, StepStatus};
 use super::rules::Rules;
 use crate::catalog::Catalog;
 use crate::model::{Cancel, Result, TableId, Timestamp, span};
+use crate::storage::paths;
 
 /// A task that has not been committed after this long is taken to be abandoned.
 const LONGEST_TASK: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -96,7 +97,7 @@ pub fn find(catalog: &Catalog, extent: &Extent, age: Duration, cancel: &Cancel) 
         let is_young = waited < age.saturating_add(age.min(DATE_PRECISION));
         // Each file that a task writes has the task's first input in its name. So no task needs a lease, be it on
         // another machine: it can commit only for as long as that input can be replaced.
-        let task_can_commit = first_input_of(&file.path).is_some_and(|input| replaceable.contains(&input));
+        let task_can_commit = paths::first_input_of(&file.path).is_some_and(|input| replaceable.contains(&input));
         if is_young || (task_can_commit && waited < LONGEST_TASK) {
             unnamed.pending.push(file);
         } else {
@@ -104,10 +105,6 @@ pub fn find(catalog: &Catalog, extent: &Extent, age: Duration, cancel: &Cancel) 
         }
     }
     Ok(unnamed)
-}
-
-fn first_input_of(path: &str) -> Option<u32> {
-    u32::from_str_radix(file_name(path).strip_prefix("ducklake-")?.get(28..36)?, 16).ok()
 }
 
 fn list_extent(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -> Result<Vec<ListedFile>> {

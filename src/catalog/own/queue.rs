@@ -23,9 +23,12 @@ const COUNTERS: OwnTable = OwnTable {
 impl Catalog {
     /// Creates the tables of the queue and the cleaner, or brings them to today's format.
     pub fn prepare_queue(&self, cancel: &Cancel) -> Result<()> {
-        self.patiently(cancel, |_| {
-            [REQUESTS, COUNTERS, REPLACED].iter().try_for_each(|table| self.prepare_own_table(table))
-        })
+        self.patiently(cancel, |_| self.prepare_own_tables(&[&REQUESTS, &COUNTERS, &REPLACED]))
+    }
+
+    /// Runs several reads in one transaction, which saves their round trips. It may run them more than once.
+    pub fn read_together<T>(&self, cancel: &Cancel, reads: impl Fn() -> Result<T>) -> Result<T> {
+        self.patiently(cancel, |_| reads())
     }
 
     pub fn has_queue(&self, cancel: &Cancel) -> Result<bool> {
@@ -66,12 +69,18 @@ impl Catalog {
 
     fn read_queue(&self, states: &[State]) -> Result<Queue> {
         let sql = "SELECT now(), last_id FROM {lake}.lake_compactor_queue";
-        let (now, last_id) =
-            self.query(sql, &[], |mut row| Ok((row.next()?, RequestId(row.next()?))))?.pop().ok_or_else(|| {
-                Error::Lake(format!("{} in the catalog of '{}' has lost its row", COUNTERS.name, self.lake.name))
-            })?;
+        let mut counters = self.query(sql, &[], |mut row| {
+            Ok(Queue { now: row.next()?, last_id: RequestId(row.next()?), requests: Vec::new() })
+        })?;
+        let Some(mut queue) = counters.pop() else {
+            return Err(Error::Lake(format!(
+                "{} in the catalog of '{}' has lost its row",
+                COUNTERS.name, self.lake.name
+            )));
+        };
         let names: Vec<_> = states.iter().map(|state| sql::text(state.name())).collect();
-        Ok(Queue { now, last_id, requests: self.requests_where(&format!("state IN ({})", names.join(", ")), &[])? })
+        queue.requests = self.requests_where(&format!("state IN ({})", names.join(", ")), &[])?;
+        Ok(queue)
     }
 
     fn requests_where(&self, condition: &str, parameters: &[Value]) -> Result<Vec<Request>> {
@@ -79,7 +88,8 @@ impl Catalog {
         self.query(&sql, parameters, |mut row| {
             let id: i64 = row.next()?;
             serde_json::from_str(row.next()?).map_err(|cause| {
-                let (name, lake) = (REQUESTS.name, &self.lake.name);
+                let name = REQUESTS.name;
+                let lake = &self.lake.name;
                 Error::Lake(format!(
                     "row {id} of {name} in the catalog of '{lake}' cannot be read ({cause}); delete it"
                 ))

@@ -24,6 +24,13 @@ impl Catalog {
         oldest.pop().flatten().ok_or_else(|| Error::Lake(format!("lake '{}' has no snapshot", self.lake.name)))
     }
 
+    /// `None` for one that is not retained.
+    pub fn date_of(&self, snapshot: SnapshotId, cancel: &Cancel) -> Result<Option<Timestamp>> {
+        let sql = "SELECT snapshot_time::TIMESTAMPTZ FROM {lake}.ducklake_snapshot WHERE snapshot_id = $1";
+        let mut dates = self.patiently(cancel, |_| self.query(sql, &[snapshot.0.into()], |mut row| row.next()))?;
+        Ok(dates.pop().flatten())
+    }
+
     /// The latest snapshot always stays. So does each one after a young one, whatever its own date: DuckLake dates a
     /// snapshot by its writer's clock and by the start of its transaction, so it can be younger than it says.
     pub fn expirable(&self, cutoff: Timestamp, cancel: &Cancel) -> Result<Expirable> {

@@ -1,0 +1,59 @@
+//! The checks that open no file: on the catalog's rows and indexes, and for orphans.
+
+use std::time::Duration;
+
+use super::problem::{Problem, Severity};
+use crate::catalog::{Catalog, DanglingRows, MissingIndex};
+use crate::model::{Cancel, Result, size};
+use crate::upkeep::extent::Extent;
+use crate::upkeep::orphans;
+
+pub fn check_catalog_rows(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for DanglingRows { table: id, held_in, rows, missing, is_read } in catalog.dangling_rows(cancel)? {
+        let table = id.and_then(|id| extent.table(id));
+        if !extent.includes(table) {
+            continue;
+        }
+        let id = id.map_or("NULL".into(), |id| id.to_string());
+        let what = format!("{rows} row(s) of {held_in} with table_id {id} name {missing}");
+        problems.push(if is_read {
+            let remedy = "restore the missing rows from a backup of the catalog, or else delete these";
+            Problem::new(Severity::Error, table, what, remedy)
+        } else {
+            Problem::new(Severity::Warning, table, what, "no query reads them; restore what they name, or delete them")
+        });
+    }
+    Ok(problems)
+}
+
+pub fn check_indexes(catalog: &Catalog, cancel: &Cancel) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for MissingIndex { table, columns, cost, statement } in catalog.missing_indexes(cancel)? {
+        let what = format!("PostgreSQL has no index on {table} ({columns}), so {cost}");
+        problems.push(Problem::new(Severity::Advice, None, what, statement));
+    }
+    Ok(problems)
+}
+
+pub fn check_orphans(
+    catalog: &Catalog,
+    extent: &Extent,
+    longest_transaction: Duration,
+    cancel: &Cancel,
+) -> Result<Vec<Problem>> {
+    let unnamed = orphans::find(catalog, extent, longest_transaction, cancel)?;
+    let mut problems = Vec::new();
+    for file in &unnamed.orphans {
+        let what = format!("the catalog does not name this file of {}: it is an orphan", size::show(file.size));
+        let remedy = "unless another program uses it, remove it with maintain_lake and orphans_older_than";
+        problems.push(Problem::new(Severity::Warning, extent.table_at(&file.path), what, remedy).at(&file.path));
+    }
+    for file in &unnamed.pending {
+        let what = "the catalog does not name this file: it is an orphan, unless an open transaction or a running \
+                    compaction commits it";
+        let remedy = "if it stays, remove it with maintain_lake and orphans_older_than";
+        problems.push(Problem::new(Severity::Advice, extent.table_at(&file.path), what, remedy).at(&file.path));
+    }
+    Ok(problems)
+}

@@ -1,0 +1,10 @@
+//! Finds what is wrong with a lake, and changes nothing.
+
+mod bounds;
+mod files;
+mod lake;
+mod problem;
+
+pub use files::check_files;
+pub use lake::{check_catalog_rows, check_indexes, check_orphans};
+pub use problem::{Problem, Severity};

@@ -1,0 +1,125 @@
+"""`purge => true`: a deleted value leaves every file and every catalog table."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from upkept import AT_ONCE, INLINING, NOW, backdate_snapshots, catalog_tables, maintain, of_step
+
+from harness import catalog_faults, differences, history
+
+SECRET = "zzsecret"
+
+
+def places_of(lake, text):
+    """The files must be uncompressed, so that a dictionary or a footer that keeps the text shows it."""
+    files = [path for path in lake.stored_files() if text.encode() in Path(path).read_bytes()]
+    return files + [table for table in catalog_tables(lake) if text in str(lake.sql(f"FROM {table}"))]
+
+
+def plain_lake(open_lake, catalog="duckdb"):
+    lake = open_lake(catalog, **INLINING)
+    lake.sql("CALL lake.set_option('parquet_compression', 'uncompressed')")
+    return lake
+
+
+def test_a_deleted_value_is_nowhere_once_the_retention_has_passed(open_lake, catalog_kind):
+    lake = plain_lake(open_lake, catalog_kind)
+    lake.sql(
+        f"""CREATE TABLE lake.t AS SELECT i AS id, if(i IN (7, 9), '{SECRET}' || i, 'kind ' || i % 3) AS label,
+                                          {{'notes': [label]}} AS nested FROM range(20000) r(i);
+            INSERT INTO lake.t VALUES (987654321, '{SECRET} inlined', NULL), (-5, 'a', NULL);
+            DELETE FROM lake.t WHERE id IN (7, 987654321);
+            UPDATE lake.t SET label = 'gone', nested = NULL WHERE id = 9"""
+    )
+    rows = lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL")
+    maintain(lake, **AT_ONCE)
+    assert places_of(lake, SECRET)
+    assert [row for row in maintain(lake, purge=True, **AT_ONCE) if row["status"] == "retained"] == []
+    assert places_of(lake, SECRET) == places_of(lake, "987654321") == []
+    assert lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL") == rows
+    assert lake.sql("SELECT min(id), max(id) FROM lake.t WHERE id < 0 OR id > 19998") == [(-5, 19999)]
+    assert catalog_faults(lake) == []
+    assert {row["status"] for row in maintain(lake, purge=True, **AT_ONCE)} <= {"skipped", "expired"}
+
+
+def test_the_result_says_what_is_retained_and_until_when(open_lake):
+    lake = plain_lake(open_lake)
+    lake.fill(files=1)
+    lake.sql(f"INSERT INTO lake.t VALUES (100, '{SECRET}'); DELETE FROM lake.t WHERE id = 100")
+    (row,) = of_step(maintain(lake, purge=True), "expire", "retained")
+    assert (row["table_name"], row["retained_until"]) == ("t", None)
+    assert "until expire_older_than is set" in row["reason"]
+
+    retention = {"purge": True, "expire_older_than": "7 days", "delete_older_than": "1 day"}
+    for step, days in [("expire", 8), ("cleanup", 1)]:
+        (row,) = of_step(maintain(lake, **retention), step, "retained")
+        assert abs(row["retained_until"] - lake.value("SELECT now()") - timedelta(days=days)) < timedelta(minutes=10)
+        assert places_of(lake, SECRET)
+        backdate_snapshots(lake, "8 days")
+    maintain(lake, **retention | {"delete_older_than": NOW})
+    assert places_of(lake, SECRET) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "kept", "deleted"),
+    [
+        ("BIGINT", ["9", "10", "-20"], "31337"),
+        ("DECIMAL(9, 2)", ["9.5", "10.5"], "-3133.7"),
+        ("DOUBLE", ["9.5", "1e10"], "-31337.5"),
+        ("DOUBLE", ["9.5", "nan"], "-31337.5"),
+        ("DATE", ["0900-01-01", "10000-01-01"], "0313-03-07"),
+        ("TIMESTAMPTZ", ["2020-01-01 00:00:00+05", "2019-12-31 23:00:00+00"], "3133-07-01 00:00:00+00"),
+        ("VARCHAR", [], "31337"),
+        ("VARIANT", ["a", "b"], "z31337"),
+        ("GEOMETRY", ["POINT (1 2)", "POINT (3 -4)"], "POINT (31337 0)"),
+    ],
+)
+def test_narrowed_bounds_lose_no_row_now_or_after_the_next_write(open_lake, kind, kept, deleted):
+    lake = open_lake()
+    lake.sql(f"CREATE TABLE lake.t (id BIGINT, v {kind})")
+    for number, value in enumerate([deleted, *kept, None]):
+        lake.sql(f"INSERT INTO lake.t VALUES ({number}, ?::VARCHAR::{kind})", value)
+    lake.sql("DELETE FROM lake.t WHERE id = 0")
+    bounds = f"SELECT concat(min_value, max_value, extra_stats) FROM {lake.metadata}.ducklake_table_column_stats"
+    assert "313" in str(lake.sql(bounds))
+    answers = {query: rows for query, rows in history(lake).items() if "=>" not in query and "changes" not in query}
+    maintain(lake, purge=True, min_input_files=100, **AT_ONCE)
+    assert "313" not in str(lake.sql(bounds))
+    assert differences(answers, lake) == []
+    lake.sql(f"INSERT INTO lake.t VALUES (7, ?::VARCHAR::{kind})", deleted)
+    assert [row for row in lake.call("check_lake", deep=True) if row["severity"] == "error"] == []
+
+
+def test_a_writer_that_was_open_across_a_purge_does_not_bring_the_bound_back(open_lake):
+    lake = open_lake()
+    lake.fill(files=1)
+    lake.sql(f"INSERT INTO lake.t VALUES (100, '{SECRET}'); DELETE FROM lake.t WHERE id = 100")
+    lake.expire()
+    writer = lake.cursor()
+    writer.sql("BEGIN; INSERT INTO lake.t VALUES (500, 'a')")
+    maintain(lake, purge=True)
+    writer.sql("COMMIT")
+    bounds = f"SELECT min_value, max_value FROM {lake.metadata}.ducklake_table_column_stats ORDER BY column_id"
+    assert lake.sql(bounds) == [("0", "500"), ("a", "row 99")]
+
+
+def test_bounds_stay_where_a_file_has_no_statistics_and_the_result_says_so(lake):
+    lake.fill(files=2)
+    lake.sql("DELETE FROM lake.t WHERE id >= 100")
+    lake.sql(f"DELETE FROM {lake.metadata}.ducklake_file_column_stats WHERE column_id = 1")
+    (row,) = of_step(maintain(lake, purge=True, **AT_ONCE), "expire", "retained")
+    assert "column 'id'" in row["reason"]
+    assert lake.value("SELECT count(*) FROM lake.t WHERE id = 99") == 1
+
+
+def test_the_compactor_purges_where_the_stored_policy_says_so(open_lake):
+    lake = plain_lake(open_lake)
+    for table in ("t", "other"):
+        lake.sql(f"CREATE TABLE lake.{table} AS SELECT if(i = 0, '{SECRET} {table}', 'a') v FROM range(1000) r(i)")
+        lake.sql(f"DELETE FROM lake.{table} WHERE v <> 'a'")
+    lake.call("set_compaction_policy", **AT_ONCE)
+    lake.call("set_compaction_policy", "t", purge=True)
+    lake.call("run_compactor")
+    assert places_of(lake, f"{SECRET} t") == []
+    assert places_of(lake, f"{SECRET} other")
