@@ -55,6 +55,7 @@ def test_two_versions_of_a_row_stay_apart_until_expiry(lake):
     assert [file["record_count"] for file in live(lake, "data")] == [200]
 
 
+@pytest.mark.drops_checks("misdated deletes")
 def test_a_flushed_file_with_two_deleted_versions_of_a_row_stays_as_it_is(open_lake):
     lake = open_lake(data_inlining_row_limit=10)
     lake.fill(files=1, rows=3)

@@ -1,7 +1,6 @@
 """What a call may take, and which files it refuses."""
 
 import threading
-import time
 from pathlib import Path
 
 import duckdb
@@ -10,21 +9,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness import Lake
+from harness import Lake, wait_until
 from harness.bulk import multiply
 from harness.child import Child
 from harness.usage import peak_memory_mib
 
 
-def held():
+def held(threads):
     process = psutil.Process()
     # A thread that has done its work takes a moment to end.
-    time.sleep(0.5)
+    wait_until(lambda: process.num_threads() <= threads)
     return process.num_threads(), process.num_fds(), process.memory_info().rss / 2**20
 
 
 def call_many_times(lake, calls):
     """Calls that merge, find nothing, only plan, and fail. Returns what the process then holds."""
+    threads = psutil.Process().num_threads()
     for number in range(calls):
         if number % 50 == 0:
             lake.fill(files=2, rows=10)
@@ -32,7 +32,7 @@ def call_many_times(lake, calls):
         if number % 10 == 0:
             with pytest.raises(duckdb.Error, match="absent"):
                 lake.merge("absent")
-    return held()
+    return held(threads)
 
 
 def test_a_thousand_calls_leak_no_memory_threads_or_file_handles(tmp_path):
@@ -43,10 +43,10 @@ def test_a_thousand_calls_leak_no_memory_threads_or_file_handles(tmp_path):
     assert after[2] < memory + 16
 
 
-def growth_of_peak(lake, **arguments):
+def growth_of_peak(lake, function="compact_files", **arguments):
     lake.merge(dry_run=True, max_file_size=1)
     before = peak_memory_mib()
-    return lake.merge(**arguments), peak_memory_mib() - before
+    return lake.call(function, **arguments), peak_memory_mib() - before
 
 
 def test_inputs_far_larger_than_the_memory_limit_stream_through_it(lake):
@@ -59,7 +59,31 @@ def test_inputs_far_larger_than_the_memory_limit_stream_through_it(lake):
     assert growth < 64
 
 
-def test_a_sort_keeps_to_a_memory_limit_below_the_databases(lake, tmp_path):
+def test_a_table_of_ten_times_the_memory_limit_is_clustered_within_it(lake):
+    columns = "hash(i) AS a, hash(i, 1) % 1000 AS b, md5(i::VARCHAR) || md5((-i)::VARCHAR) AS text"
+    lake.sql(f"CREATE TABLE lake.t AS SELECT {columns} FROM range(50_000) r(i)")
+    multiply(lake, 180)
+    lake.close()
+    with Child(Lake, lake.catalog, lake.store) as child:
+        arguments = {"cluster_by": ["a", "b"], "target_file_size": "32MB", "memory_limit": "64MiB"}
+        rows, growth = child.run(growth_of_peak, "reorganize_files", **arguments)
+    assert sum(row["bytes_read"] for row in rows) > 10 * 64 * 2**20
+    assert growth < 64
+
+
+def test_millions_of_deleted_rows_take_little_memory(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT (i % 10)::TINYINT AS digit FROM range(4_000_000) r(i)")
+    lake.sql("INSERT INTO lake.t FROM lake.t; DELETE FROM lake.t WHERE digit < 7")
+    lake.close()
+    with Child(Lake, lake.catalog, lake.store) as child:
+        (group,), growth = child.run(growth_of_peak, memory_limit="64MB")
+    assert (group["status"], group["rows"]) == ("merged", 8_000_000)
+    assert growth < 50
+    lake.reopen()
+    assert lake.sql("SELECT count(*), min(digit) FROM lake.t") == [(2_400_000, 7)]
+
+
+def test_a_sort_by_an_expression_keeps_to_a_memory_limit_below_the_databases(lake, tmp_path):
     lake.sql(
         "CREATE TABLE lake.t AS SELECT md5(i::VARCHAR) AS key, repeat('x', 200) AS padding FROM range(50_000) r(i)"
     )

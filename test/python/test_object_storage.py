@@ -114,7 +114,7 @@ def test_many_uploads_fit_in_little_memory(open_lake):
 def test_a_remote_table_is_sorted_without_access_to_other_folders(open_lake, tmp_path):
     lake = open_lake(store="s3")
     lake.fill(files=2)
-    lake.sql(f"ALTER TABLE lake.t SET SORTED BY (id DESC); SET temp_directory = '{tmp_path}/spill'")
+    lake.sql(f"ALTER TABLE lake.t SET SORTED BY (reverse(label)); SET temp_directory = '{tmp_path}/spill'")
     lake.sql(f"SET allowed_directories = ['{lake.store.path}']; SET enable_external_access = false")
     assert [group["method"] for group in lake.merge()] == ["engine"]
     assert list(tmp_path.glob("spill/*")) == []

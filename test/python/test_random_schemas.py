@@ -13,6 +13,7 @@ LEAVES = ["{} % 2 = 0", "({} % 100)::TINYINT", "({} % 2000000000)::INTEGER", "{}
 LEAVES += ["({} % 99999)::DECIMAL(25, 3)", "DATE '2000-01-01' + ({} % 9999)::INTEGER", "encode({}::VARCHAR)"]
 #: For each way, the rows of the files.
 WAYS = {"recode": [1, 300, 0, 700], "stitch": [9000, 10, 4100, 7000], "copy": [4096, 8192], "engine": [700, 4100]}
+WAYS["sort"] = [700, 4100, 3]
 
 
 def expression(chance, depth, row="i"):
@@ -45,15 +46,18 @@ def test_a_random_table_keeps_its_rows(lake, seed, way):
         lake.sql(f"INSERT INTO lake.t SELECT i, {columns} FROM range({first}, {first + rows}) r(i)")
         first += rows
     if way == "engine":
-        lake.sql("ALTER TABLE lake.t SET SORTED BY (i DESC)")
+        lake.sql("ALTER TABLE lake.t SET SORTED BY (hash(i))")
+    if way == "sort":
+        lake.sql("CALL lake.set_option('parquet_row_group_size', 2048); ALTER TABLE lake.t SET SORTED BY (i DESC)")
 
     def in_pyarrow():
         whole = pa.concat_tables(pq.read_table(path, columns=["i", "c0", "c1", "c2", "c3"]) for path in lake.files())
         return whole.sort_by("i")
 
     digest = "SELECT count(*), sum(hash(rowid, t)) FROM lake.t t"
-    expected, expected_in_pyarrow = lake.sql(digest), in_pyarrow()
-    assert methods(lake.merge()) == {way}
+    expected = lake.sql(digest)
+    expected_in_pyarrow = in_pyarrow()
+    assert methods(lake.merge()) == {"recode" if way == "sort" else way}
     assert lake.sql(digest) == expected
     assert in_pyarrow().equals(expected_in_pyarrow)
 

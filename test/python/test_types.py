@@ -78,21 +78,28 @@ def test_tiny_files_of_every_type_read_and_filter_the_same(lake):
         ("stitch", 5000, "SELECT 1"),
         ("copy", 2048, "CALL lake.set_option('parquet_row_group_size', 2048)"),
         ("recode", 5000, "CALL lake.set_option('parquet_version', 2)"),
-        ("engine", 50, "SELECT 1"),
-        ("engine", 50, "SET VARIABLE memory = '1KB'"),
     ],
 )
 def test_every_type_passes_each_way(lake, method, rows, setup):
     lake.sql(f"{setup}; CREATE TABLE lake.t AS {select(rows)}; INSERT INTO lake.t {select(rows, shift=1)}")
     if method == "recode":
         lake.sql("CALL lake.set_option('parquet_compression', 'zstd')")
-    if method == "engine":
-        lake.sql("ALTER TABLE lake.t SET SORTED BY (c3 DESC)")
     before = digest(lake)
-    memory_limit = lake.value("SELECT coalesce(getvariable('memory'), '1GB')")
-    assert methods(lake.merge(verify=True, memory_limit=memory_limit)) == {method}
+    assert methods(lake.merge(verify=True)) == {method}
     assert digest(lake)[:-1] == before
     assert pq.read_table(lake.files()[0], columns=["c3", "c25", "c33"]).num_rows == 2 * rows
+
+
+@pytest.mark.parametrize(
+    ("key", "memory_limit", "method"), [("c3", "1GB", "recode"), ("c3", "1KB", "recode"), ("c3 // 2", "1KB", "engine")]
+)
+def test_every_type_passes_through_a_sort(lake, key, memory_limit, method):
+    lake.sql(f"CREATE TABLE lake.t AS {select(2000)}; INSERT INTO lake.t {select(2000, shift=1)}")
+    lake.sql(f"CALL lake.set_option('parquet_row_group_size', 2048); ALTER TABLE lake.t SET SORTED BY ({key} DESC)")
+    before = digest(lake)
+    assert methods(lake.merge(verify=True, memory_limit=memory_limit)) == {method}
+    assert digest(lake)[:-1] == before
+    assert pq.read_table(lake.files()[0], columns=["c3", "c25", "c33"]).num_rows == 4000
 
 
 def test_filters_find_every_value_once_a_merge_has_given_it_a_dictionary_and_a_bloom_filter(lake):

@@ -69,7 +69,8 @@ impl<'a> Preparer<'a> {
     /// After an input has turned out not to fit: computes the defaults, and stages the inputs that still do not.
     pub fn mend_misfits(&self) -> Result<Prepared<'a>> {
         let task = self.task();
-        if any_field(&task.columns, has_several_forms) {
+        // Each input needs the computed keys, whether it fits or not.
+        if !self.extras.is_empty() || any_field(&task.columns, has_several_forms) {
             return self.stage_all();
         }
         let columns = output_columns(task, true);

@@ -1,5 +1,6 @@
 //! SQL that reads files as DuckLake reads them: by field, cast to the table's types, with defaults filled in.
 
+use parquet::basic::{LogicalType, TimeUnit};
 use percent_encoding::percent_decode_str;
 
 use crate::model::{Column, ColumnType, Error, FieldId, LONGEST_HOURS, Partition, Result, Unit, sql};
@@ -110,12 +111,18 @@ fn field(column: &Column, found: Option<Found>, purpose: Purpose) -> Result<Stri
             let entry = format!("struct_pack(key := {}, value := {})", child(0, &of_entry)?, child(1, &of_entry)?);
             format!("map_from_entries(list_transform(map_entries({value}), lambda {item}: {entry}))")
         }
+        // DuckDB 1.5 has no such type, but reads such a column.
+        (ColumnType::TimestampTzNanos, Form::Leaf, _) if matches!(purpose, Purpose::Read) && is_in_nanos(node) => value,
         // A cast would drop its coordinate system.
         (ColumnType::Geometry, ..) => value,
         // It hides the statistics, which DuckDB fails to combine where files are shredded differently.
         (ColumnType::Variant, Form::Variant, _) => format!("TRY({value})"),
         _ => cast(&value, column, purpose)?,
     })
+}
+
+fn is_in_nanos(leaf: &Node) -> bool {
+    leaf.source.get_basic_info().logical_type_ref() == Some(&LogicalType::timestamp(true, TimeUnit::NANOS))
 }
 
 fn extract(parent: &str, field: &Node) -> String {

@@ -2,7 +2,7 @@
 
 use super::delete_file::{Dates, write_delete_file};
 use crate::model::{
-    DataFile, Delete, Deletes, Error, FileId, NewDeleteFile, Output, Partition, Result, Rewritten, Task,
+    DataFile, Delete, Deletes, Error, FileId, NewDeleteFile, Output, Result, Rewritten, Task,
 };
 use crate::rewrite::columns::WriteSettings;
 use crate::rewrite::input::{DeletedRows, Files, deletes, row_ids};
@@ -36,9 +36,7 @@ pub fn catch_up(
         if !late.is_empty() {
             carried += late.len() as u64;
             deleted.extend(late);
-            // A result of format 1 does not name its outputs' partition.
-            let partition = if output.partition == Partition::default() { &task.partition } else { &output.partition };
-            let draft = drafts.create(&folder_of(task.table(), partition), Role::Deletes)?;
+            let draft = drafts.create(&folder_of(task.table(), task.partition_of(output)), Role::Deletes)?;
             let settings = WriteSettings::of(task.table())?;
             let dates = Dates::under(task.history);
             output.deletes = Some(write_delete_file(draft, settings, &output.stored.path, &deleted, dates)?);
