@@ -21,6 +21,7 @@ pub fn function() -> Function {
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let given = given_settings(call)?;
+    given.validate()?;
     let scope = arguments::scope(call)?;
     let reset = arguments::flag(call, "reset")?;
     if given == PolicySettings::default() && !reset {

@@ -153,8 +153,8 @@ def test_a_file_is_split_only_above_1_8_times_the_target(lake):
 
 def test_a_target_that_no_file_can_meet_splits_it_once(lake):
     fill_random(lake, files=1, rows=6)
-    reorganize(lake, target_file_size=200)
-    assert reorganize(lake, target_file_size=200) == []
+    assert committed(reorganize(lake, target_file_size=200))
+    assert not committed(reorganize(lake, target_file_size=200))
 
 
 @pytest.mark.parametrize(

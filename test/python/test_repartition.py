@@ -37,7 +37,8 @@ def test_rows_go_where_ducklake_would_put_them_with_their_history(lake, spec):
     lake.sql(f"CREATE TABLE lake.twin AS FROM lake.t LIMIT 0; ALTER TABLE lake.twin SET PARTITIONED BY ({spec})")
     lake.sql("INSERT INTO lake.twin FROM lake.t; DELETE FROM lake.t WHERE id % 11 = 0")
     partition_by(lake, spec)
-    with unchanged(lake):
+    # DuckLake's filters on a bucket key miss the files that are not yet in their buckets.
+    with unchanged(lake, present="bucket" not in spec):
         assert statuses(reorganize(lake, verify=True)) == {"merged"}
     assert partitions(lake, "t") == partitions(lake, "twin")
     assert reorganize(lake) == []
@@ -85,6 +86,23 @@ def test_a_partition_column_newer_than_the_files_takes_a_major_or_expiry(lake):
     with unchanged(lake):
         assert statuses(reorganize(lake, verify=True)) == {"merged"}
     assert partitions(lake, "t") == {"[eu]": 20}
+
+
+@pytest.mark.parametrize("change", ["SET PARTITIONED BY (bucket(3, id))", "RESET PARTITIONED BY"])
+@pytest.mark.parametrize("expire", [False, True])
+def test_leaving_buckets_is_a_major_while_a_snapshot_still_filters_by_them(lake, change, expire):
+    fill_random(lake, files=1, rows=1)
+    lake.sql("DELETE FROM lake.t")
+    partition_by(lake, "bucket(4, id)")
+    fill_random(lake, files=1, rows=12)
+    lake.sql(f"ALTER TABLE lake.t {change}")
+    if expire:
+        lake.expire()
+    earlier = [] if expire else [f"AT (VERSION => {lake.snapshots()[-2]})"]
+    (row,) = reorganize(lake, verify=True)
+    assert (row["status"], "bucket" in row["reason"]) == (("merged", False) if expire else ("rewritten", True))
+    for at in [*earlier, ""]:
+        assert [lake.value(f"SELECT count(id) FROM lake.t {at} WHERE id = {id_}") for id_ in range(12)] == [1] * 12
 
 
 def test_two_versions_of_a_row_are_routed_apart(lake):

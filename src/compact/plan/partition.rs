@@ -11,6 +11,8 @@ use crate::policy::layout::Layout;
 
 const NEWER_PARTITION_COLUMN: &str =
     "the table is partitioned by a column that was added or widened after this file was written";
+/// DuckLake looks a value's bucket up by the spec of the snapshot that is read, whichever spec a file has.
+const OLDER_BUCKETS: &str = "a retained snapshot finds its rows by their older bucket, and would miss them in any other partition";
 
 pub struct PartitionPlan {
     pub partition: Partition,
@@ -62,6 +64,10 @@ impl PartitionPlan {
         for position in 0..self.files.len() {
             self.candidates[position].misplaced = true;
             self.require_schema(&listing.history, position, schema, NEWER_PARTITION_COLUMN);
+            let first_read_at = self.files[position].begin.max(listing.oldest());
+            if listing.bucketed_until.is_some_and(|end| end > first_read_at) {
+                self.candidates[position].pin(OLDER_BUCKETS);
+            }
         }
     }
 
