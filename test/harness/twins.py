@@ -1,12 +1,13 @@
 """A random history, written to two lakes of which only one is compacted."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from harness.lake import Lake
 
-Step = Callable[[], None]
 FLUSH = "CALL ducklake_flush_inlined_data('lake')"
+PARTITIONED = "SET PARTITIONED BY (bucket(2, id))"
+SORTED = "SET SORTED BY (id DESC)"
 
 
 def inlining_limit(seed: int) -> int:
@@ -17,12 +18,15 @@ def inlining_limit(seed: int) -> int:
 class Twins:
     """Each method without arguments is a step, which does the same to both lakes' table `t`."""
 
-    def __init__(self, lake: Lake, twin: Lake, seed: int, sorts: bool = True) -> None:
+    def __init__(self, lake: Lake, twin: Lake, seed: int, layouts: Sequence[str] = (PARTITIONED, SORTED)) -> None:
         self.lake = lake
         self.twin = twin
         self.random = random.Random(seed)
-        self.sorts = sorts
+        #: The changes that `alter` chooses from, beside those of columns.
+        self.layouts = layouts
         self.columns = ["a"]
+        #: Further columns, which no step changes, with their values for the row `i`.
+        self.fixed_columns: dict[str, str] = {}
         self.next_id = 0
         self.both("CREATE TABLE lake.t (id INTEGER, a SMALLINT)")
 
@@ -49,7 +53,8 @@ class Twins:
     def insert(self) -> None:
         first = self.next_id
         self.next_id += self.random.choice([2, 8, 20])
-        values = ", ".join(f"nullif(i % {number + 3}, 1) AS {name}" for number, name in enumerate(self.columns))
+        changing = {name: f"nullif(i % {number + 3}, 1)" for number, name in enumerate(self.columns)}
+        values = ", ".join(f"{value} AS {name}" for name, value in (changing | self.fixed_columns).items())
         self.both(f"INSERT INTO lake.t BY NAME SELECT i AS id, {values} FROM range({first}, {self.next_id}) r(i)")
 
     def delete(self) -> None:
@@ -67,10 +72,8 @@ class Twins:
             (f"ADD COLUMN {new} SMALLINT DEFAULT 7", [*self.columns, new]),
             (f"RENAME {old} TO {new}", [*others, new]),
             (f"ALTER {old} TYPE BIGINT", self.columns),
-            ("SET PARTITIONED BY (bucket(2, id))", self.columns),
         ]
-        if self.sorts:
-            choices.append(("SET SORTED BY (id DESC)", self.columns))
+        choices += [(layout, self.columns) for layout in self.layouts]
         if others:
             choices.append((f"DROP COLUMN {old}", others))
         change, self.columns = self.random.choice(choices)

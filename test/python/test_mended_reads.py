@@ -1,4 +1,4 @@
-"""Imported files that DuckLake reads wrong, and reads right once they are merged. Lists are in test_legacy_lists.py."""
+"""What DuckLake reads wrong, and reads right after a compaction. Old list layouts are in test_legacy_lists.py."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -38,3 +38,15 @@ def test_a_list_of_structs_that_share_no_field_with_the_table_keeps_its_structs(
     assert lake.column("SELECT c FROM lake.t ORDER BY id") != right
     lake.merge()
     assert lake.column("SELECT c FROM lake.t ORDER BY id") == right
+
+
+def test_a_filter_finds_the_rows_of_an_older_bucket_count_once_they_are_repartitioned(lake):
+    lake.sql("CREATE TABLE lake.t (id INTEGER); ALTER TABLE lake.t SET PARTITIONED BY (bucket(2, id))")
+    lake.sql("INSERT INTO lake.t FROM range(12); ALTER TABLE lake.t SET PARTITIONED BY (bucket(3, id))")
+
+    def found():
+        return [lake.value(f"SELECT count(*) FROM lake.t WHERE id = {wanted}") for wanted in range(12)]
+
+    assert 0 in found()
+    lake.call("reorganize_files")
+    assert found() == [1] * 12

@@ -6,7 +6,7 @@ import pytest
 
 from harness import catalog_faults, unchanged
 from harness.feeds import Cause, compare_seeds
-from harness.twins import FLUSH, Twins, inlining_limit
+from harness.twins import FLUSH, PARTITIONED, SORTED, Twins, inlining_limit
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:8").split(":")))
 
@@ -16,11 +16,11 @@ pytestmark = pytest.mark.drops_checks("misdated deletes", "widened column", "fai
 class RandomHistory(Twins):
     """Adds the steps that only one of the lakes takes, and the comparison."""
 
-    def __init__(self, open_lake, seed, sorts):
+    def __init__(self, open_lake, seed, layouts):
         self.inlining_limit = inlining_limit(seed)
         lake = open_lake(data_inlining_row_limit=self.inlining_limit)
         twin = open_lake(data_inlining_row_limit=self.inlining_limit)
-        super().__init__(lake, twin, seed, sorts)
+        super().__init__(lake, twin, seed, layouts)
         #: The snapshots of major compactions.
         self.majors = []
 
@@ -74,7 +74,7 @@ class RandomHistory(Twins):
 def test_a_random_history_reads_as_in_a_lake_that_was_never_compacted(open_lake, seed):
     # DuckLake's own merge renumbers updated and sorted rows, so a history has either those or CHECKPOINTs.
     checkpoints = seed % 3 == 0
-    past = RandomHistory(open_lake, seed, sorts=not checkpoints)
+    past = RandomHistory(open_lake, seed, [PARTITIONED] if checkpoints else [PARTITIONED, SORTED])
     steps = [past.insert] * 5 + [past.delete, past.merge] * 3 + [past.alter] * 2
     steps += [past.flush, past.expire, past.rewrite]
     steps += [past.checkpoint if checkpoints else past.update] * 2
@@ -82,16 +82,21 @@ def test_a_random_history_reads_as_in_a_lake_that_was_never_compacted(open_lake,
 
 
 class ReorganizedHistory(RandomHistory):
-    def arrange(self):
-        """Changes the order or the partitions that the table asks for."""
-        changes = [
-            "SET SORTED BY (id DESC)",
-            f"SET SORTED BY ({self.random.choice(self.columns)}, id)",
-            "RESET SORTED BY",
-            "SET PARTITIONED BY (bucket(3, id))",
-            "SET PARTITIONED BY (bucket(2, id))",
-            "RESET PARTITIONED BY",
-        ]
+    def __init__(self, open_lake, seed):
+        super().__init__(open_lake, seed, layouts=[])
+        # Under a `bucket`, DuckLake's filters skip files of other specs, so a history has either that or other keys.
+        self.partition_keys = ["bucket(2, id)"] if seed % 4 < 2 else ["a", "day", "year(day), a", "month(day)"]
+        self.both("ALTER TABLE lake.t ADD COLUMN day DATE; ALTER TABLE lake.t ADD COLUMN b SMALLINT")
+        # DuckLake refuses to change a key, so only `b` and its successors are altered.
+        self.columns = ["b"]
+        self.fixed_columns = {"a": "nullif(i % 3, 1)", "day": "DATE '2026-12-01' + (i % 2 * 40)::INTEGER"}
+
+    def sort(self):
+        change = self.random.choice([SORTED, "SET SORTED BY (a NULLS FIRST, id)", "RESET SORTED BY"])
+        self.both(f"ALTER TABLE lake.t {change}")
+
+    def partition(self):
+        changes = [f"SET PARTITIONED BY ({keys})" for keys in self.partition_keys] * 2 + ["RESET PARTITIONED BY"]
         self.both(f"ALTER TABLE lake.t {self.random.choice(changes)}")
 
     def is_sorted(self):
@@ -101,7 +106,7 @@ class ReorganizedHistory(RandomHistory):
         # A file of these tables takes 0.5 to 1 KB, so the smallest target splits some.
         arguments = {"target_file_size": self.random.choice(["400B", "2KB", "1MB"]), "max_overlap": 1}
         arguments["major"] = self.random.random() < 0.3
-        keys = self.random.sample(["id", *self.columns], self.random.choice([1, 2]))
+        keys = self.random.sample(["id", *self.fixed_columns, *self.columns], self.random.choice([1, 2]))
         if not self.is_sorted():
             arguments["cluster_by"] = keys
         with unchanged(self.lake):
@@ -132,9 +137,9 @@ class ReorganizedHistory(RandomHistory):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_history_reads_the_same_when_it_is_reorganized_and_maintained(open_lake, seed):
-    past = ReorganizedHistory(open_lake, seed, sorts=False)
-    steps = [past.insert] * 5 + [past.delete, past.update, past.arrange, past.reorganize] * 2
-    steps += [past.alter, past.flush, past.expire, past.merge, past.maintain]
+    past = ReorganizedHistory(open_lake, seed)
+    steps = [past.insert] * 5 + [past.delete, past.update, past.partition, past.reorganize] * 2
+    steps += [past.alter, past.sort, past.flush, past.expire, past.merge, past.maintain]
     past.run([past.insert, past.insert, *past.random.choices(steps, k=12), past.reorganize, past.maintain])
 
 
