@@ -23,6 +23,8 @@ pub struct Listing {
     pub history: SchemaHistory,
     /// In the order of their oldest files.
     pub partitions: Vec<PartitionFiles>,
+    /// The snapshot that replaced the table's last partition spec with a `bucket` key.
+    pub bucketed_until: Option<SnapshotId>,
     /// The times of the oldest and the newest retained snapshot, and of those that the table's files name.
     times: BTreeMap<SnapshotId, Timestamp>,
 }
@@ -137,7 +139,7 @@ impl ListingRows {
             sort: self.sort_keys.take(table.id)?,
             mappings: mappings(self.mappings.take(table.id)?),
         };
-        Ok(Listing { definition: Arc::new(definition), version: version.clone(), history, partitions, times })
+        Ok(Listing { definition: Arc::new(definition), version: version.clone(), history, partitions, bucketed_until: specs.bucketed_until, times })
     }
 
     /// Only the table's own snapshots, so that its listing is the same whichever tables are listed with it.

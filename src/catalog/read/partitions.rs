@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use super::by_table::ByTable;
 use crate::catalog::connect::Catalog;
-use crate::model::{Column, ColumnVersion, FieldId, FileId, Partition, PartitionKey, PartitionSpec, Result, TableId};
+use crate::model::{
+    Column, ColumnVersion, FieldId, FileId, Partition, PartitionKey, PartitionSpec, Result, SnapshotId, TableId,
+};
 
 /// A row of `ducklake_partition_column`.
 pub(super) struct KeyRow {
     spec: i64,
     is_in_force: bool,
+    /// The snapshot that replaced the spec.
+    end: Option<SnapshotId>,
     field: FieldId,
     transform: String,
 }
@@ -25,12 +29,17 @@ pub(super) struct ValueRow {
 pub(super) struct Specs {
     pub keys: BTreeMap<i64, Vec<PartitionKey>>,
     in_force: Option<i64>,
+    /// The snapshot that replaced the last spec with a `bucket` key.
+    pub bucketed_until: Option<SnapshotId>,
 }
 
 impl Specs {
     pub fn new(rows: Vec<KeyRow>, versions: &[ColumnVersion]) -> Self {
         let mut specs = Self::default();
-        for KeyRow { spec, is_in_force, field, transform } in rows {
+        for KeyRow { spec, is_in_force, end, field, transform } in rows {
+            if transform.starts_with("bucket") {
+                specs.bucketed_until = specs.bucketed_until.max(end);
+            }
             let column = newest_column(versions, field).map_or("column", |column| &column.name);
             let keys = specs.keys.entry(spec).or_default();
             keys.push(PartitionKey { name: key_name(&transform, column, keys), field, transform });
@@ -95,13 +104,13 @@ fn key_name(transform: &str, column: &str, earlier: &[PartitionKey]) -> String {
 
 impl Catalog {
     pub(super) fn partition_key_rows(&self, tables: &[TableId]) -> Result<ByTable<KeyRow>> {
-        let sql = "SELECT table_id, partition_id,
-                          partition_id IN (SELECT partition_id FROM {lake}.ducklake_partition_info
-                                           WHERE table_id IN $1 AND end_snapshot IS NULL) AS in_force,
-                          column_id, transform
-                   FROM {lake}.ducklake_partition_column WHERE table_id IN $1 ORDER BY partition_key_index";
+        let sql = "SELECT table_id, partition_id, info.begin_snapshot IS NOT NULL AND info.end_snapshot IS NULL AS in_force,
+                          info.end_snapshot, column_id, transform
+                   FROM {lake}.ducklake_partition_column
+                   LEFT JOIN {lake}.ducklake_partition_info info USING (table_id, partition_id)
+                   WHERE table_id IN $1 ORDER BY partition_key_index";
         self.by_table(sql, tables, |_, row| {
-            Ok(KeyRow { spec: row.next()?, is_in_force: row.next()?, field: row.next()?, transform: row.next()? })
+            Ok(KeyRow { spec: row.next()?, is_in_force: row.next()?, end: row.next()?, field: row.next()?, transform: row.next()? })
         })
     }
 
