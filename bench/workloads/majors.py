@@ -1,7 +1,7 @@
 """Major compactions, which leave deleted rows out and bring every file to today's schema."""
 
 from bench import lakes
-from bench.contenders import Contender, SqlCall, synced_copy
+from bench.contenders import Contender, Figures, SqlCall, synced_copy
 from bench.race import Settings, Workload, race, report
 
 EVERY_FILE = {"delete_threshold": 0.0}
@@ -23,7 +23,7 @@ def rewriting(title: str, recipe: lakes.Recipe) -> Workload:
 
 
 def across_alters(settings: Settings) -> None:
-    results = {}
+    results: dict[str, Figures] = {}
     for recipe in (lakes.FEW_ALTERS, lakes.MANY_ALTERS):
         contenders = settings.on_each_build(f"our rewrite, {recipe.files} schema versions", OUR_REWRITE)
         results |= race(settings.subject(recipe), contenders, settings)

@@ -35,7 +35,7 @@ class LargeLake:
 
 @contextmanager
 def large_lake(server: Postgres, tables: int, files: int, snapshots: int, with_statistics: bool) -> Iterator[LargeLake]:
-    """Each table has `files` full-size files, which are not in storage. Every tenth snapshot has ended one more, which is."""
+    """Each table has `files` full-size files, which are not in storage. Every tenth snapshot has ended a stored one."""
     with tempfile.TemporaryDirectory() as folder:
         large = LargeLake(server, server.database(), Store.local(Path(folder)))
         with Lake(large.catalog(), large.store, compactor=False) as lake:
@@ -58,12 +58,13 @@ def large_lake(server: Postgres, tables: int, files: int, snapshots: int, with_s
                 {tables + 1}, {live + snapshots} FROM generate_series(2, {snapshots}) s;
             INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made)
                 SELECT s, 'inserted_into_table:' || 1 + s % {tables} FROM generate_series(2, {snapshots}) s;
-            INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, end_snapshot, path, path_is_relative,
-                                            file_format, record_count, file_size_bytes, footer_size, row_id_start)
+            INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, end_snapshot, path,
+                    path_is_relative, file_format, record_count, file_size_bytes, footer_size, row_id_start)
                 SELECT f, 1 + f % {tables}, 2, NULL, f || '.parquet', true, 'parquet', 1000, 512e6, 1000,
                        f / {tables} * 1000 FROM generate_series(0, {live - 1}) f
                 UNION ALL
-                SELECT {live} + s, 1 + s / 10 % {tables}, s / 2, s, 'ended' || s || '.parquet', true, 'parquet', 1, 0, 0, 0
+                SELECT {live} + s, 1 + s / 10 % {tables}, s / 2, s, 'ended' || s || '.parquet',
+                       true, 'parquet', 1, 0, 0, 0
                 FROM generate_series({ended.start}, {ended.stop - 1}, {ended.step}) s;
             INSERT INTO ducklake_file_column_stats (data_file_id, table_id, column_id, value_count, null_count,
                                                     min_value, max_value)
@@ -102,7 +103,9 @@ def report_many_snapshots(settings: Settings) -> None:
             cpu_seconds = statistics.median(run.cpu_seconds for run in runs)
             peak_mib = max(run.peak_mib for run in runs)
             ratio = f"{seconds / first_seconds:.1f}x"
-            rows.append([f"{expired:,}", f"{removed:,}", f"{seconds:.2f}", ratio, f"{cpu_seconds:.2f}", f"{peak_mib:.0f}"])
+            rows.append(
+                [f"{expired:,}", f"{removed:,}", f"{seconds:.2f}", ratio, f"{cpu_seconds:.2f}", f"{peak_mib:.0f}"]
+            )
     print_table(["snapshots expired", "files removed", "wall s", "of the first", "CPU s", "peak MiB"], rows)
 
 
@@ -205,6 +208,8 @@ def report_levelling_off(_: Settings) -> None:
 WORKLOADS = {
     "many_snapshots": Workload("maintain_lake on 1,000 tables on PostgreSQL", report_many_snapshots),
     "idle_round": Workload("run_compactor with nothing to do, on PostgreSQL", report_idle_round),
-    "advised_indexes": Workload("A lookup among 100,000 files, by the indexes that check_lake advises", report_advised_indexes),
+    "advised_indexes": Workload(
+        "A lookup among 100,000 files, by the indexes that check_lake advises", report_advised_indexes
+    ),
     "levelling_off": Workload("300 commits of inserts and updates", report_levelling_off),
 }

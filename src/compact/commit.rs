@@ -205,7 +205,7 @@ impl Committer<'_> {
             return Err(Error::Lake("the next deletion vector would lose their history in a merged file".into()));
         }
         Error::catch(|| self.rewriter.catch_up(task, rewritten, present))?;
-        // A row that came back here would be a lost DELETE, so the counts are compared whatever wrote the files.
+        // An emptied input has no delete file to carry over. A row of it that stayed live would be a lost DELETE.
         if rewritten.live_rows() > task.live_input_rows()
             && task.inputs.iter().any(|file| file.deletes.emptied.is_some())
         {

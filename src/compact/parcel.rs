@@ -23,20 +23,20 @@ const LARGEST_PARCEL: u64 = 500 * MB;
 
 /// Tells a table from those of other lakes, and from itself in a copy of the lake.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct TableIdentity {
     pub(super) table_uuid: Option<String>,
     pub(super) data_path: String,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct TaskParcel {
-    pub origin: Origin,
+    pub origin: TableIdentity,
     pub task: Task,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ResultParcel {
-    pub(super) origin: Origin,
+    pub(super) origin: TableIdentity,
     pub(super) task: Task,
     pub(super) rewritten: Rewritten,
     #[serde(default)]
@@ -122,7 +122,12 @@ impl Parcel for ResultParcel {
 }
 
 impl ResultParcel {
-    pub(super) fn seal(origin: Origin, task: Task, rewritten: Rewritten, bad_files: Vec<BadFile>) -> Result<Self> {
+    pub(super) fn seal(
+        origin: TableIdentity,
+        task: Task,
+        rewritten: Rewritten,
+        bad_files: Vec<BadFile>,
+    ) -> Result<Self> {
         let first_key = task.inputs.first().and_then(|input| input.stored.key.clone());
         let mut parcel = Self { origin, task, rewritten, bad_files, sealed: None };
         let Some(first_key) = first_key else { return Ok(parcel) };

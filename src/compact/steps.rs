@@ -12,7 +12,7 @@ use super::commit::Provenance;
 use super::compactor::Compactor;
 use super::fate::{Ended, Executed, Fate};
 use super::options::Options;
-use super::parcel::{Origin, ResultParcel, TaskParcel, give_keys};
+use super::parcel::{ResultParcel, TableIdentity, TaskParcel, give_keys};
 use super::{bad_files, pools};
 use crate::catalog::{ListedInput, Scope};
 use crate::model::{Error, FileId, Key, Outcome, Result, Table, TableId, Task};
@@ -44,11 +44,11 @@ struct KnownTables {
 }
 
 impl KnownTables {
-    fn origin(&self, table: TableId) -> Origin {
-        Origin { table_uuid: self.uuids.get(&table).cloned(), data_path: self.data_path.clone() }
+    fn origin(&self, table: TableId) -> TableIdentity {
+        TableIdentity { table_uuid: self.uuids.get(&table).cloned(), data_path: self.data_path.clone() }
     }
 
-    fn check_origin(&self, origin: &Origin, table: &Table) -> Result<()> {
+    fn check_origin(&self, origin: &TableIdentity, table: &Table) -> Result<()> {
         if origin.table_uuid.is_none() || origin.table_uuid.as_ref() != self.uuids.get(&table.id) {
             return Err(self.foreign(table, "it has no such table".into()));
         }

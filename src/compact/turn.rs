@@ -23,12 +23,12 @@ pub(super) struct Turn<'a> {
     tried: HashSet<FileId>,
     bad_paths: HashSet<String>,
     new_plans: usize,
-    round: Round,
+    round: LastRound,
 }
 
 /// What the latest round says about the need for another.
 #[derive(Default)]
-struct Round {
+struct LastRound {
     committed: bool,
     /// Its tasks only prepared what the policy wants.
     put_off: bool,
@@ -49,7 +49,7 @@ impl<'a> Turn<'a> {
             tried: HashSet::default(),
             bad_paths: HashSet::default(),
             new_plans: 0,
-            round: Round::default(),
+            round: LastRound::default(),
         }
     }
 
@@ -66,7 +66,7 @@ impl<'a> Turn<'a> {
         if self.round.learned_for_next_plan {
             self.new_plans += 1;
         }
-        self.round = Round::default();
+        self.round = LastRound::default();
     }
 
     pub fn note_plan(&mut self, plan: &TablePlan) {
@@ -105,7 +105,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn needs_another_round(&self, settle: bool) -> bool {
-        let Round { committed, put_off, may_leave_work, learned_for_next_plan } = self.round;
+        let LastRound { committed, put_off, may_leave_work, learned_for_next_plan } = self.round;
         learned_for_next_plan || (committed && (put_off || (settle && may_leave_work)))
     }
 }

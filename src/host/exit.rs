@@ -22,16 +22,16 @@ pub fn at_exit(callback: extern "C" fn()) {
 /// `atexit` comes too late for static data that DuckDB makes afterwards, which is destroyed first. The exiting thread's
 /// own data goes before all of that, so the main thread is given some, whenever it passes through our code.
 pub(super) fn mark_main_thread() {
-    struct Marker;
-    impl Drop for Marker {
+    struct ExitWatch;
+    impl Drop for ExitWatch {
         fn drop(&mut self) {
             if let Some(callback) = CALLBACK.get() {
                 callback();
             }
         }
     }
-    thread_local!(static MARKER: Marker = const { Marker });
+    thread_local!(static WATCH: ExitWatch = const { ExitWatch });
     if is_main_thread() {
-        let _ = MARKER.try_with(|_| ());
+        let _ = WATCH.try_with(|_| ());
     }
 }

@@ -69,9 +69,9 @@ struct KnownSchema {
 
 /// Reads footers. Files that begin theirs with the same bytes share one parsed schema.
 #[derive(Default)]
-pub struct Reader(RwLock<Vec<KnownSchema>>);
+pub struct FooterParser(RwLock<Vec<KnownSchema>>);
 
-impl Reader {
+impl FooterParser {
     const REMEMBERED: usize = 32;
 
     /// `footer` is without the tail.

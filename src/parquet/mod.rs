@@ -1,7 +1,7 @@
 //! Parquet at the level of pages and physical types, so that every logical type passes through. No I/O here.
 //!
-//! The `parquet` crate reads and writes footers and bloom filters. It has no way to move a page without decoding
-//! it, nor to bound what a damaged one allocates, so pages are handled here.
+//! The `parquet` crate reads and writes footers and bloom filters. It has no way to join chunks without decoding
+//! them, nor to bound what a damaged page allocates, so pages are handled here.
 //!
 //! Each folder builds on those before it: `encoding`, `pages`, `chunks`, `decoded`, `stitch`.
 

@@ -33,19 +33,19 @@ impl Limits {
     }
 
     /// What each of so many tasks that run at once may take.
-    pub(super) fn share(self, tasks: usize) -> Share {
-        Share { of: self, tasks }
+    pub(super) fn share(self, tasks: usize) -> TaskShare {
+        TaskShare { of: self, tasks }
     }
 }
 
 /// One task's part of a call's limits.
 #[derive(Clone, Copy, Debug)]
-pub struct Share {
+pub struct TaskShare {
     of: Limits,
     tasks: usize,
 }
 
-impl Share {
+impl TaskShare {
     pub fn threads(&self) -> usize {
         self.of.threads.div_ceil(self.tasks)
     }

@@ -3,12 +3,12 @@
 
 use super::arrange::{Concatenation, Gathering, Placement, Portion, Section, Shelf, Sort};
 use super::build::{Builder, Placed};
-use super::columns::{Layout, WriteSettings, output_columns};
+use super::columns::{FileLayout, WriteSettings, output_columns};
 use super::encode::{Advice, Buffers, Joiner};
 use super::engine::Prepared;
 use super::execution::Execution;
-use super::input::{Extent, Files, Halt, Inputs, Opener, Reader, shape_of};
-use super::limits::Share;
+use super::input::{Files, Halt, Inputs, Opener, Reader, Wanted, shape_of};
+use super::limits::TaskShare;
 use super::output::Outputs;
 use super::sample::Sample;
 use crate::model::parallel::{self, Cores, Stream};
@@ -18,7 +18,7 @@ use crate::storage::Drafts;
 pub struct Pipeline<'a> {
     pub files: &'a Files,
     pub cores: &'a Cores,
-    pub share: Share,
+    pub share: TaskShare,
     pub advice: &'a Advice,
     pub buffers: &'a Buffers,
     pub task: &'a Task,
@@ -48,9 +48,9 @@ impl Pipeline<'_> {
         let example = shape_of(&first, task, first_file)?;
         let settings = WriteSettings::of(task.table())?;
         let mut columns = output_columns(task, with_row_ids || example.find(FieldId::ROW_ID).is_some());
-        let written_layout = Layout::new(&columns, Some(&example), settings)?;
+        let written_layout = FileLayout::new(&columns, Some(&example), settings)?;
         columns.extend(prepared.key_columns.iter().cloned());
-        let read_layout = Layout::new(&columns, Some(&example), settings)?;
+        let read_layout = FileLayout::new(&columns, Some(&example), settings)?;
 
         let opener = Opener::new(self.files, task, &columns, &read_layout, &prepared.defaults);
         let inputs = Inputs::new(opener, &prepared.inputs, first, self.cores, self.share);
@@ -93,7 +93,7 @@ impl Pipeline<'_> {
     ) -> Result<Rewritten, Halt> {
         let sections = [Section { partition: self.partition_of_outputs(), rows: self.task.rows_to_write() }];
         std::thread::scope(|scope| {
-            let row_groups = Concatenation::new(gathering.inputs.open_all(scope, Extent::AllColumns), gathering.most());
+            let row_groups = Concatenation::new(gathering.inputs.open_all(scope, Wanted::AllColumns), gathering.most());
             let row_groups = row_groups.filter(move |pieces| match (pieces, sample) {
                 (Ok(pieces), Some(sample)) => sample.takes(pieces),
                 _ => true,

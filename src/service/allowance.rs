@@ -18,7 +18,7 @@ pub(super) struct Allowance {
 
 /// What one request may spend.
 #[derive(Clone, Copy)]
-pub(super) struct Share {
+pub(super) struct Grant {
     pub budget: Budget,
     round: Instant,
 }
@@ -37,20 +37,20 @@ impl Allowance {
         self.budget.max_duration.map(|span| span.saturating_sub(self.start.elapsed()))
     }
 
-    /// The share of the first of so many requests that start together.
-    pub fn take_share(&mut self, requests: usize) -> Share {
+    /// The grant of the first of so many requests that start together.
+    pub fn take_grant(&mut self, requests: usize) -> Grant {
         let max_bytes = self.bytes_left.map(|left| left / requests.max(1) as u64);
         if let (Some(left), Some(taken)) = (&mut self.bytes_left, max_bytes) {
             *left -= taken;
         }
         let max_bytes_per_second = self.budget.max_bytes_per_second.map(|rate| (rate / self.workers).max(1));
-        Share { budget: Budget { max_bytes, max_duration: self.time_left(), max_bytes_per_second }, round: self.start }
+        Grant { budget: Budget { max_bytes, max_duration: self.time_left(), max_bytes_per_second }, round: self.start }
     }
 
     /// What a request of an earlier round has left is not carried over.
-    pub fn give_back(&mut self, share: Share, bytes_written: u64) {
-        if let (Some(left), Some(taken)) = (&mut self.bytes_left, share.budget.max_bytes)
-            && share.round == self.start
+    pub fn give_back(&mut self, grant: Grant, bytes_written: u64) {
+        if let (Some(left), Some(taken)) = (&mut self.bytes_left, grant.budget.max_bytes)
+            && grant.round == self.start
         {
             *left += taken.saturating_sub(bytes_written);
         }

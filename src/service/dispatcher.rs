@@ -4,7 +4,7 @@
 use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use super::allowance::{Allowance, Share};
+use super::allowance::{Allowance, Grant};
 use super::events;
 use super::member::{Member, no_thread};
 use super::queue::{self, Claimant, Claimed};
@@ -19,12 +19,12 @@ const NAP: Duration = Duration::from_millis(5);
 
 struct Assignment<'scope> {
     claim: Claim,
-    share: Share,
+    grant: Grant,
     cancel: Cancel,
     thread: ScopedJoinHandle<'scope, Worked>,
 }
 
-struct Ended {
+struct EndOfClaim {
     claim: Claim,
     result: Result<()>,
 }
@@ -39,12 +39,12 @@ pub(super) struct Dispatcher<'scope, 'env> {
     cancel: Cancel,
     busy: Vec<Assignment<'scope>>,
     /// Kept until the catalog has them.
-    ended: Vec<Ended>,
+    ended: Vec<EndOfClaim>,
 }
 
 /// What one look at the queue found.
 #[derive(Default)]
-struct Turn {
+struct QueueNews {
     lost: Vec<Claim>,
     claimed: Vec<Claimed>,
     changed: Vec<Request>,
@@ -79,34 +79,34 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
     }
 
     /// Gives the requests that it has started workers for.
-    pub fn turn(&mut self, accepting: bool) -> Result<Vec<RequestId>> {
+    pub fn poll(&mut self, accepting: bool) -> Result<Vec<RequestId>> {
         self.collect(|busy| busy.thread.is_finished());
         self.member.check_attached()?;
         let accepting = accepting && !self.allowance.is_spent();
         let room = if accepting { self.member.settings.workers - self.busy.len() } else { 0 };
-        let turn = self.catalog.change_queue(&State::OPEN, &self.cancel, |queue| Ok(self.decide(queue, room)))?;
+        let news = self.catalog.change_queue(&State::OPEN, &self.cancel, |queue| Ok(self.decide(queue, room)))?;
         self.ended.clear();
-        events::changed(&self.catalog, &turn.changed);
-        for busy in self.busy.iter().filter(|busy| turn.lost.contains(&busy.claim)) {
+        events::changed(&self.catalog, &news.changed);
+        for busy in self.busy.iter().filter(|busy| news.lost.contains(&busy.claim)) {
             busy.cancel.raise();
         }
-        self.start_workers(turn.claimed)
+        self.start_workers(news.claimed)
     }
 
-    fn decide(&self, queue: &mut Queue, room: usize) -> Turn {
-        let mut turn = Turn { changed: self.record_ends(queue), ..Turn::default() };
+    fn decide(&self, queue: &mut Queue, room: usize) -> QueueNews {
+        let mut news = QueueNews { changed: self.record_ends(queue), ..QueueNews::default() };
         for Assignment { claim, .. } in &self.busy {
             if !queue::heartbeat(queue, claim, self.claimant.timeout) {
-                turn.lost.push(claim.clone());
+                news.lost.push(claim.clone());
             }
         }
-        turn.changed.extend(queue::reclaim(queue));
-        while turn.claimed.len() < room {
+        news.changed.extend(queue::reclaim(queue));
+        while news.claimed.len() < room {
             let Some(claimed) = queue::claim(queue, &self.claimant, &self.allowance.put_off) else { break };
-            turn.changed.extend(queue.requests.iter().find(|request| request.is_held_by(&claimed.claim)).cloned());
-            turn.claimed.push(claimed);
+            news.changed.extend(queue.requests.iter().find(|request| request.is_held_by(&claimed.claim)).cloned());
+            news.claimed.push(claimed);
         }
-        turn
+        news
     }
 
     fn record_ends(&self, queue: &mut Queue) -> Vec<Request> {
@@ -121,17 +121,17 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         for (number, claimed) in claimed.into_iter().enumerate() {
             let member = self.member;
             let claim = claimed.claim.clone();
-            let share = self.allowance.take_share(count - number);
+            let grant = self.allowance.take_grant(count - number);
             let cancel = self.cancel.child();
             let signal = cancel.clone();
-            match Builder::new().spawn_scoped(self.scope, move || worker::work(member, claimed, share.budget, signal)) {
+            match Builder::new().spawn_scoped(self.scope, move || worker::work(member, claimed, grant.budget, signal)) {
                 Ok(thread) => {
                     started.push(claim.request);
-                    self.busy.push(Assignment { claim, share, cancel, thread });
+                    self.busy.push(Assignment { claim, grant, cancel, thread });
                 }
                 Err(cause) => {
                     let error = no_thread(cause);
-                    self.note_end(claim, share, Worked::failed(Error::Deferred(error.to_string())));
+                    self.note_end(claim, grant, Worked::failed(Error::Deferred(error.to_string())));
                     refusal = Some(error);
                 }
             }
@@ -155,18 +155,18 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
 
     fn collect(&mut self, which: impl Fn(&Assignment) -> bool) {
         let finished: Vec<Assignment> = self.busy.extract_if(.., |busy| which(busy)).collect();
-        for Assignment { claim, share, thread, .. } in finished {
+        for Assignment { claim, grant, thread, .. } in finished {
             let worked = thread.join().unwrap_or_else(|_| Worked::failed(Error::Internal("a worker panicked".into())));
-            self.note_end(claim, share, worked);
+            self.note_end(claim, grant, worked);
         }
     }
 
-    fn note_end(&mut self, claim: Claim, share: Share, worked: Worked) {
-        self.allowance.give_back(share, worked.bytes_written);
+    fn note_end(&mut self, claim: Claim, grant: Grant, worked: Worked) {
+        self.allowance.give_back(grant, worked.bytes_written);
         if matches!(worked.result, Err(Error::Deferred(_))) {
             self.allowance.put_off.insert(claim.request);
         }
-        self.ended.push(Ended { claim, result: worked.result });
+        self.ended.push(EndOfClaim { claim, result: worked.result });
     }
 }
 

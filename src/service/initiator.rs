@@ -38,10 +38,11 @@ pub(super) fn initiate(compactor: &Compactor, open: &Queue, memory: &mut Memory)
     for tables in unplanned.chunks_mut(TABLES_PER_PLAN) {
         plan(compactor, tables)?;
     }
-    let due: Vec<&Work> = memory.due().collect();
+    let mut due: Vec<&Work> = memory.due().collect();
     if due.is_empty() {
         return Ok(Vec::new());
     }
+    due.sort_by_key(|work| (&work.schema, &work.name));
     enqueue(catalog, &due, open.last_id, cancel)
 }
 

@@ -22,7 +22,7 @@ pub fn run_once(member: &Member, catalog: Catalog, cancel: &Cancel) -> Result<Ru
         let mut dispatcher = Dispatcher::new(member, scope, cancel)?;
         let mut taken = BTreeSet::new();
         loop {
-            taken.extend(dispatcher.turn(true)?);
+            taken.extend(dispatcher.poll(true)?);
             if dispatcher.is_idle() {
                 return Ok::<_, Error>(taken);
             }
@@ -73,7 +73,7 @@ fn keep_dispatching(
             round_start = Instant::now();
             dispatcher.begin_round();
         }
-        match dispatcher.turn(accepting) {
+        match dispatcher.poll(accepting) {
             Ok(started) => taken.extend(started),
             Err(error) => {
                 cancel.check()?;

@@ -23,7 +23,7 @@ struct Removal {
 }
 
 /// The due files of one page of the schedule, by table.
-type DueFiles = BTreeMap<Option<TableId>, Vec<ScheduledFile>>;
+type ScheduledByTable = BTreeMap<Option<TableId>, Vec<ScheduledFile>>;
 
 /// One report for each table that had files due, or one that says why none had.
 pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Vec<Report>> {
@@ -65,8 +65,8 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
     Ok(reports)
 }
 
-fn due_files(page: Vec<ScheduledFile>, extent: &Extent, rules: &Rules, now: Timestamp) -> DueFiles {
-    let mut due = DueFiles::new();
+fn due_files(page: Vec<ScheduledFile>, extent: &Extent, rules: &Rules, now: Timestamp) -> ScheduledByTable {
+    let mut due = ScheduledByTable::new();
     for file in page {
         let live_table = extent.table_of(&file);
         // A dropped table's policy still holds for the files that we replaced in it.
@@ -81,7 +81,7 @@ fn due_files(page: Vec<ScheduledFile>, extent: &Extent, rules: &Rules, now: Time
 
 fn remove_page(
     catalog: &Catalog,
-    due: &DueFiles,
+    due: &ScheduledByTable,
     dry_run: bool,
     removals: &mut BTreeMap<Option<TableId>, Removal>,
     cancel: &Cancel,
@@ -93,9 +93,9 @@ fn remove_page(
     let in_use = catalog.imported_files_in_use(cancel)?;
     let mut batches = BTreeMap::new();
     for (&table, files) in due {
-        batches.insert(table, Batch::of(files, &in_use, &storage, cancel)?);
+        batches.insert(table, DueRows::of(files, &in_use, &storage, cancel)?);
     }
-    let all: Vec<&Batch> = batches.values().collect();
+    let all: Vec<&DueRows> = batches.values().collect();
     let is_done = dry_run || remove(catalog, &all, cancel).is_ok();
     for (table, batch) in &batches {
         cancel.check()?;
@@ -118,13 +118,13 @@ fn remove_page(
 }
 
 /// Rows of the schedule, and the files that go with them.
-struct Batch<'a> {
+struct DueRows<'a> {
     ids: Vec<FileId>,
     paths: Vec<&'a str>,
     bytes: u64,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> DueRows<'a> {
     /// One file can be imported several times, and is then still in use after a merge has replaced it once.
     fn of(
         files: &'a [ScheduledFile],
@@ -142,7 +142,7 @@ impl<'a> Batch<'a> {
 }
 
 /// The files go before their rows, so that a crash between the two leaves no orphan.
-fn remove(catalog: &Catalog, batches: &[&Batch], cancel: &Cancel) -> Result<()> {
+fn remove(catalog: &Catalog, batches: &[&DueRows], cancel: &Cancel) -> Result<()> {
     let paths: Vec<&str> = batches.iter().flat_map(|batch| &batch.paths).copied().collect();
     let ids: Vec<FileId> = batches.iter().flat_map(|batch| &batch.ids).copied().collect();
     catalog.remove_files(&paths, cancel)?;

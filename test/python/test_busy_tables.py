@@ -19,7 +19,8 @@ LATE_WRITES = {
     "emptied table": "DELETE FROM lake.t WHERE id >= 0",
 }
 ROWS = "SELECT rowid, id, label FROM lake.t ORDER BY ALL"
-TOTALS = """SELECT s.file_size_bytes = coalesce(sum(f.file_size_bytes), 0), s.record_count >= coalesce(sum(f.record_count), 0)
+TOTALS = """SELECT s.file_size_bytes = coalesce(sum(f.file_size_bytes), 0),
+                   s.record_count >= coalesce(sum(f.record_count), 0)
             FROM {0}.ducklake_table_stats s LEFT JOIN {0}.ducklake_data_file f
                 ON f.table_id = s.table_id AND f.end_snapshot IS NULL
             GROUP BY s.table_id, s.file_size_bytes, s.record_count"""

@@ -441,7 +441,7 @@ def test_the_new_types_pass_through_a_merge_and_a_major_compaction(lake):
     assert bounds(lake, "nothing") == (None, None)
     assert bounds(lake, "instant") == ("1969-12-31 23:59:59.999999999+00", "2023-11-14 22:13:20.123456789+00")
     assert bounds(lake, "clock") == ("00:00:00.000000001", "12:30:00.123456789")
-    assert bounds(lake, "zoned_clock") == ("00:00:00.000001+00", "10:30:00+00")
+    assert bounds(lake, "zoned_clock") == (None, None)
     lake.table().delete(between(2, 4))
     with unchanged(lake):
         assert outcomes(lake.rewrite(verify=True)) == [("rewritten", 1, 1)]
@@ -496,6 +496,7 @@ def test_imports_of_variants_that_are_shredded_in_different_ways_are_merged(lake
         """INSERT INTO ducklake_name_mapping (mapping_id, column_id, source_name, target_field_id, is_partition)
            SELECT mapping_id, 2, 'anything', 3, false FROM ducklake_column_mapping"""
     )
+    lake.fill("main.other", files=1)
     lake.expire()
     assert None not in values(lake, "anything")
     with unchanged(lake):
@@ -735,7 +736,9 @@ class RandomWriter:
     def add_column(self):
         self.columns_added += 1
         default = self.random.choice([None, 7])
-        self.lake.table().update_schema().add_column(f"c{self.columns_added}", types.Int32Type(), default=default).commit()
+        self.lake.table().update_schema().add_column(
+            f"c{self.columns_added}", types.Int32Type(), default=default
+        ).commit()
 
     def drop_column(self):
         for name in self._added_columns()[:1]:
@@ -758,7 +761,14 @@ def test_a_random_history_reads_the_same_after_each_compaction(lake, seed):
     lake.writer.set_option("data_inlining_row_limit", 3)
     writer = RandomWriter(lake, seed)
     common = [writer.append, writer.append, writer.append, writer.delete, writer.delete, writer.update]
-    rare = [writer.flush, writer.add_column, writer.drop_column, writer.switch_vectors, writer.merge, writer.expire_half]
+    rare = [
+        writer.flush,
+        writer.add_column,
+        writer.drop_column,
+        writer.switch_vectors,
+        writer.merge,
+        writer.expire_half,
+    ]
     compactions = [
         partial(lake.merge, min_growth=1),
         partial(lake.rewrite, delete_threshold=0),

@@ -68,7 +68,8 @@ def test_a_bad_file_is_an_error_by_name(lake, which, damage):
         path.write_bytes(content[:-20] if damage == "truncated" else content[:-200] + bytes([255]) * 200)
     for deep in (False, True):
         (row,) = lake.call("check_lake", deep=deep)
-        assert (row["severity"], row["schema_name"], row["table_name"], row["path"]) == ("error", "main", "t", str(path))
+        assert (row["severity"], row["schema_name"], row["table_name"]) == ("error", "main", "t")
+        assert row["path"] == str(path)
         assert "restore" in row["remedy"]
     assert lake.call("check_lake", "other") == []
 
@@ -89,7 +90,9 @@ def test_rows_that_name_nothing_are_found(any_lake):
     lake = any_lake
     lake.fill(files=2)
     lake.sql(f"DELETE FROM lake.t WHERE id < 5; DELETE FROM {lake.metadata}.ducklake_data_file WHERE data_file_id = 0")
-    found = {row["problem"].split()[3]: row["severity"] for row in lake.call("check_lake") if "name a" in row["problem"]}
+    found = {
+        row["problem"].split()[3]: row["severity"] for row in lake.call("check_lake") if "name a" in row["problem"]
+    }
     assert found == {"ducklake_delete_file": "error", "ducklake_file_column_stats": "warning"}
 
 

@@ -125,7 +125,8 @@ def test_run_operation_passes_text_and_nested_values_on_as_they_are(project):
     tiers = [{"max_file_size": "2KB", "target_file_size": 2500}]
     (planned, *_) = operation(table=name, tiers=tiers, dry_run=True, min_growth=None)
     assert planned.startswith(f"lake.main.{name}: planned")
-    failed, merged = operation(lake="lake", on_error="report")
+    failed, healthy_rest, merged = operation(lake="lake", on_error="report")
+    assert healthy_rest == "lake.main.broken: merged 3 files into 1"
     assert failed.startswith("lake.main.broken: failed")
     assert merged == f"lake.main.{name}: merged 3 files into 1"
     operation(fails=True, target_file_size="1') --")

@@ -77,7 +77,7 @@ def test_millions_of_deleted_rows_take_little_memory(lake):
     lake.close()
     with Child(Lake, lake.catalog, lake.store) as child:
         (group,), growth = child.run(growth_of_peak, memory_limit="64MB")
-    assert (group["status"], group["rows"]) == ("merged", 8_000_000)
+    assert (group["status"], group["row_count"]) == ("merged", 8_000_000)
     assert growth < 50
     lake.reopen()
     assert lake.sql("SELECT count(*), min(digit) FROM lake.t") == [(2_400_000, 7)]

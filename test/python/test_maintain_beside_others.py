@@ -71,7 +71,9 @@ def keep_maintaining(lake):
     seen = set()
     while True:
         is_last = until_committed(lake, "FROM duckdb_tables() WHERE table_name = 'done'")
-        seen |= {(row["step"], row["status"]) for row in maintain(lake, delete_older_than="1 hour", major=False, **eager)}
+        seen |= {
+            (row["step"], row["status"]) for row in maintain(lake, delete_older_than="1 hour", major=False, **eager)
+        }
         if is_last:
             return seen
 
@@ -82,7 +84,9 @@ def test_two_maintainers_beside_a_writer_lose_no_write(open_lake, catalog_kind):
     lake.fill(files=3, start=-300)
     lake.merge()
     backdate_snapshots(lake, "1 day")
-    lake.sql(f"UPDATE {lake.metadata}.ducklake_files_scheduled_for_deletion SET schedule_start = now() - INTERVAL 1 DAY")
+    lake.sql(
+        f"UPDATE {lake.metadata}.ducklake_files_scheduled_for_deletion SET schedule_start = now() - INTERVAL 1 DAY"
+    )
     rounds = 12
     with ExitStack() as stack:
         threads = stack.enter_context(ThreadPoolExecutor())
@@ -103,7 +107,7 @@ def test_two_maintainers_beside_a_writer_lose_no_write(open_lake, catalog_kind):
     assert lake.stored_files() == live_paths(lake)
 
 
-WRITE = re.compile(rb'(INSERT INTO|DELETE FROM|COPY) \W?\w+\W?\.\W?(ducklake_(?:snapshot|files_scheduled|data_file))')
+WRITE = re.compile(rb"(INSERT INTO|DELETE FROM|COPY) \W?\w+\W?\.\W?(ducklake_(?:snapshot|files_scheduled|data_file))")
 
 
 def rows_at_each_snapshot(lake, snapshots):

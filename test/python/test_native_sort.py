@@ -62,7 +62,7 @@ def test_random_keys_are_sorted_stably_across_slices_and_files(open_lake, seed):
     select = f"SELECT {', '.join(columns)} FROM range"
     lake.sql(f"CREATE TABLE lake.t AS {select}(0) r(i)")
     first = 0
-    for rows in chance.choices([1, 300, 2048, 7000], k=5) + [9000]:
+    for rows in [*chance.choices([1, 300, 2048, 7000], k=5), 9000]:
         lake.sql(f"INSERT INTO lake.t {select}({first}, {first + rows}) r(i)")
         first += rows
     expected = lake.column(f"SELECT id FROM lake.t ORDER BY {', '.join(order)}, id")

@@ -14,7 +14,9 @@ from harness import stray_files, unchanged
 def test_a_column_that_the_built_in_merged_into_an_older_file_survives(lake):
     lake.fill(files=1, rows=5000, start=1000)
     lake.fill(files=1, rows=10)
-    lake.sql("ALTER TABLE lake.t ADD COLUMN later INTEGER; INSERT INTO lake.t SELECT i, 'after', 7 FROM range(10, 20) r(i)")
+    lake.sql(
+        "ALTER TABLE lake.t ADD COLUMN later INTEGER; INSERT INTO lake.t SELECT i, 'after', 7 FROM range(10, 20) r(i)"
+    )
     lake.call("ducklake_merge_adjacent_files", max_file_size=10_000)
     with unchanged(lake):
         lake.merge(min_growth=1, verify=True)

@@ -94,6 +94,8 @@ def assert_true_statistics(lake):
 def test_random_files_of_other_writers_read_the_same_after_a_merge_and_a_rewrite(open_lake, tmp_path, seed):
     chance = random.Random(seed)
     lake = open_lake()
+    # DuckLake leaves an import without statistics out of the table's bounds, and a sort that trusts those goes wrong.
+    lake.sql("SET disabled_optimizers = 'compressed_materialization'")
     codec = chance.choice(["snappy", "snappy", "zstd", "zstd", "uncompressed", "gzip"])
     lake.sql(f"CREATE TABLE lake.t ({COLUMNS}); CALL lake.set_option('parquet_compression', '{codec}')")
     # At 4,096 rows the larger inputs are cut, and at 6,144 they are row groups of their own.
@@ -112,9 +114,8 @@ def test_random_files_of_other_writers_read_the_same_after_a_merge_and_a_rewrite
     assert_true_statistics(lake)
     (path,) = lake.files()
     expected = lake.con.sql("FROM lake.t ORDER BY rowid").to_arrow_table()
-    assert (
-        pq.read_table(path, expected.column_names, page_checksum_verification=True).to_pylist() == expected.to_pylist()
-    )
+    read = pq.read_table(path, columns=expected.column_names, page_checksum_verification=True)
+    assert read.to_pylist() == expected.to_pylist()
     assert pl.read_parquet(path, columns=expected.column_names).equals(pl.from_arrow(expected))
 
     lake.sql(f"DELETE FROM lake.t WHERE rowid % 97 = 1 AND rowid < {chance.choice([40, 3000, first])}")

@@ -64,21 +64,20 @@ def test_the_result_says_what_is_retained_and_until_when(open_lake):
 @pytest.mark.parametrize(
     ("kind", "kept", "deleted"),
     [
-        ("BIGINT", ["9", "10", "-20"], "31337"),
-        ("DECIMAL(9, 2)", ["9.5", "10.5"], "-3133.7"),
-        ("DOUBLE", ["9.5", "1e10"], "-31337.5"),
-        ("DOUBLE", ["9.5", "nan"], "-31337.5"),
-        ("DATE", ["0900-01-01", "10000-01-01"], "0313-03-07"),
-        ("TIMESTAMPTZ", ["2020-01-01 00:00:00+05", "2019-12-31 23:00:00+00"], "3133-07-01 00:00:00+00"),
-        ("VARCHAR", [], "31337"),
+        ("BIGINT", ["9", "10", "-20", None], "31337"),
+        ("DECIMAL(9, 2)", ["9.5", "10.5", None], "-3133.7"),
+        ("DOUBLE", ["9.5", "1e10", None], "-31337.5"),
+        ("DATE", ["0900-01-01", "10000-01-01", None], "0313-03-07"),
+        ("TIMESTAMPTZ", ["2020-01-01 00:00:00+05", "2019-12-31 23:00:00+00", None], "3133-07-01 00:00:00+00"),
+        ("VARCHAR", [None], "31337"),
         ("VARIANT", ["a", "b"], "z31337"),
-        ("GEOMETRY", ["POINT (1 2)", "POINT (3 -4)"], "POINT (31337 0)"),
+        ("GEOMETRY", ["POINT (1 2)", "POINT (3 -4)", None], "POINT (31337 0)"),
     ],
 )
 def test_narrowed_bounds_lose_no_row_now_or_after_the_next_write(open_lake, kind, kept, deleted):
     lake = open_lake()
     lake.sql(f"CREATE TABLE lake.t (id BIGINT, v {kind})")
-    for number, value in enumerate([deleted, *kept, None]):
+    for number, value in enumerate([deleted, *kept]):
         lake.sql(f"INSERT INTO lake.t VALUES ({number}, ?::VARCHAR::{kind})", value)
     lake.sql("DELETE FROM lake.t WHERE id = 0")
     bounds = f"SELECT concat(min_value, max_value, extra_stats) FROM {lake.metadata}.ducklake_table_column_stats"

@@ -42,9 +42,9 @@ def write(lake, writer):
 def compact_until(lake, stop_file):
     statuses = []
     while not stop_file.exists():
-        seen = lake.snapshots()
+        seen = lake.stored_files()
         statuses += [group["status"] for group in lake.merge() + lake.rewrite()]
-        wait_until(lambda seen=seen: stop_file.exists() or lake.snapshots() != seen)
+        wait_until(lambda seen=seen: stop_file.exists() or lake.stored_files() != seen)
     return statuses
 
 

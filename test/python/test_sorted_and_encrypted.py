@@ -82,7 +82,9 @@ def test_more_encrypted_files_than_one_statement_reads_are_sorted_as_one(open_la
     assert stray_files(lake) == set()
 
 
-@pytest.mark.parametrize(("files", "encrypted", "key"), [(3, False, "id"), (3, False, "id // 3"), (70, True, "id // 3")])
+@pytest.mark.parametrize(
+    ("files", "encrypted", "key"), [(3, False, "id"), (3, False, "id // 3"), (70, True, "id // 3")]
+)
 @pytest.mark.parametrize("straggler", [False, True])
 def test_rows_that_are_in_order_already_are_not_sorted(open_lake, files, encrypted, key, straggler):
     lake = open_lake(encrypted=encrypted)

@@ -35,7 +35,9 @@ def test_the_background_compactor_does_them_too(open_lake):
     neglect(lake)
     eager(lake, **AT_ONCE)
     lake.call("start_compactor", check_interval="50 ms")
-    wait_until(lambda: len(lake.snapshots()) == 1 and len(lake.files()) == 1 and lake.stored_files() == live_paths(lake))
+    wait_until(
+        lambda: len(lake.snapshots()) == 1 and len(lake.files()) == 1 and lake.stored_files() == live_paths(lake)
+    )
     lake.call("stop_compactor")
 
 

@@ -60,8 +60,19 @@ def live_paths(lake, table="t"):
 
 def catalog_tables(lake):
     """By any name that a catalog can have, as hidden databases list none."""
-    plain = """column data_file delete_file file_column_stats file_partition_value file_variant_stats
-               files_scheduled_for_deletion snapshot snapshot_changes table_column_stats table_stats""".split()
+    plain = [
+        "column",
+        "data_file",
+        "delete_file",
+        "file_column_stats",
+        "file_partition_value",
+        "file_variant_stats",
+        "files_scheduled_for_deletion",
+        "snapshot",
+        "snapshot_changes",
+        "table_column_stats",
+        "table_stats",
+    ]
     names = [f"ducklake_{name}" for name in plain]
     names += lake.column(f"SELECT table_name FROM {lake.metadata}.ducklake_inlined_data_tables")
     return [f"{lake.metadata}.{name}" for name in names]

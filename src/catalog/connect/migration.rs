@@ -27,16 +27,6 @@ impl Catalog {
         )))
     }
 
-    /// A sibling at the version that the catalog has now, for work that goes on after a migration.
-    pub fn reopened(&self, cancel: &Cancel) -> Result<Self> {
-        let mut sibling = self.sibling()?;
-        let header = sibling.patiently(cancel, |_| sibling.header())?;
-        if header.version != sibling.version.name() {
-            sibling.adopt_version(&header.version, cancel)?;
-        }
-        Ok(sibling)
-    }
-
     pub(super) fn header(&self) -> Result<LakeHeader> {
         let sql = "SELECT coalesce(max(CASE WHEN key = 'version' THEN value END), 'none') AS version,
                           coalesce(max(CASE WHEN key = 'data_path' THEN value END), '') AS data_path

@@ -1,5 +1,5 @@
-//! All that differs between the versions of DuckLake's catalog. To add a version, add it to `TESTED`, and its new
-//! columns to `ADDED_COLUMNS`.
+//! All that differs between the versions of DuckLake's catalog. To add a version, add it to `TESTED` and its new columns
+//! to `ADDED_COLUMNS`, and make `Version::named` say which of them the older versions lack.
 
 use crate::model::{Error, Result};
 

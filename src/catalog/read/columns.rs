@@ -1,5 +1,7 @@
 //! Reads what defines the rows of tables: their columns, sort keys and name mappings.
 
+use std::collections::hash_map::Entry;
+
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
@@ -26,8 +28,8 @@ impl Catalog {
         let mut rows = self.column_rows(tables)?;
         let mut versions = HashMap::default();
         for &table in tables {
-            if !versions.contains_key(&table) {
-                versions.insert(table, rows.take(table)?);
+            if let Entry::Vacant(entry) = versions.entry(table) {
+                entry.insert(rows.take(table)?);
             }
         }
         Ok(versions)

@@ -139,7 +139,14 @@ impl ListingRows {
             sort: self.sort_keys.take(table.id)?,
             mappings: mappings(self.mappings.take(table.id)?),
         };
-        Ok(Listing { definition: Arc::new(definition), version: version.clone(), history, partitions, bucketed_until: specs.bucketed_until, times })
+        Ok(Listing {
+            definition: Arc::new(definition),
+            version: version.clone(),
+            history,
+            partitions,
+            bucketed_until: specs.bucketed_until,
+            times,
+        })
     }
 
     /// Only the table's own snapshots, so that its listing is the same whichever tables are listed with it.

@@ -104,13 +104,20 @@ fn key_name(transform: &str, column: &str, earlier: &[PartitionKey]) -> String {
 
 impl Catalog {
     pub(super) fn partition_key_rows(&self, tables: &[TableId]) -> Result<ByTable<KeyRow>> {
-        let sql = "SELECT table_id, partition_id, info.begin_snapshot IS NOT NULL AND info.end_snapshot IS NULL AS in_force,
+        let sql =
+            "SELECT table_id, partition_id, info.begin_snapshot IS NOT NULL AND info.end_snapshot IS NULL AS in_force,
                           info.end_snapshot, column_id, transform
                    FROM {lake}.ducklake_partition_column
                    LEFT JOIN {lake}.ducklake_partition_info info USING (table_id, partition_id)
                    WHERE table_id IN $1 ORDER BY partition_key_index";
         self.by_table(sql, tables, |_, row| {
-            Ok(KeyRow { spec: row.next()?, is_in_force: row.next()?, end: row.next()?, field: row.next()?, transform: row.next()? })
+            Ok(KeyRow {
+                spec: row.next()?,
+                is_in_force: row.next()?,
+                end: row.next()?,
+                field: row.next()?,
+                transform: row.next()?,
+            })
         })
     }
 

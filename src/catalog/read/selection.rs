@@ -46,7 +46,7 @@ type SpecsInUse = BTreeMap<i64, Vec<KeyInUse>>;
 
 /// Why a filter does not fit a spec. The later variants tell the user more.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Misfit {
+enum Mismatch {
     UnknownKey,
     Value(String),
 }
@@ -74,7 +74,7 @@ impl Catalog {
         }
         spellings.read(self.connection(), first.options.get("TimeZone"))?;
 
-        let mut misfit = Misfit::UnknownKey;
+        let mut misfit = Mismatch::UnknownKey;
         for (spec, keys) in &specs {
             match conditions(filter, keys, &spellings) {
                 Ok(conditions) => _ = selection.by_spec.insert(*spec, conditions),
@@ -85,8 +85,8 @@ impl Catalog {
             return Ok(selection);
         }
         let problem = match misfit {
-            Misfit::UnknownKey => unknown_keys(filter, &specs),
-            Misfit::Value(problem) => problem,
+            Mismatch::UnknownKey => unknown_keys(filter, &specs),
+            Mismatch::Value(problem) => problem,
         };
         Err(Error::argument("partition", problem))
     }
@@ -136,11 +136,11 @@ fn is_name_of(key: &KeyInUse, name: &str) -> bool {
     sql::same_name(&key.name, name) || sql::same_name(&key.name, &sql::unquoted(name.trim()))
 }
 
-fn conditions(filter: &PartitionFilter, keys: &[KeyInUse], spellings: &Spellings) -> Result<Vec<Condition>, Misfit> {
+fn conditions(filter: &PartitionFilter, keys: &[KeyInUse], spellings: &Spellings) -> Result<Vec<Condition>, Mismatch> {
     let mut conditions = Vec::new();
     let mut pairs = filter.0.iter().peekable();
     while let Some((name, value)) = pairs.next() {
-        let position = keys.iter().position(|key| is_name_of(key, name)).ok_or(Misfit::UnknownKey)?;
+        let position = keys.iter().position(|key| is_name_of(key, name)).ok_or(Mismatch::UnknownKey)?;
         let key = &keys[position];
         // A stored value may hold a slash and an equals sign. What looks like further pairs is then part of it.
         let mut whole = value.clone();
@@ -148,9 +148,9 @@ fn conditions(filter: &PartitionFilter, keys: &[KeyInUse], spellings: &Spellings
             whole += &format!("/{name}={value}");
         }
         if whole != *value && !readings_of_value(&whole).iter().any(|reading| key.stored.contains(reading)) {
-            return Err(Misfit::UnknownKey);
+            return Err(Mismatch::UnknownKey);
         }
-        let values = values_meant(key, &whole, spellings).map_err(Misfit::Value)?;
+        let values = values_meant(key, &whole, spellings).map_err(Mismatch::Value)?;
         conditions.push(Condition { position, values });
     }
     Ok(conditions)

@@ -12,7 +12,8 @@ use crate::policy::layout::Layout;
 const NEWER_PARTITION_COLUMN: &str =
     "the table is partitioned by a column that was added or widened after this file was written";
 /// DuckLake looks a value's bucket up by the spec of the snapshot that is read, whichever spec a file has.
-const OLDER_BUCKETS: &str = "a retained snapshot finds its rows by their older bucket, and would miss them in any other partition";
+const OLDER_BUCKETS: &str =
+    "a retained snapshot finds its rows by their older bucket, and would miss them in any other partition";
 
 pub struct PartitionPlan {
     pub partition: Partition,

@@ -47,7 +47,7 @@ pub enum ColumnType {
 }
 
 /// The names in `ducklake_column`, but for those of integers and decimals.
-const NAMES: [(&str, ColumnType); 25] = [
+const NAMES: [(&str, ColumnType); 26] = [
     ("boolean", ColumnType::Boolean),
     ("float32", ColumnType::Float32),
     ("float64", ColumnType::Float64),
@@ -63,6 +63,7 @@ const NAMES: [(&str, ColumnType); 25] = [
     ("timestamptz", ColumnType::TimestampTz),
     ("timestamptz_ns", ColumnType::TimestampTzNanos),
     ("\"null\"", ColumnType::Null),
+    ("null", ColumnType::Null),
     ("interval", ColumnType::Interval),
     ("varchar", ColumnType::Varchar),
     ("json", ColumnType::Json),

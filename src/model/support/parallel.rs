@@ -35,7 +35,7 @@ pub fn try_map<'s, T: Send + 's, U: Send + 's, E: From<Error> + Send + 's>(
         return Box::new(items.map(work));
     }
     let (results, results_in_order) = mpsc::sync_channel(width);
-    let pool = Arc::new(Pool { queue: Mutex::new(Queue { items: items.fuse(), results }), work });
+    let pool = Arc::new(Pool { queue: Mutex::new(Backlog { items: items.fuse(), results }), work });
     let mut started = 0;
     while started < width {
         let pool = Arc::clone(&pool);
@@ -52,15 +52,18 @@ pub fn try_map<'s, T: Send + 's, U: Send + 's, E: From<Error> + Send + 's>(
 }
 
 struct Pool<I, R, W> {
-    queue: Mutex<Queue<I, R>>,
+    queue: Mutex<Backlog<I, R>>,
     work: W,
 }
 
-struct Queue<I, R> {
+struct Backlog<I, R> {
     items: Fuse<I>,
     /// For each item that was taken, in order, the place where its result will arrive.
     results: SyncSender<Receiver<R>>,
 }
+
+/// An item, and the place for its result.
+type Job<Item, R> = (Item, SyncSender<R>);
 
 impl<I: Iterator, U, E: From<Error>, W: Fn(I::Item) -> Result<U, E>> Pool<I, Result<U, E>, W> {
     fn serve(&self) {
@@ -72,7 +75,7 @@ impl<I: Iterator, U, E: From<Error>, W: Fn(I::Item) -> Result<U, E>> Pool<I, Res
     }
 
     /// Waits while the results are too far ahead of their reader. `None` once the items or the reader are gone.
-    fn take_item(&self) -> Option<(I::Item, SyncSender<Result<U, E>>)> {
+    fn take_item(&self) -> Option<Job<I::Item, Result<U, E>>> {
         let mut queue = self.queue.lock();
         let item = queue.items.next()?;
         let (place, result) = mpsc::sync_channel(1);

@@ -5,19 +5,19 @@ pub const MB: u64 = 1000 * KB;
 pub const MIB: u64 = 1 << 20;
 
 /// The spellings of one power of 1000, and of that power of 1024.
-struct Unit {
+struct SizeUnit {
     letter: &'static str,
     word: &'static str,
     binary: &'static str,
 }
 
 /// From the first power on.
-const UNITS: [Unit; 5] = [
-    Unit { letter: "k", word: "kilobyte", binary: "kib" },
-    Unit { letter: "m", word: "megabyte", binary: "mib" },
-    Unit { letter: "g", word: "gigabyte", binary: "gib" },
-    Unit { letter: "t", word: "terabyte", binary: "tib" },
-    Unit { letter: "p", word: "petabyte", binary: "pib" },
+const UNITS: [SizeUnit; 5] = [
+    SizeUnit { letter: "k", word: "kilobyte", binary: "kib" },
+    SizeUnit { letter: "m", word: "megabyte", binary: "mib" },
+    SizeUnit { letter: "g", word: "gigabyte", binary: "gib" },
+    SizeUnit { letter: "t", word: "terabyte", binary: "tib" },
+    SizeUnit { letter: "p", word: "petabyte", binary: "pib" },
 ];
 
 /// Reads `10485760`, `10MB` or `1.5 GiB`, with DuckDB's units. The error says what is wrong with the text.

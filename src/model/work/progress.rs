@@ -8,10 +8,10 @@ use crate::model::Table;
 
 /// Clones share one count.
 #[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<Mutex<Count>>);
+pub struct Progress(Arc<Mutex<Headway>>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Count {
+pub struct Headway {
     /// The schema and the name of the table that was begun last.
     pub table: Option<(String, String)>,
     /// It grows with each further round of the call.
@@ -45,7 +45,7 @@ impl Progress {
         count.rows_done = count.rows_done.max(count.rows_ended);
     }
 
-    pub fn count(&self) -> Count {
+    pub fn count(&self) -> Headway {
         self.0.lock().clone()
     }
 }

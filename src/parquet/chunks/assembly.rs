@@ -7,10 +7,10 @@ use std::mem;
 
 use super::bloom::bloom_filter;
 use super::chunk::{Chunk, Rows};
-use super::extent::Extent;
+use super::extent::GeoExtent;
 use super::summary::Summary;
 use crate::model::Result;
-use crate::parquet::encoding::{Dictionary, Levels, Tally, Values, check_size, ids, rle};
+use crate::parquet::encoding::{Dictionary, LevelCounts, Levels, Values, check_size, ids, rle};
 use crate::parquet::leaf::Leaf;
 use crate::parquet::pages::{Codecs, INDEX, Page, PageKind};
 
@@ -22,7 +22,7 @@ pub struct Assembly {
     pages: Vec<Page>,
     /// Of the pages so far, but without the bounds of the values in the dictionary.
     summary: Summary,
-    extent: Extent,
+    extent: GeoExtent,
     dictionary: Dictionary,
     /// For each value of the dictionary, whether an index names it. Only those count for the bounds.
     used: Vec<bool>,
@@ -39,7 +39,7 @@ impl Assembly {
             leaf,
             pages: Vec::new(),
             summary: Summary::default(),
-            extent: Extent::Nothing,
+            extent: GeoExtent::Nothing,
             dictionary: Dictionary::new(leaf.width, 0),
             used: Vec::new(),
             levels: Levels::new(leaf),
@@ -53,7 +53,7 @@ impl Assembly {
         self.leaf = leaf;
         self.pages.clear();
         self.summary = Summary::default();
-        self.extent = Extent::Nothing;
+        self.extent = GeoExtent::Nothing;
         self.dictionary = Dictionary::new(leaf.width, 0);
         self.used.clear();
         self.levels.start(leaf);
@@ -61,7 +61,7 @@ impl Assembly {
     }
 
     /// Notes where values come from.
-    pub fn add_extent(&mut self, extent: &Extent) {
+    pub fn add_extent(&mut self, extent: &GeoExtent) {
         self.extent.add(extent);
     }
 
@@ -100,7 +100,7 @@ impl Assembly {
 
     /// Appends all rows of a chunk that has only pages of indices. Its values are looked at once each, in its
     /// dictionary.
-    pub fn push_chunk_of_indices(&mut self, chunk: &Chunk, rows: &Rows, codecs: &mut Codecs) -> Result<Tally> {
+    pub fn push_chunk_of_indices(&mut self, chunk: &Chunk, rows: &Rows, codecs: &mut Codecs) -> Result<LevelCounts> {
         chunk.check_expansion()?;
         let mut buffer = mem::take(&mut codecs.spare);
         self.input_values.reset(rows.leaf.width);
@@ -113,7 +113,7 @@ impl Assembly {
         let mut translation = Vec::with_capacity(self.input_values.len());
         self.dictionary.intern(&self.input_values, 0..self.input_values.len(), &mut translation);
         check_size(self.dictionary.values.bytes.len())?;
-        let mut total = Tally::default();
+        let mut total = LevelCounts::default();
         for page in chunk.data_pages() {
             let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
             let tally = self.levels.push_page(parts.levels, rows.leaf, rows.levels)?;

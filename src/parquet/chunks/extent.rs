@@ -9,7 +9,7 @@ use crate::model::Result;
 use crate::parquet::cursor::{Cursor, put_signed, put_varint, word};
 
 #[derive(Clone, Debug, Default)]
-pub enum Extent {
+pub enum GeoExtent {
     /// No source had a value.
     #[default]
     Nothing,
@@ -20,7 +20,7 @@ pub enum Extent {
 /// The least and the greatest coordinate.
 type Span = [f64; 2];
 
-impl Extent {
+impl GeoExtent {
     pub fn add(&mut self, other: &Self) {
         match (&*self, other) {
             (_, Self::Nothing) | (Self::Unknown, _) => {}

@@ -12,6 +12,6 @@ pub use assembly::Assembly;
 pub use bloom::bloom_filter;
 pub use bounds::{Bounds, LONGEST_BOUND};
 pub use chunk::{Chunk, Rows};
-pub use extent::Extent;
+pub use extent::GeoExtent;
 pub use page_map::PageMap;
 pub use summary::Summary;

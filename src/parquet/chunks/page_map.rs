@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::chunk::Chunk;
 use crate::model::Result;
 use crate::parquet::crypto::Cipher;
-use crate::parquet::encoding::Tally;
+use crate::parquet::encoding::LevelCounts;
 use crate::parquet::leaf::Leaf;
 use crate::parquet::pages::{Codec, Codecs, Page, PageReader, read_pages};
 
@@ -40,7 +40,7 @@ impl PageMap {
         let mut buffer = Vec::new();
         let mut reader = PageReader::new(bytes, head.summary.entries, cipher);
         let mut borders = Vec::new();
-        let mut total = Tally::default();
+        let mut total = LevelCounts::default();
         loop {
             let border = Border { byte: reader.offset(), row: total.rows as u64, entry: total.entries as u64 };
             let Some(page) = reader.next_page()? else {
@@ -50,7 +50,7 @@ impl PageMap {
             if page.is_dictionary() {
                 continue;
             }
-            let mut tally = Tally { entries: page.entries, rows: page.entries, ..Tally::default() };
+            let mut tally = LevelCounts { entries: page.entries, rows: page.entries, ..LevelCounts::default() };
             if leaf.is_repeated() {
                 tally = page.levels(leaf, head.codec, &mut codecs, &mut buffer)?.tally(leaf)?;
             }

@@ -7,7 +7,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::geospatial::statistics::GeospatialStatistics;
 
 use super::bounds::{Bounds, is_nan};
-use super::extent::Extent;
+use super::extent::GeoExtent;
 use crate::parquet::cursor::word;
 use crate::parquet::encoding::Values;
 use crate::parquet::leaf::Leaf;
@@ -82,11 +82,11 @@ impl Summary {
         matches!(self.bounds, Bounds::Known { exact: true, .. })
     }
 
-    pub(in crate::parquet) fn extent(&self) -> Extent {
+    pub(in crate::parquet) fn extent(&self) -> GeoExtent {
         match &self.geometry {
-            _ if self.bounds == Bounds::Empty => Extent::Nothing,
-            Some(statistics) => Extent::Known(statistics.clone()),
-            None => Extent::Unknown,
+            _ if self.bounds == Bounds::Empty => GeoExtent::Nothing,
+            Some(statistics) => GeoExtent::Known(statistics.clone()),
+            None => GeoExtent::Unknown,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::model::Result;
-use crate::parquet::chunks::{Extent, Summary};
+use crate::parquet::chunks::{GeoExtent, Summary};
 use crate::parquet::cursor::word;
 use crate::parquet::encoding::{Levels, Values, check_size};
 use crate::parquet::leaf::Leaf;
@@ -19,7 +19,7 @@ pub struct Decoded {
     /// `has_places`, the pool holds just the column's values, in their order.
     pub(super) places: Vec<u32>,
     pub(super) has_places: bool,
-    pub(super) extent: Extent,
+    pub(super) extent: GeoExtent,
     /// Where each row begins, and where the last one ends. See `index_rows`.
     pub(super) first_entries: Vec<u32>,
     pub(super) first_values: Vec<u32>,
@@ -34,7 +34,7 @@ impl Decoded {
             pool: Values::new(leaf.width),
             places: Vec::new(),
             has_places: false,
-            extent: Extent::Nothing,
+            extent: GeoExtent::Nothing,
             first_entries: Vec::new(),
             first_values: Vec::new(),
         }
@@ -48,7 +48,7 @@ impl Decoded {
         self.pool.reset(leaf.width);
         self.places.clear();
         self.has_places = false;
-        self.extent = Extent::Nothing;
+        self.extent = GeoExtent::Nothing;
         self.first_entries.clear();
         self.first_values.clear();
     }
@@ -100,10 +100,15 @@ impl Decoded {
 
     /// Rows of a flat column of 64-bit integers.
     pub fn push_integers(&mut self, integers: impl Iterator<Item = i64>) {
+        self.push_values(integers.map(i64::to_le_bytes));
+    }
+
+    /// Rows of a flat column whose values take `WIDTH` bytes.
+    pub fn push_values<const WIDTH: usize>(&mut self, values: impl Iterator<Item = [u8; WIDTH]>) {
         let first = self.pool.len();
-        self.pool.bytes.reserve(8 * integers.size_hint().0);
-        for integer in integers {
-            self.pool.bytes.extend_from_slice(&integer.to_le_bytes());
+        self.pool.bytes.reserve(WIDTH * values.size_hint().0);
+        for value in values {
+            self.pool.bytes.extend_from_slice(&value);
         }
         self.place_from(first);
         self.add_full_rows(self.pool.len() - first);

@@ -8,4 +8,4 @@ mod spill;
 
 pub use column::Decoded;
 pub use pick::Pick;
-pub use read::Source;
+pub use read::OpenChunk;

@@ -13,15 +13,15 @@ pub struct Pick {
 }
 
 /// Picks that follow each other in one source.
-struct Stretch {
+struct Streak {
     source: usize,
     rows: Range<usize>,
 }
 
-fn stretches(picks: &[Pick]) -> impl Iterator<Item = Stretch> {
+fn streaks(picks: &[Pick]) -> impl Iterator<Item = Streak> {
     picks.chunk_by(|a, b| a.source == b.source && a.row + 1 == b.row).map(|run| {
         let first = run[0].row as usize;
-        Stretch { source: run[0].source as usize, rows: first..first + run.len() }
+        Streak { source: run[0].source as usize, rows: first..first + run.len() }
     })
 }
 
@@ -51,7 +51,7 @@ impl Decoded {
         let mut values = Vec::with_capacity(picks.len());
         self.levels.spell_out_definitions();
         if self.leaf.is_repeated() {
-            for Stretch { source: number, rows } in stretches(picks) {
+            for Streak { source: number, rows } in streaks(picks) {
                 let source = sources[number];
                 let entries = source.entries_of(rows.clone());
                 self.levels.repetition.extend_from_slice(&source.levels.repetition[entries.clone()]);
@@ -89,8 +89,8 @@ impl Decoded {
             8 => self.pick_fixed::<8>(sources, values),
             16 => self.pick_fixed::<16>(sources, values),
             _ => {
-                for stretch in stretches(values) {
-                    self.pool.push_range(&sources[stretch.source].pool, stretch.rows);
+                for streak in streaks(values) {
+                    self.pool.push_range(&sources[streak.source].pool, streak.rows);
                 }
             }
         }

@@ -7,7 +7,7 @@ use super::column::Decoded;
 use crate::model::Result;
 use crate::parquet::chunks::{Chunk, Rows};
 use crate::parquet::cursor::damaged;
-use crate::parquet::encoding::{Tally, count_level, rle};
+use crate::parquet::encoding::{LevelCounts, count_level, rle};
 use crate::parquet::pages::{Codecs, INDEX, Page};
 
 /// A place in a column.
@@ -19,12 +19,12 @@ struct Mark {
 
 /// A chunk that is being read.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct OpenChunk<'a> {
     pub chunk: &'a Chunk,
     pub rows: &'a Rows<'a>,
 }
 
-impl Source<'_> {
+impl OpenChunk<'_> {
     /// Must come before any of its pages is decoded.
     pub fn check_counts(&self) -> Result<()> {
         if !self.rows.leaf.is_repeated() && self.chunk.entries() as u64 != self.rows.count {
@@ -38,7 +38,7 @@ impl Decoded {
     /// Appends the wanted rows, and validates the pages that hold them. After an error, the column must be started
     /// again.
     pub fn push_chunk(&mut self, chunk: &Chunk, rows: &Rows, codecs: &mut Codecs) -> Result<()> {
-        let source = Source { chunk, rows };
+        let source = OpenChunk { chunk, rows };
         source.check_counts()?;
         if !rows.leaf.is_repeated() {
             return self.push_flat_rows(source, chunk.data_pages(), 0, rows.wanted, codecs);
@@ -56,7 +56,7 @@ impl Decoded {
     /// Appends the wanted rows from pages of a flat column that begin at `first_row`, and hold all of those rows.
     pub(in crate::parquet) fn push_flat_rows(
         &mut self,
-        source: Source,
+        source: OpenChunk,
         mut pages: &[Page],
         mut first_row: u64,
         wanted: &[Range<u64>],
@@ -88,11 +88,11 @@ impl Decoded {
     /// Appends all entries of these data pages.
     pub(in crate::parquet) fn push_pages(
         &mut self,
-        source: Source,
+        source: OpenChunk,
         pages: &[Page],
         codecs: &mut Codecs,
-    ) -> Result<Tally> {
-        let Source { chunk, rows } = source;
+    ) -> Result<LevelCounts> {
+        let OpenChunk { chunk, rows } = source;
         let mut buffer = mem::take(&mut codecs.spare);
         // Where the chunk's dictionary lies in the pool.
         let mut dictionary = 0..0;
@@ -104,7 +104,7 @@ impl Decoded {
             page.read_dictionary(rows.leaf, chunk.codec, codecs, &mut buffer, &mut self.pool)?;
             dictionary = first as u32..self.pool.len() as u32;
         }
-        let mut total = Tally::default();
+        let mut total = LevelCounts::default();
         for page in pages {
             let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
             let tally = self.levels.push_page(parts.levels, rows.leaf, rows.levels)?;

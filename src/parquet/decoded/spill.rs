@@ -2,7 +2,7 @@
 
 use super::column::Decoded;
 use crate::model::Result;
-use crate::parquet::chunks::Extent;
+use crate::parquet::chunks::GeoExtent;
 use crate::parquet::cursor::{Cursor, put_varint};
 use crate::parquet::encoding::ids;
 use crate::parquet::leaf::Leaf;
@@ -39,7 +39,7 @@ impl Decoded {
         }
         column.has_places = cursor.byte()? == 1;
         column.places = take_bytes(&mut cursor)?.as_chunks().0.iter().map(|&place| u32::from_le_bytes(place)).collect();
-        column.extent = Extent::read_from(&mut cursor)?;
+        column.extent = GeoExtent::read_from(&mut cursor)?;
         *bytes = cursor.rest;
         Ok(column)
     }

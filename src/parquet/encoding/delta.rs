@@ -16,7 +16,7 @@ pub fn decode(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
     let total = cursor.varint()?;
     let first = cursor.signed()?;
     let miniblock = block.checked_div(miniblocks).unwrap_or(0);
-    cursor.require(total == count as u64 && miniblock > 0 && miniblock % 8 == 0 && block <= LONGEST_BLOCK)?;
+    cursor.require(total == count as u64 && miniblock > 0 && miniblock.is_multiple_of(8) && block <= LONGEST_BLOCK)?;
     let mut values = vec![first; count.min(1)];
     let mut last = first;
     while values.len() < count {

@@ -12,7 +12,7 @@ use crate::parquet::cursor::word;
 /// Marks a key that is a hash. In any other key of a byte array, the top byte is the length.
 const HASHED: u64 = 1 << 63;
 
-struct Slot {
+struct Bucket {
     /// The value itself where that fits, and else its hash.
     key: u64,
     index: u32,
@@ -20,7 +20,7 @@ struct Slot {
 
 pub struct Dictionary {
     pub values: Values,
-    table: HashTable<Slot>,
+    table: HashTable<Bucket>,
     hasher: RandomState,
 }
 
@@ -79,7 +79,7 @@ impl Dictionary {
     #[inline]
     fn intern_hashed(&mut self, value: &[u8]) -> u32 {
         let key = self.hasher.hash_one(value) | HASHED;
-        let is_same = |slot: &Slot| slot.key == key && self.values.get(slot.index as usize) == value;
+        let is_same = |slot: &Bucket| slot.key == key && self.values.get(slot.index as usize) == value;
         match self.table.find(self.hasher.hash_one(key), is_same) {
             Some(slot) => slot.index,
             None => self.add(key, value),
@@ -90,7 +90,7 @@ impl Dictionary {
     fn add(&mut self, key: u64, value: &[u8]) -> u32 {
         let index = self.table.len() as u32;
         let hasher = &self.hasher;
-        self.table.insert_unique(hasher.hash_one(key), Slot { key, index }, |slot| hasher.hash_one(slot.key));
+        self.table.insert_unique(hasher.hash_one(key), Bucket { key, index }, |slot| hasher.hash_one(slot.key));
         self.values.push(value);
         index
     }

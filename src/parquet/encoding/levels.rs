@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::rle::{self, Run, Runs};
+use super::rle::{self, RleRun, Runs};
 use crate::model::Result;
 use crate::parquet::cursor::damaged;
 use crate::parquet::leaf::Leaf;
@@ -21,7 +21,7 @@ pub struct EncodedLevels<'a> {
 
 /// What the levels of some pages add up to.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct LevelCounts {
     pub entries: usize,
     pub rows: usize,
     pub values: usize,
@@ -29,7 +29,7 @@ pub struct Tally {
     pub continues_a_row: bool,
 }
 
-impl Tally {
+impl LevelCounts {
     pub fn add(&mut self, next: Self) {
         if self.entries == 0 {
             self.continues_a_row = next.continues_a_row;
@@ -54,8 +54,8 @@ impl<'a> EncodedLevels<'a> {
     }
 
     /// Validates and counts the levels, without keeping them.
-    pub fn tally(&self, leaf: Leaf) -> Result<Tally> {
-        let mut tally = Tally { entries: self.entries, ..Tally::default() };
+    pub fn tally(&self, leaf: Leaf) -> Result<LevelCounts> {
+        let mut tally = LevelCounts { entries: self.entries, ..LevelCounts::default() };
         tally.rows = self.count(self.repetition, leaf.max_repetition, 0)?;
         tally.values = self.count(self.definition, leaf.max_definition, leaf.max_definition)?;
         let first = Self { entries: self.entries.min(1), ..*self };
@@ -73,8 +73,8 @@ impl<'a> EncodedLevels<'a> {
         rle::read(self.runs(bytes, max), |run| {
             run.check_below(u32::from(max) + 1, PART)?;
             found += match run {
-                Run::Same { value, count } => usize::from(value == wanted) * count,
-                Run::Mixed(levels) => levels.iter().map(|&level| u32::from(level == wanted)).sum::<u32>() as usize,
+                RleRun::Same { value, count } => usize::from(value == wanted) * count,
+                RleRun::Mixed(levels) => levels.iter().map(|&level| u32::from(level == wanted)).sum::<u32>() as usize,
             };
             Ok(())
         })?;
@@ -147,9 +147,10 @@ impl Levels {
     }
 
     /// Appends the levels of a page of the column `source`. `mapping` has our definition level for each of its.
-    pub fn push_page(&mut self, page: EncodedLevels, source: Leaf, mapping: Option<&[u8]>) -> Result<Tally> {
+    pub fn push_page(&mut self, page: EncodedLevels, source: Leaf, mapping: Option<&[u8]>) -> Result<LevelCounts> {
         let first = self.entries;
-        let mut tally = Tally { entries: page.entries, rows: page.entries, values: page.entries, ..Tally::default() };
+        let mut tally =
+            LevelCounts { entries: page.entries, rows: page.entries, values: page.entries, ..LevelCounts::default() };
         if source.is_repeated() {
             page.decode(page.repetition, source.max_repetition, &mut self.repetition)?;
             tally.rows = count_level(&self.repetition[first..], 0);

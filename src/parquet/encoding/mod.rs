@@ -8,5 +8,5 @@ pub mod rle;
 mod values;
 
 pub use dictionary::Dictionary;
-pub use levels::{EncodedLevels, Levels, Tally, count_level};
+pub use levels::{EncodedLevels, LevelCounts, Levels, count_level};
 pub use values::{Values, check_size};

@@ -24,12 +24,12 @@ pub struct Runs<'a> {
     pub count: usize,
 }
 
-pub enum Run<'a> {
+pub enum RleRun<'a> {
     Same { value: u32, count: usize },
     Mixed(&'a mut [u32]),
 }
 
-impl Run<'_> {
+impl RleRun<'_> {
     /// Refuses a value that is not below `limit`, as damage to this part of the page.
     #[inline]
     pub fn check_below(&self, limit: u32, part: &str) -> Result<()> {
@@ -56,7 +56,7 @@ pub fn unpack(bytes: &[u8], width: u8, block: &mut [u32]) {
 
 /// Visits the values in their order.
 #[inline]
-pub fn read(runs: Runs, mut visit: impl FnMut(Run) -> Result<()>) -> Result<()> {
+pub fn read(runs: Runs, mut visit: impl FnMut(RleRun) -> Result<()>) -> Result<()> {
     let Runs { bytes, width, mut count } = runs;
     let mut cursor = Cursor::new(bytes, "a run of levels or indices");
     cursor.require(width <= 32)?;
@@ -67,7 +67,7 @@ pub fn read(runs: Runs, mut visit: impl FnMut(Run) -> Result<()>) -> Result<()> 
         let length = (header >> 1) as usize;
         if header & 1 == 0 {
             let value = word(cursor.take(width.div_ceil(8).into())?) as u32;
-            visit(Run::Same { value, count: length.min(count) })?;
+            visit(RleRun::Same { value, count: length.min(count) })?;
             count -= length.min(count);
             continue;
         }
@@ -83,7 +83,7 @@ pub fn read(runs: Runs, mut visit: impl FnMut(Run) -> Result<()>) -> Result<()> 
                 unpack(packed, width, block);
                 packed = packed.get(4 * width as usize..).unwrap_or_default();
             }
-            visit(Run::Mixed(&mut batch[..now]))?;
+            visit(RleRun::Mixed(&mut batch[..now]))?;
             left -= now;
         }
     }
@@ -102,8 +102,8 @@ pub fn decode<T: Clone>(
     read(runs, |run| {
         run.check_below(limit, part)?;
         match run {
-            Run::Same { value, count } => out.resize(out.len() + count, convert(value)),
-            Run::Mixed(values) => out.extend(values.iter().map(|&value| convert(value))),
+            RleRun::Same { value, count } => out.resize(out.len() + count, convert(value)),
+            RleRun::Mixed(values) => out.extend(values.iter().map(|&value| convert(value))),
         }
         Ok(())
     })

@@ -1,6 +1,6 @@
 //! Which pages of an input may enter an output without being decoded and encoded again.
 
-use crate::parquet::decoded::Source;
+use crate::parquet::decoded::OpenChunk;
 use crate::parquet::encoding::ids;
 use crate::parquet::pages::{Codec, Page, PageKind};
 
@@ -25,7 +25,7 @@ impl Allowed {
     }
 
     /// Whether the page can be taken byte for byte.
-    pub(super) fn copies(&self, source: Source, page: &Page) -> bool {
+    pub(super) fn copies(&self, source: OpenChunk, page: &Page) -> bool {
         let fits = match page.kind {
             PageKind::Dictionary => true,
             PageKind::Data { rle_levels } => rle_levels || source.rows.leaf.max_definition == 0,
@@ -36,7 +36,7 @@ impl Allowed {
     }
 
     /// Whether the page's values can stay compressed behind new levels.
-    pub(super) fn wraps(&self, source: Source, page: &Page) -> bool {
+    pub(super) fn wraps(&self, source: OpenChunk, page: &Page) -> bool {
         let leaf = source.rows.leaf;
         let takes_levels = self.codec.takes_prefix() || (self.v2_pages && !leaf.is_repeated());
         takes_levels

@@ -12,8 +12,8 @@ use super::stretch::Stretch;
 use super::trust::Trust;
 use crate::model::{Error, Result};
 use crate::parquet::chunks::{Assembly, Chunk, Rows, Summary, bloom_filter};
-use crate::parquet::decoded::{Decoded, Source};
-use crate::parquet::encoding::{Levels, Tally, Values, ids};
+use crate::parquet::decoded::{Decoded, OpenChunk};
+use crate::parquet::encoding::{LevelCounts, Levels, Values, ids};
 use crate::parquet::leaf::Leaf;
 use crate::parquet::pages::{Codecs, Page};
 
@@ -61,7 +61,7 @@ impl ChunkBuilder {
 
     /// The chunk as a whole chunk of the output, after validating it. `None` where it must be stitched instead.
     pub fn copy(&self, chunk: &Chunk, rows: &Rows, trust: Trust, codecs: &mut Codecs) -> Result<Option<Chunk>> {
-        let source = Source { chunk, rows };
+        let source = OpenChunk { chunk, rows };
         let fits = chunk.pages.iter().all(|page| self.allowed.copies(source, page));
         let has_wasteful_dictionary = chunk.dictionary().is_some() && !has_useful_dictionary(chunk);
         if !fits || chunk.is_excerpt || !rows.are_all_wanted() || has_wasteful_dictionary {
@@ -92,7 +92,7 @@ impl ChunkBuilder {
 
     /// Appends the wanted rows of a chunk. It gives the share of them that had to be recoded.
     pub fn stitch(&mut self, chunk: &Chunk, rows: &Rows, trust: Trust, codecs: &mut Codecs) -> Result<f64> {
-        let source = Source { chunk, rows };
+        let source = OpenChunk { chunk, rows };
         let is_whole = rows.are_all_wanted() && !chunk.is_excerpt;
         if is_whole && chunk.is_all_dictionary() && has_useful_dictionary(chunk) {
             self.encode_waiting(codecs)?;
@@ -114,7 +114,7 @@ impl ChunkBuilder {
         self.push_stretches(source, trust, codecs)
     }
 
-    fn takes_unopened(&self, source: Source) -> bool {
+    fn takes_unopened(&self, source: OpenChunk) -> bool {
         let is_required = source.rows.leaf.max_definition == 0;
         source.chunk.pages.iter().all(|page| {
             let fits = self.allowed.copies(source, page) || (is_required && self.allowed.wraps(source, page));
@@ -123,7 +123,7 @@ impl ChunkBuilder {
         })
     }
 
-    fn push_unopened(&mut self, source: Source, trust: Trust, codecs: &mut Codecs) -> Result<()> {
+    fn push_unopened(&mut self, source: OpenChunk, trust: Trust, codecs: &mut Codecs) -> Result<()> {
         let summary = check_shared(source, 0, trust, codecs)?;
         self.encode_waiting(codecs)?;
         self.assembly.add_summary(&summary);
@@ -138,7 +138,7 @@ impl ChunkBuilder {
     }
 
     /// The page as a data page of the output, where `allowed` copies or wraps it.
-    fn carry(&self, source: Source, page: &Page, levels: &Levels) -> Result<Page> {
+    fn carry(&self, source: OpenChunk, page: &Page, levels: &Levels) -> Result<Page> {
         if !page.is_dictionary() && self.allowed.copies(source, page) {
             return Ok(page.clone());
         }
@@ -148,10 +148,10 @@ impl ChunkBuilder {
         }
     }
 
-    fn push_stretches(&mut self, source: Source, trust: Trust, codecs: &mut Codecs) -> Result<f64> {
+    fn push_stretches(&mut self, source: OpenChunk, trust: Trust, codecs: &mut Codecs) -> Result<f64> {
         source.check_counts()?;
         let is_whole = source.rows.are_all_wanted();
-        let mut total = Tally::default();
+        let mut total = LevelCounts::default();
         let mut wanted_entries = 0;
         let mut carried_entries = 0;
         for stretch in Stretch::all_of(source.chunk) {
@@ -182,7 +182,7 @@ impl ChunkBuilder {
 
     /// The page that can be carried over if it holds just the values of the stretch, in their order. Many writers
     /// begin every column with a dictionary. For unique values, that is such a page.
-    fn page_with_values_of<'a>(&self, source: Source<'a>, stretch: &Stretch<'a>) -> Option<&'a Page> {
+    fn page_with_values_of<'a>(&self, source: OpenChunk<'a>, stretch: &Stretch<'a>) -> Option<&'a Page> {
         let entries = (stretch.entries.end - stretch.entries.start) as usize;
         let mut page = &stretch.pages[0];
         let fits;
@@ -198,12 +198,12 @@ impl ChunkBuilder {
     /// Appends the stretch as this page. `None` if it is a dictionary that does not have the values in their order.
     fn push_carried(
         &mut self,
-        source: Source,
+        source: OpenChunk,
         stretch: &Stretch,
         page: &Page,
         trust: Trust,
         codecs: &mut Codecs,
-    ) -> Result<Option<Tally>> {
+    ) -> Result<Option<LevelCounts>> {
         let leaf = self.waiting.leaf();
         let mut levels = Levels::new(leaf);
         let Some(tally) = stretch.read_levels(source, &mut levels, codecs)? else { return Ok(None) };

@@ -11,8 +11,8 @@ use super::trust::Trust;
 use crate::model::Result;
 use crate::parquet::chunks::{Chunk, Rows, Summary};
 use crate::parquet::cursor::damaged;
-use crate::parquet::decoded::{Decoded, Source};
-use crate::parquet::encoding::{Tally, ids, rle};
+use crate::parquet::decoded::{Decoded, OpenChunk};
+use crate::parquet::encoding::{LevelCounts, ids, rle};
 use crate::parquet::leaf::Leaf;
 use crate::parquet::pages::{Codecs, INDEX, Page};
 
@@ -21,11 +21,11 @@ impl Chunk {
     pub fn check(&self, leaf: Leaf, rows: u64, codecs: &mut Codecs) -> Result<Summary> {
         let all = 0..rows;
         let rows = Rows { leaf, levels: None, count: rows, wanted: slice::from_ref(&all) };
-        let source = Source { chunk: self, rows: &rows };
+        let source = OpenChunk { chunk: self, rows: &rows };
         source.check_counts()?;
         let mut column = Decoded::new(leaf);
         let mut summary = Summary::default();
-        let mut total = Tally::default();
+        let mut total = LevelCounts::default();
         for stretch in Stretch::all_of(self) {
             column.start(leaf);
             total.add(column.push_pages(source, stretch.pages, codecs)?);
@@ -38,10 +38,10 @@ impl Chunk {
 
 /// Validates checksums, levels, counts and indices, and leaves other values compressed. It gives the footer's
 /// statistics with the true count of NULLs.
-pub fn check_shared(source: Source, dictionary_length: usize, trust: Trust, codecs: &mut Codecs) -> Result<Summary> {
-    let Source { chunk, rows } = source;
+pub fn check_shared(source: OpenChunk, dictionary_length: usize, trust: Trust, codecs: &mut Codecs) -> Result<Summary> {
+    let OpenChunk { chunk, rows } = source;
     let mut buffer = mem::take(&mut codecs.spare);
-    let mut total = Tally::default();
+    let mut total = LevelCounts::default();
     let mut has_counted_all = true;
     for page in chunk.data_pages() {
         if page.has_indices() {
@@ -57,7 +57,7 @@ pub fn check_shared(source: Source, dictionary_length: usize, trust: Trust, code
         } else {
             // In a flat column each entry is a row, so these levels say nothing about the rows of any other page.
             page.check_checksum()?;
-            total.add(Tally { entries: page.entries, rows: page.entries, ..Tally::default() });
+            total.add(LevelCounts { entries: page.entries, rows: page.entries, ..LevelCounts::default() });
             has_counted_all = false;
         }
     }
@@ -84,7 +84,7 @@ pub fn check_value_bytes(leaf: Leaf, page: &Page, bytes: usize, values: usize, t
 }
 
 /// A trusted writer counts the NULLs of a top-level column right, so another count means damaged levels.
-pub fn check_null_count(source: Source, trust: Trust, total: Tally) -> Result<()> {
+pub fn check_null_count(source: OpenChunk, trust: Trust, total: LevelCounts) -> Result<()> {
     let leaf = source.rows.leaf;
     let found = (total.entries - total.values) as u64;
     let differs = source.chunk.summary.nulls.is_some_and(|claimed| claimed != found);

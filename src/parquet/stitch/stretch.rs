@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use crate::model::Result;
 use crate::parquet::chunks::Chunk;
-use crate::parquet::decoded::Source;
-use crate::parquet::encoding::rle::{self, Run, Runs};
-use crate::parquet::encoding::{Levels, Tally};
+use crate::parquet::decoded::OpenChunk;
+use crate::parquet::encoding::rle::{self, RleRun, Runs};
+use crate::parquet::encoding::{LevelCounts, Levels};
 use crate::parquet::pages::{Codecs, Page};
 
 /// One page of values, or pages of indices that follow each other.
@@ -39,10 +39,15 @@ impl<'a> Stretch<'a> {
 
     /// Appends its levels. Pages of indices must name each value of the dictionary once, in its order, or it gives
     /// `None`.
-    pub fn read_levels(&self, source: Source, levels: &mut Levels, codecs: &mut Codecs) -> Result<Option<Tally>> {
-        let Source { chunk, rows } = source;
+    pub fn read_levels(
+        &self,
+        source: OpenChunk,
+        levels: &mut Levels,
+        codecs: &mut Codecs,
+    ) -> Result<Option<LevelCounts>> {
+        let OpenChunk { chunk, rows } = source;
         let mut buffer = mem::take(&mut codecs.spare);
-        let mut total = Tally::default();
+        let mut total = LevelCounts::default();
         let mut is_in_order = true;
         for page in self.pages {
             if !page.has_indices() {
@@ -68,11 +73,11 @@ fn counts_up(indices: Runs, first: u32) -> Result<bool> {
     let mut holds = true;
     rle::read(indices, |run| {
         match run {
-            Run::Same { value, count } => {
+            RleRun::Same { value, count } => {
                 holds &= count == 0 || (count == 1 && value == next);
                 next = next.wrapping_add(count as u32);
             }
-            Run::Mixed(indices) => {
+            RleRun::Mixed(indices) => {
                 for &index in &*indices {
                     holds &= index == next;
                     next = next.wrapping_add(1);

@@ -151,7 +151,7 @@ fn fuzz_thrift_footers() {
         }
         let mut sound = footer::write(&schema, 1, vec![group.build().unwrap(); random.usize(1..4)], None).unwrap();
         sound.truncate(sound.len() - footer::TAIL);
-        let reader = footer::Reader::default();
+        let reader = footer::FooterParser::default();
         (sound, move |bytes: &[u8]| reader.read(bytes, None).map(drop))
     });
 }

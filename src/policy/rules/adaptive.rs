@@ -26,7 +26,7 @@ pub struct Adaptive {
 }
 
 /// The smallest files of a bin, up to some size.
-struct Gathering {
+struct SmallestFiles {
     bytes: f64,
     largest: f64,
     first_written: Timestamp,
@@ -39,7 +39,7 @@ struct DueFiles {
     growth_wanted: f64,
 }
 
-impl Gathering {
+impl SmallestFiles {
     /// Files come smallest first.
     fn add(&mut self, file: &Candidate, floor: f64) {
         self.largest = floor.max(file.weight as f64);
@@ -62,7 +62,7 @@ impl Gathering {
 impl Adaptive {
     pub const DEFAULT_MERGE_FACTOR: f64 = 8.0;
 
-    fn growth_wanted(&self, gathering: &Gathering, silence: Duration) -> f64 {
+    fn growth_wanted(&self, gathering: &SmallestFiles, silence: Duration) -> f64 {
         // Equal steps that end on the target: a merge that stops just short of it is one rewrite too many.
         let growth_to_target = self.sizes.target as f64 / gathering.largest;
         let steps = growth_to_target.log(self.merge_factor).round().max(1.0);
@@ -75,7 +75,7 @@ impl Adaptive {
     fn most_that_are_due(&self, files: &[Candidate], smallest_first: &[usize], silence: Duration) -> Option<DueFiles> {
         let floor = self.sizes.target as f64 * FLOOR;
         let Candidate { first_written, last_written, .. } = files[smallest_first[0]];
-        let mut gathering = Gathering { bytes: 0.0, largest: 0.0, first_written, last_written };
+        let mut gathering = SmallestFiles { bytes: 0.0, largest: 0.0, first_written, last_written };
         let mut weight = 0;
         let mut due = None;
         for (count, &position) in (1..).zip(smallest_first) {

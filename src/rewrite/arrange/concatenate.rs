@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use crate::model::{Arrangement, Task};
 use crate::parquet::Codec;
-use crate::rewrite::columns::Layout;
+use crate::rewrite::columns::FileLayout;
 use crate::rewrite::input::{Halt, Input, Inputs, Load, Piece};
-use crate::rewrite::limits::Share;
+use crate::rewrite::limits::TaskShare;
 
 /// The rows of one of DuckDB's vectors.
 const VECTOR_ROWS: u64 = 2048;
@@ -18,8 +18,8 @@ const LARGE_ROWS: u64 = 1 << 20;
 pub struct Gathering<'a> {
     pub task: &'a Task,
     pub inputs: &'a Inputs<'a>,
-    pub layout: &'a Layout,
-    pub share: Share,
+    pub layout: &'a FileLayout,
+    pub share: TaskShare,
 }
 
 /// How large the row groups of an output may be.

@@ -1,51 +1,51 @@
-//! Plans a sort from its survey. Batches whose keys overlap form a *tangle*. A tangle of one sorted batch passes as it
+//! Plans a sort from its survey. Bundles whose keys overlap form a *tangle*. A tangle of one sorted bundle passes as it
 //! is, and so can be copied or stitched. The keys of any other are cut into slices, each of about a row group.
 
 use std::sync::Arc;
 
 use super::concatenate::Gathering;
 use super::placement::Start;
-use super::survey::{Batch, Origin, Rank, SampledRow};
+use super::survey::{Bundle, Origin, Rank, SampledRow};
 use crate::rewrite::input::Load;
 
 /// Slices are meant to be a little smaller than they may be, since one that turns out too large is halved.
 const SLICE_FILL: f64 = 0.92;
 
 pub struct Cuts<'a> {
-    /// The batches, by their lowest key.
-    pub turns: Vec<Turn<'a>>,
+    /// The bundles, by their lowest key.
+    pub deliveries: Vec<Delivery<'a>>,
     /// What the outputs get, in order.
     pub slots: Vec<Slot>,
 }
 
-/// A batch, and where its rows go.
-pub struct Turn<'a> {
-    pub batch: Batch<'a>,
+/// A bundle, and where its rows go.
+pub struct Delivery<'a> {
+    pub bundle: Bundle<'a>,
     /// The first slot of its tangle.
     pub first_slot: usize,
-    /// The lowest rank of each slice of its tangle but the first. `None` if the batch passes as it is.
+    /// The lowest rank of each slice of its tangle but the first. `None` if the bundle passes as it is.
     pub borders: Option<Arc<[Rank]>>,
 }
 
-/// A slice, or a batch that passes.
+/// A slice, or a bundle that passes.
 pub struct Slot {
-    /// It has all its rows once so many turns are done.
-    pub turns_needed: usize,
+    /// It has all its rows once so many deliveries are done.
+    pub deliveries_needed: usize,
     pub start: Start,
 }
 
 impl<'a> Cuts<'a> {
-    pub fn new(mut batches: Vec<Batch<'a>>, gathering: &Gathering) -> Self {
-        batches.sort_by(|a, b| a.lowest.cmp(&b.lowest));
-        let mut cuts = Self { turns: Vec::with_capacity(batches.len()), slots: Vec::new() };
+    pub fn new(mut bundles: Vec<Bundle<'a>>, gathering: &Gathering) -> Self {
+        bundles.sort_by(|a, b| a.lowest.cmp(&b.lowest));
+        let mut cuts = Self { deliveries: Vec::with_capacity(bundles.len()), slots: Vec::new() };
         let mut tangle = Vec::new();
         let mut highest = Rank::default();
-        for batch in batches {
-            if !tangle.is_empty() && highest < batch.lowest {
+        for bundle in bundles {
+            if !tangle.is_empty() && highest < bundle.lowest {
                 cuts.add_tangle(std::mem::take(&mut tangle), gathering);
             }
-            highest = highest.max(batch.highest.clone());
-            tangle.push(batch);
+            highest = highest.max(bundle.highest.clone());
+            tangle.push(bundle);
         }
         if !tangle.is_empty() {
             cuts.add_tangle(tangle, gathering);
@@ -55,33 +55,37 @@ impl<'a> Cuts<'a> {
 
     /// Whether every row stays where it is.
     pub fn moves_nothing(&self) -> bool {
-        (0..).zip(&self.turns).all(|(number, turn)| turn.borders.is_none() && turn.batch.number == number)
+        (0..)
+            .zip(&self.deliveries)
+            .all(|(number, delivery)| delivery.borders.is_none() && delivery.bundle.number == number)
     }
 
-    fn add_tangle(&mut self, mut tangle: Vec<Batch<'a>>, gathering: &Gathering) {
+    fn add_tangle(&mut self, mut tangle: Vec<Bundle<'a>>, gathering: &Gathering) {
         let first_slot = self.slots.len();
-        let turns_before = self.turns.len();
-        let mut sample: Vec<_> = tangle.iter_mut().flat_map(|batch| std::mem::take(&mut batch.sample)).collect();
+        let deliveries_before = self.deliveries.len();
+        let mut sample: Vec<_> = tangle.iter_mut().flat_map(|bundle| std::mem::take(&mut bundle.sample)).collect();
         let passes = matches!(&tangle[..], [only] if only.is_sorted && only.rows_by_section.len() == 1);
         let mut borders = None;
         if passes {
-            self.slots.push(Slot { turns_needed: turns_before + 1, start: Start::Anywhere });
+            self.slots.push(Slot { deliveries_needed: deliveries_before + 1, start: Start::Anywhere });
         } else {
             sample.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
-            let load = tangle.iter().map(|batch| batch.load).fold(Load::default(), Load::plus);
+            let load = tangle.iter().map(|bundle| bundle.load).fold(Load::default(), Load::plus);
             let slices = slices(&sample, load.rows, gathering.slice_rows(load));
             for number in 0..slices.len() {
-                let batches_begun = match slices.get(number + 1) {
-                    Some(next) => tangle.partition_point(|batch| batch.lowest < next.lowest),
+                let bundles_begun = match slices.get(number + 1) {
+                    Some(next) => tangle.partition_point(|bundle| bundle.lowest < next.lowest),
                     None => tangle.len(),
                 };
-                self.slots
-                    .push(Slot { turns_needed: turns_before + batches_begun, start: start_of(&slices[number..]) });
+                self.slots.push(Slot {
+                    deliveries_needed: deliveries_before + bundles_begun,
+                    start: start_of(&slices[number..]),
+                });
             }
             borders = Some(slices.into_iter().skip(1).map(|slice| slice.lowest).collect());
         }
-        for batch in tangle {
-            self.turns.push(Turn { batch, first_slot, borders: borders.clone() });
+        for bundle in tangle {
+            self.deliveries.push(Delivery { bundle, first_slot, borders: borders.clone() });
         }
     }
 }
@@ -147,7 +151,7 @@ mod tests {
 
     fn sample(values: impl Iterator<Item = u16>) -> Vec<SampledRow> {
         let rank =
-            |(row, value): (u32, u16)| Rank { key: value.to_be_bytes().into(), origin: Origin { batch: 0, row } };
+            |(row, value): (u32, u16)| Rank { key: value.to_be_bytes().into(), origin: Origin { bundle: 0, row } };
         (0..).zip(values).map(|row| SampledRow { rank: rank(row), lead_length: 2, rows: 1 }).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use crate::model::{Delete, Error, Result, SnapshotId};
 use crate::parquet::{Decoded, Pick};
-use crate::rewrite::columns::Layout;
+use crate::rewrite::columns::FileLayout;
 use crate::rewrite::input::LoadedPiece;
 
 pub struct DecodedRows {
@@ -14,13 +14,17 @@ pub struct DecodedRows {
 }
 
 impl DecodedRows {
-    fn empty(layout: &Layout) -> Self {
+    fn empty(layout: &FileLayout) -> Self {
         let columns = layout.targets.iter().map(|target| Decoded::new(target.leaf)).collect();
         Self { count: 0, columns, deletes: Vec::new() }
     }
 
     /// The kept rows of these pieces, in these leaves.
-    pub fn decode(pieces: &[LoadedPiece], layout: &Layout, leaves: impl IntoIterator<Item = usize>) -> Result<Self> {
+    pub fn decode(
+        pieces: &[LoadedPiece],
+        layout: &FileLayout,
+        leaves: impl IntoIterator<Item = usize>,
+    ) -> Result<Self> {
         let mut rows = Self::empty(layout);
         let mut codecs = layout.settings.codecs();
         for leaf in leaves {
@@ -71,7 +75,7 @@ impl DecodedRows {
         Ok(())
     }
 
-    pub fn read_from(mut bytes: &[u8], layout: &Layout) -> Result<Self> {
+    pub fn read_from(mut bytes: &[u8], layout: &FileLayout) -> Result<Self> {
         let mut rows = Self::empty(layout);
         for column in &mut rows.columns {
             *column = Decoded::read_from(column.leaf(), &mut bytes)

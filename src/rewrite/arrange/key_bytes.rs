@@ -1,10 +1,10 @@
 //! Values as bytes that compare as DuckDB compares the values.
 
 use super::decoded_rows::DecodedRows;
-use super::order::KeyColumn;
+use super::order::OrderColumn;
 use crate::model::{Error, Result};
 use crate::parquet::Order;
-use crate::rewrite::columns::Layout;
+use crate::rewrite::columns::FileLayout;
 
 const NULL_FIRST: u8 = 0;
 const NOT_NULL: u8 = 1;
@@ -22,11 +22,11 @@ pub struct KeyPart {
 }
 
 impl KeyPart {
-    pub fn new(key: KeyColumn, layout: &Layout) -> Result<Self> {
+    pub fn new(key: OrderColumn, layout: &FileLayout) -> Result<Self> {
         let absent = || Error::Internal(format!("the key with the field id {} is not among the columns", key.field));
         let leaf = layout.position(key.field).ok_or_else(absent)?;
         let stored = layout.targets[leaf].leaf;
-        let KeyColumn { descending, nulls_first, .. } = key;
+        let OrderColumn { descending, nulls_first, .. } = key;
         Ok(Self { leaf, order: stored.order, has_fixed_width: stored.width > 0, descending, nulls_first })
     }
 
@@ -105,13 +105,13 @@ fn append_terminated(value: &[u8], key: &mut Vec<u8>) {
 
 /// The keys of some rows, end to end.
 #[derive(Default)]
-pub struct Keys {
+pub struct KeyBytes {
     /// The next key is appended here, and then closed with `end_key`.
     pub bytes: Vec<u8>,
     ends: Vec<usize>,
 }
 
-impl Keys {
+impl KeyBytes {
     pub fn end_key(&mut self) {
         self.ends.push(self.bytes.len());
     }

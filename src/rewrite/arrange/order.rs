@@ -8,7 +8,7 @@ use crate::rewrite::columns::types;
 #[derive(Clone, Debug, PartialEq)]
 pub struct RowOrder {
     pub grouping: Grouping,
-    pub keys: Vec<KeyColumn>,
+    pub keys: Vec<OrderColumn>,
 }
 
 /// How rows are divided into sections.
@@ -23,7 +23,7 @@ pub enum Grouping {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct KeyColumn {
+pub struct OrderColumn {
     pub field: FieldId,
     pub descending: bool,
     pub nulls_first: bool,
@@ -36,7 +36,7 @@ pub struct TileKey {
     pub extent: f64,
 }
 
-impl KeyColumn {
+impl OrderColumn {
     pub fn ascending(field: FieldId) -> Self {
         Self { field, descending: false, nulls_first: false }
     }
@@ -48,13 +48,13 @@ impl KeyColumn {
 }
 
 impl RowOrder {
-    pub fn by(keys: Vec<KeyColumn>) -> Self {
+    pub fn by(keys: Vec<OrderColumn>) -> Self {
         Self { grouping: Grouping::Single, keys }
     }
 
     /// Within a slab the last key leads, and the others order the rows that share a value of it.
     pub fn tiled(keys: Vec<TileKey>) -> Self {
-        let sorted_by = keys.iter().rev().map(|key| KeyColumn::ascending(key.field)).collect();
+        let sorted_by = keys.iter().rev().map(|key| OrderColumn::ascending(key.field)).collect();
         let grouping = if keys.len() > 1 { Grouping::Tiles(keys) } else { Grouping::Single };
         Self { grouping, keys: sorted_by }
     }

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::model::DataFile;
 use crate::model::size::MIB;
-use crate::rewrite::input::{Extent, Halt, Input, Inputs, Piece};
-use crate::rewrite::limits::{SMALL_FILE, Share};
+use crate::rewrite::input::{Halt, Input, Inputs, Piece, Wanted};
+use crate::rewrite::limits::{SMALL_FILE, TaskShare};
 
 pub enum Parked<'a> {
     Open(Piece<'a>),
@@ -21,7 +21,7 @@ pub struct Parking {
 }
 
 impl Parking {
-    pub fn new(share: Share) -> Self {
+    pub fn new(share: TaskShare) -> Self {
         Self { room: (share.memory() / 16).min(16 * MIB), taken: AtomicU64::new(0) }
     }
 
@@ -46,7 +46,7 @@ pub fn resume<'a>(parked: Vec<Parked<'a>>, inputs: &Inputs<'a>) -> Result<Vec<Pi
             Parked::Closed { file, row_group, whole, rows } => {
                 let input: Arc<Input> = match pieces.last() {
                     Some(before) if std::ptr::eq(before.input.file, file) => Arc::clone(&before.input),
-                    _ => Arc::new(inputs.open(file, Extent::AllColumns)?),
+                    _ => Arc::new(inputs.open(file, Wanted::AllColumns)?),
                 };
                 Piece { input, row_group, whole, rows }
             }

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::{KeyPart, Keys};
+use super::key_bytes::{KeyBytes, KeyPart};
 use super::tiles::Tiles;
 use crate::model::{Partition, PartitionSpec};
 
@@ -42,7 +42,7 @@ impl RowKeys {
     }
 
     /// Appends the keys of some rows.
-    pub fn append(&self, rows: &DecodedRows, which: impl Iterator<Item = usize>, keys: &mut Keys) {
+    pub fn append(&self, rows: &DecodedRows, which: impl Iterator<Item = usize>, keys: &mut KeyBytes) {
         let mut scratch = Vec::new();
         let mut known_partitions = foldhash::HashMap::default();
         for row in which {
@@ -61,8 +61,8 @@ impl RowKeys {
         }
     }
 
-    pub fn of_all(&self, rows: &DecodedRows) -> Keys {
-        let mut keys = Keys::default();
+    pub fn of_all(&self, rows: &DecodedRows) -> KeyBytes {
+        let mut keys = KeyBytes::default();
         self.append(rows, 0..rows.count, &mut keys);
         keys
     }

@@ -9,17 +9,17 @@ use super::decoded_rows::DecodedRows;
 use crate::model::size::{MIB, show};
 use crate::model::{Error, Key, Result};
 use crate::parquet::{Cipher, Decoded};
-use crate::rewrite::columns::Layout;
-use crate::rewrite::limits::Share;
+use crate::rewrite::columns::FileLayout;
+use crate::rewrite::limits::TaskShare;
 use crate::storage::{SpillFile, Spilled, Storage};
 
 /// More memory gains little, since a temporary file mostly stays in the system's cache.
 const MOST_ROOM: u64 = 192 * MIB;
 
 pub struct Shelf<'a> {
-    layout: &'a Layout,
+    layout: &'a FileLayout,
     storage: &'a Storage,
-    share: Share,
+    share: TaskShare,
     held_bytes: Arc<AtomicU64>,
     /// It is made when it is first needed.
     spill: Mutex<Option<Arc<Spill>>>,
@@ -38,14 +38,14 @@ pub struct Held {
     held_bytes: Arc<AtomicU64>,
 }
 
-/// The rows of one batch that go to one slice, in their order.
+/// The rows of one bundle that go to one slice, in their order.
 pub enum Part {
     Held(HeldPart),
     Spilled(Spilled),
 }
 
 pub struct HeldPart {
-    pub batch: Arc<Held>,
+    pub bundle: Arc<Held>,
     pub rows: Vec<u32>,
 }
 
@@ -56,19 +56,19 @@ impl Drop for Held {
 }
 
 impl<'a> Shelf<'a> {
-    pub fn new(layout: &'a Layout, storage: &'a Storage, share: Share) -> Self {
+    pub fn new(layout: &'a FileLayout, storage: &'a Storage, share: TaskShare) -> Self {
         Self { layout, storage, share, held_bytes: Arc::default(), spill: Mutex::default() }
     }
 
-    /// Takes a batch's rows, and gives a part for each list of them.
+    /// Takes a bundle's rows, and gives a part for each list of them.
     pub fn put(&self, rows: DecodedRows, lists: Vec<Vec<u32>>) -> Result<Vec<Part>> {
-        let batch = self.hold(rows);
+        let bundle = self.hold(rows);
         let held_bytes = self.held_bytes.load(Ordering::Relaxed);
-        let has_room = held_bytes == batch.bytes || held_bytes <= MOST_ROOM.min(self.share.memory() / 4);
+        let has_room = held_bytes == bundle.bytes || held_bytes <= MOST_ROOM.min(self.share.memory() / 4);
         if !has_room && let Some(spill) = self.spill(held_bytes)? {
-            return spill.write(&batch.rows, &lists);
+            return spill.write(&bundle.rows, &lists);
         }
-        Ok(lists.into_iter().map(|rows| Part::Held(HeldPart { batch: Arc::clone(&batch), rows })).collect())
+        Ok(lists.into_iter().map(|rows| Part::Held(HeldPart { bundle: Arc::clone(&bundle), rows })).collect())
     }
 
     /// `buffer` only lends its memory.
@@ -83,7 +83,7 @@ impl<'a> Shelf<'a> {
             *buffer = cipher.unseal(buffer)?;
         }
         let rows = DecodedRows::read_from(buffer, self.layout)?;
-        Ok(HeldPart { rows: (0..rows.count as u32).collect(), batch: self.hold(rows) })
+        Ok(HeldPart { rows: (0..rows.count as u32).collect(), bundle: self.hold(rows) })
     }
 
     fn hold(&self, rows: DecodedRows) -> Arc<Held> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::Keys;
+use super::key_bytes::KeyBytes;
 use super::placement::{Placement, Start};
 use super::row_keys::RowKeys;
 use super::shelf::{HeldPart, Part, Shelf};
@@ -12,7 +12,7 @@ use crate::parquet::Pick;
 
 /// All rows between two borders.
 pub struct Slice {
-    /// Each with its batch's number.
+    /// Each with its bundle's number.
     pub(super) parts: Vec<(u32, Part)>,
     pub(super) start: Start,
 }
@@ -32,21 +32,21 @@ pub struct PickedGroup {
 
 impl SortedSlice {
     pub fn sources(&self) -> Vec<&DecodedRows> {
-        self.parts.iter().map(|part| &part.batch.rows).collect()
+        self.parts.iter().map(|part| &part.bundle.rows).collect()
     }
 }
 
 impl Slice {
     pub(super) fn sort(mut self, shelf: &Shelf, row_keys: &RowKeys, row_group_rows: usize) -> Result<SortedSlice> {
         // The sort is stable, so rows with equal keys keep the order that they had in the inputs.
-        self.parts.sort_by_key(|(batch, _)| *batch);
+        self.parts.sort_by_key(|(bundle, _)| *bundle);
         let mut parts = Vec::with_capacity(self.parts.len());
-        let mut keys = Keys::default();
+        let mut keys = KeyBytes::default();
         let mut unsorted = Vec::new();
         let mut buffer = Vec::new();
         for (source, (_, part)) in (0..).zip(self.parts) {
             let part = shelf.take(part, &mut buffer)?;
-            row_keys.append(&part.batch.rows, part.rows.iter().map(|&row| row as usize), &mut keys);
+            row_keys.append(&part.bundle.rows, part.rows.iter().map(|&row| row as usize), &mut keys);
             unsorted.extend(part.rows.iter().map(|&row| Pick { source, row }));
             parts.push(part);
         }
@@ -68,7 +68,7 @@ impl Slice {
 }
 
 /// The numbers of the keys, in the keys' order.
-fn sorted_numbers(keys: &Keys) -> Vec<usize> {
+fn sorted_numbers(keys: &KeyBytes) -> Vec<usize> {
     // Eight bytes from where the keys first differ settle most comparisons, without a look at the keys themselves.
     let shared = shared_length(keys);
     let mut entries: Vec<(u64, usize)> = keys.iter().map(|key| first_eight(&key[shared..])).zip(0..).collect();
@@ -77,7 +77,7 @@ fn sorted_numbers(keys: &Keys) -> Vec<usize> {
 }
 
 /// How many bytes all keys begin with.
-fn shared_length(keys: &Keys) -> usize {
+fn shared_length(keys: &KeyBytes) -> usize {
     let mut shared = keys.iter().next().unwrap_or_default();
     for key in keys.iter() {
         while !key.starts_with(shared) {

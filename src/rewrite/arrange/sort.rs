@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::thread::Scope;
 
 use super::concatenate::Gathering;
-use super::cuts::{Cuts, Slot, Turn};
+use super::cuts::{Cuts, Delivery, Slot};
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::{KeyPart, Keys};
-use super::order::{Grouping, KeyColumn, RowOrder, TileKey};
+use super::key_bytes::{KeyBytes, KeyPart};
+use super::order::{Grouping, OrderColumn, RowOrder, TileKey};
 use super::parked::resume;
 use super::placement::{Placement, Section, Start};
 use super::row_keys::{Partitions, RowKeys, Sections};
@@ -33,10 +33,10 @@ pub struct Sort<'a> {
     pub sections: Vec<Section>,
 }
 
-/// What a turn gives.
-enum Done<'a> {
+/// What a delivery gives.
+enum Delivered<'a> {
     Passed { slot: usize, pieces: Vec<Piece<'a>>, section: usize },
-    Shelved { batch: u32, parts: Vec<(usize, Part)> },
+    Shelved { bundle: u32, parts: Vec<(usize, Part)> },
 }
 
 impl<'a> Sort<'a> {
@@ -56,51 +56,58 @@ impl<'a> Sort<'a> {
             }
         };
         let row_keys = RowKeys { sections, parts };
-        let batches = gathering.survey(&row_keys)?;
+        let bundles = gathering.survey(&row_keys)?;
         let mut sections: Vec<_> =
             row_keys.partitions(partition).into_iter().map(|partition| Section { partition, rows: 0 }).collect();
-        for batch in &batches {
-            for (&section, rows) in &batch.rows_by_section {
+        for bundle in &bundles {
+            for (&section, rows) in &bundle.rows_by_section {
                 sections[section].rows += rows;
             }
         }
-        let cuts = Cuts::new(batches, &gathering);
+        let cuts = Cuts::new(bundles, &gathering);
         Ok((Self { gathering, row_keys, shelf, sections }, cuts))
     }
 
-    /// Decodes batches only as far ahead as the next portion needs. So rows that are nearly in order never pile up.
+    /// Decodes bundles only as far ahead as the next portion needs. So rows that are nearly in order never pile up.
     pub fn portions<'s>(&'s self, scope: &'s Scope<'s, '_>, cuts: Cuts<'a>) -> Stream<'s, Portion<'a>, Halt> {
         let threads = self.gathering.share.threads();
-        let turns = parallel::try_map(scope, threads, cuts.turns.into_iter(), |turn| self.take_turn(turn));
-        Box::new(Portions { turns, turns_done: 0, slots: cuts.slots.into(), next_slot: 0, waiting: BTreeMap::new() })
+        let deliveries =
+            parallel::try_map(scope, threads, cuts.deliveries.into_iter(), |delivery| self.deliver(delivery));
+        Box::new(Portions {
+            deliveries,
+            deliveries_done: 0,
+            slots: cuts.slots.into(),
+            next_slot: 0,
+            waiting: BTreeMap::new(),
+        })
     }
 
     pub fn sort_slice(&self, slice: Slice) -> Result<SortedSlice> {
         slice.sort(&self.shelf, &self.row_keys, self.gathering.layout.settings.row_group_rows as usize)
     }
 
-    fn take_turn(&self, turn: Turn<'a>) -> Result<Done<'a>, Halt> {
+    fn deliver(&self, delivery: Delivery<'a>) -> Result<Delivered<'a>, Halt> {
         let Gathering { inputs, layout, .. } = self.gathering;
         let reading = inputs.core_for_reading();
-        let pieces = resume(turn.batch.pieces, inputs)?;
-        let Some(borders) = turn.borders else {
-            let section = self.row_keys.section_of(&turn.batch.lowest.key);
-            return Ok(Done::Passed { slot: turn.first_slot, pieces, section });
+        let pieces = resume(delivery.bundle.pieces, inputs)?;
+        let Some(borders) = delivery.borders else {
+            let section = self.row_keys.section_of(&delivery.bundle.lowest.key);
+            return Ok(Delivered::Passed { slot: delivery.first_slot, pieces, section });
         };
         let loaded = pieces.iter().map(LoadedPiece::new).collect::<Result<Vec<_>>>()?;
         let _core = reading.unwrap_or_else(|| inputs.core());
         let rows = DecodedRows::decode(&loaded, layout, 0..layout.targets.len())?;
         drop(loaded);
         drop(pieces);
-        let by_slice = rows_by_slice(&self.row_keys.of_all(&rows), turn.batch.number, &borders);
-        let slots: Vec<usize> = by_slice.keys().map(|slice| turn.first_slot + slice).collect();
+        let by_slice = rows_by_slice(&self.row_keys.of_all(&rows), delivery.bundle.number, &borders);
+        let slots: Vec<usize> = by_slice.keys().map(|slice| delivery.first_slot + slice).collect();
         let parts = self.shelf.put(rows, by_slice.into_values().collect())?;
-        Ok(Done::Shelved { batch: turn.batch.number, parts: slots.into_iter().zip(parts).collect() })
+        Ok(Delivered::Shelved { bundle: delivery.bundle.number, parts: slots.into_iter().zip(parts).collect() })
     }
 }
 
 fn ascending(gathering: &Gathering, fields: impl Iterator<Item = FieldId>) -> Result<Vec<KeyPart>> {
-    fields.map(|field| KeyPart::new(KeyColumn::ascending(field), gathering.layout)).collect()
+    fields.map(|field| KeyPart::new(OrderColumn::ascending(field), gathering.layout)).collect()
 }
 
 fn cut_tiles(gathering: &Gathering, keys: &[TileKey]) -> Result<Tiles, Halt> {
@@ -115,12 +122,12 @@ fn cut_tiles(gathering: &Gathering, keys: &[TileKey]) -> Result<Tiles, Halt> {
     Ok(Tiles::new(parts, &extents, sample, files as f64))
 }
 
-/// The rows of a batch that fall into each slice.
-fn rows_by_slice(keys: &Keys, batch: u32, borders: &[Rank]) -> BTreeMap<usize, Vec<u32>> {
+/// The rows of a bundle that fall into each slice.
+fn rows_by_slice(keys: &KeyBytes, bundle: u32, borders: &[Rank]) -> BTreeMap<usize, Vec<u32>> {
     let mut lists = vec![Vec::new(); borders.len() + 1];
     let mut slice = 0;
     for (row, key) in (0..).zip(keys.iter()) {
-        let has_reached = |border: &Rank| (&border.key[..], border.origin) <= (key, Origin { batch, row });
+        let has_reached = |border: &Rank| (&border.key[..], border.origin) <= (key, Origin { bundle, row });
         // Inputs are often sorted, and then most rows go where the one before went.
         let stays = (slice == 0 || has_reached(&borders[slice - 1])) && !borders.get(slice).is_some_and(has_reached);
         if !stays {
@@ -131,10 +138,10 @@ fn rows_by_slice(keys: &Keys, batch: u32, borders: &[Rank]) -> BTreeMap<usize, V
     lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect()
 }
 
-/// Collects what the turns give, and hands on each slot once it is complete.
+/// Collects what the deliveries give, and hands on each slot once it is complete.
 struct Portions<'s, 'a> {
-    turns: Stream<'s, Done<'a>, Halt>,
-    turns_done: usize,
+    deliveries: Stream<'s, Delivered<'a>, Halt>,
+    deliveries_done: usize,
     slots: VecDeque<Slot>,
     next_slot: usize,
     waiting: BTreeMap<usize, Portion<'a>>,
@@ -143,11 +150,11 @@ struct Portions<'s, 'a> {
 impl<'a> Portions<'_, 'a> {
     fn next_portion(&mut self) -> Result<Option<Portion<'a>>, Halt> {
         while let Some(slot) = self.slots.pop_front() {
-            while self.turns_done < slot.turns_needed
-                && let Some(done) = self.turns.next()
+            while self.deliveries_done < slot.deliveries_needed
+                && let Some(done) = self.deliveries.next()
             {
                 self.collect(done?);
-                self.turns_done += 1;
+                self.deliveries_done += 1;
             }
             let mut portion = self.waiting.remove(&self.next_slot);
             self.next_slot += 1;
@@ -161,16 +168,16 @@ impl<'a> Portions<'_, 'a> {
         Ok(None)
     }
 
-    fn collect(&mut self, done: Done<'a>) {
+    fn collect(&mut self, done: Delivered<'a>) {
         match done {
-            Done::Passed { slot, pieces, section } => {
+            Delivered::Passed { slot, pieces, section } => {
                 self.waiting.insert(slot, Portion::Pieces(pieces, Placement { section, start: Start::Anywhere }));
             }
-            Done::Shelved { batch, parts } => {
+            Delivered::Shelved { bundle, parts } => {
                 for (slot, part) in parts {
                     let empty = || Portion::Slice(Slice { parts: Vec::new(), start: Start::Anywhere });
                     if let Portion::Slice(slice) = self.waiting.entry(slot).or_insert_with(empty) {
-                        slice.parts.push((batch, part));
+                        slice.parts.push((bundle, part));
                     }
                 }
             }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::concatenate::{Concatenation, Gathering};
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::{KeyPart, Keys};
+use super::key_bytes::{KeyBytes, KeyPart};
 use super::parked::{Parked, Parking};
 use super::row_keys::RowKeys;
 use super::tiles::Point;
 use crate::model::parallel;
 use crate::model::size::MIB;
-use crate::rewrite::input::{Extent, Halt, Load, LoadedPiece, Piece};
+use crate::rewrite::input::{Halt, Load, LoadedPiece, Piece, Wanted};
 
 /// With so many samples, the size of a slice is off by about 3%.
 const SAMPLES_PER_SLICE: u64 = 1024;
@@ -28,7 +28,7 @@ const ROW_OVERHEAD: u64 = 48;
 /// A row's place before the sort, which decides between rows with equal keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
-    pub batch: u32,
+    pub bundle: u32,
     pub row: u32,
 }
 
@@ -48,7 +48,7 @@ pub struct SampledRow {
 }
 
 /// About a row group of rows, which are decoded together.
-pub struct Batch<'a> {
+pub struct Bundle<'a> {
     pub number: u32,
     pub pieces: Vec<Parked<'a>>,
     pub load: Load,
@@ -60,8 +60,8 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Gathering<'a> {
-    /// Decodes some leaves of each batch, and collects what `look` makes of its number, its pieces and those leaves.
-    fn visit_batches<T: Send>(
+    /// Decodes some leaves of each bundle, and collects what `look` makes of its number, its pieces and those leaves.
+    fn visit_bundles<T: Send>(
         &self,
         leaves: &[usize],
         look: impl Fn(u32, Vec<Piece<'a>>, &DecodedRows) -> T + Sync,
@@ -74,17 +74,17 @@ impl<'a> Gathering<'a> {
             Ok(look(number, pieces, &rows))
         };
         std::thread::scope(|scope| {
-            let batches = Concatenation::new(self.inputs.open_all(scope, Extent::FewColumns), self.most());
-            parallel::try_map(scope, self.share.threads(), (0..).zip(batches), &visit).collect()
+            let bundles = Concatenation::new(self.inputs.open_all(scope, Wanted::FewColumns), self.most());
+            parallel::try_map(scope, self.share.threads(), (0..).zip(bundles), visit).collect()
         })
     }
 
-    pub(super) fn survey(&self, row_keys: &RowKeys) -> Result<Vec<Batch<'a>>, Halt> {
+    pub(super) fn survey(&self, row_keys: &RowKeys) -> Result<Vec<Bundle<'a>>, Halt> {
         let parking = Parking::new(self.share);
-        self.visit_batches(&row_keys.leaves(), |number, pieces, rows| {
+        self.visit_bundles(&row_keys.leaves(), |number, pieces, rows| {
             let keys = row_keys.of_all(rows);
             let rank_of =
-                |row: usize| Rank { key: keys.get(row).into(), origin: Origin { batch: number, row: row as u32 } };
+                |row: usize| Rank { key: keys.get(row).into(), origin: Origin { bundle: number, row: row as u32 } };
             let load = pieces.iter().map(Piece::load).fold(Load::default(), Load::plus);
             let wanted_step = self.slice_rows(load) / SAMPLES_PER_SLICE;
             let step = wanted_step.max(self.affordable_step(&keys)).max(1);
@@ -96,8 +96,8 @@ impl<'a> Gathering<'a> {
                     rows: step,
                 });
             }
-            let extremes = Extremes::of(&keys);
-            Batch {
+            let extremes = KeyEnds::of(&keys);
+            Bundle {
                 number,
                 pieces: pieces.into_iter().map(|piece| parking.park(piece)).collect(),
                 load,
@@ -115,10 +115,10 @@ impl<'a> Gathering<'a> {
         let mut leaves: Vec<_> = parts.iter().map(|part| part.leaf).collect();
         leaves.sort_unstable();
         leaves.dedup();
-        // The keys' lengths are not known yet, and all batches need one step. A row's stored size stands in for them.
+        // The keys' lengths are not known yet, and all bundles need one step. A row's stored size stands in for them.
         let point_bytes = SAMPLE_OVERHEAD * parts.len() as u64 + self.input_bytes() / self.input_rows();
         let step = self.input_rows().div_ceil(POINTS.min(self.sample_memory() / point_bytes).max(1));
-        let by_batch = self.visit_batches(&leaves, |number, _, rows| {
+        let by_bundle = self.visit_bundles(&leaves, |number, _, rows| {
             let mut points = Vec::new();
             for row in one_in_each(step, rows.count, number) {
                 let mut point = vec![Vec::new(); parts.len()];
@@ -129,7 +129,7 @@ impl<'a> Gathering<'a> {
             }
             points
         })?;
-        Ok(by_batch.into_iter().flatten().collect())
+        Ok(by_bundle.into_iter().flatten().collect())
     }
 
     /// The most rows in a slice, where rows are like those of this load.
@@ -158,7 +158,7 @@ impl<'a> Gathering<'a> {
     }
 
     /// The rows for each sample at which all samples fit their memory, if all keys are like these.
-    fn affordable_step(&self, keys: &Keys) -> u64 {
+    fn affordable_step(&self, keys: &KeyBytes) -> u64 {
         let sample_bytes = SAMPLE_OVERHEAD + (keys.bytes.len() / keys.count()) as u64;
         self.input_rows().saturating_mul(sample_bytes) / self.sample_memory().max(1)
     }
@@ -172,14 +172,14 @@ fn one_in_each(step: u64, rows: usize, seed: u32) -> impl Iterator<Item = usize>
 }
 
 /// The first row with the lowest key, and the last with the highest.
-struct Extremes {
+struct KeyEnds {
     lowest: usize,
     highest: usize,
     is_sorted: bool,
 }
 
-impl Extremes {
-    fn of(keys: &Keys) -> Self {
+impl KeyEnds {
+    fn of(keys: &KeyBytes) -> Self {
         let mut extremes = Self { lowest: 0, highest: 0, is_sorted: true };
         for (row, key) in keys.iter().enumerate() {
             if key >= keys.get(extremes.highest) {
@@ -195,7 +195,7 @@ impl Extremes {
     }
 }
 
-fn rows_by_section(keys: &Keys, row_keys: &RowKeys) -> BTreeMap<usize, u64> {
+fn rows_by_section(keys: &KeyBytes, row_keys: &RowKeys) -> BTreeMap<usize, u64> {
     let mut rows = BTreeMap::new();
     for key in keys.iter() {
         *rows.entry(row_keys.section_of(key)).or_default() += 1;

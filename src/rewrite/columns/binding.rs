@@ -1,8 +1,9 @@
 //! Where each leaf of an output gets its values from in one input, if that needs no help from the engine.
 
-use parquet::schema::types::Type;
+use parquet::basic::LogicalType;
+use parquet::schema::types::{ColumnDescriptor, Type};
 
-use super::layout::Layout;
+use super::layout::FileLayout;
 use super::shape::{Form, Node, Shape};
 use super::types;
 use crate::model::{Column, ColumnType, FieldId};
@@ -17,7 +18,7 @@ pub type Defaults = foldhash::HashMap<FieldId, Option<Vec<u8>>>;
 #[derive(Debug)]
 pub enum Source {
     Stored(StoredLeaf),
-    /// A flat column that the input stores in four bytes, and the output in eight.
+    /// A flat column of numbers that the output stores in more bytes than the input.
     Widened(StoredLeaf, Widening),
     /// The input lacks the column, and its default is this value.
     Constant(Vec<u8>),
@@ -43,6 +44,8 @@ pub enum Widening {
     Signed,
     Unsigned,
     Float,
+    HalfToFloat,
+    HalfToDouble,
 }
 
 impl Source {
@@ -55,7 +58,7 @@ impl Source {
 }
 
 /// `None` if the input needs the engine.
-pub fn bind(shape: &Shape, columns: &[Column], layout: &Layout, defaults: &Defaults) -> Option<Binding> {
+pub fn bind(shape: &Shape, columns: &[Column], layout: &FileLayout, defaults: &Defaults) -> Option<Binding> {
     let mut binder = Binder { shape, layout, sources: Vec::with_capacity(layout.targets.len()) };
     for (number, column) in columns.iter().enumerate() {
         if shape.key_in_path(column.id).is_some() {
@@ -76,7 +79,7 @@ pub fn bind(shape: &Shape, columns: &[Column], layout: &Layout, defaults: &Defau
 /// Each of its steps gives `None` where the input does not fit.
 struct Binder<'a> {
     shape: &'a Shape,
-    layout: &'a Layout,
+    layout: &'a FileLayout,
     sources: Binding,
 }
 
@@ -156,7 +159,7 @@ impl Binder<'_> {
         let source = if types::reads_as(from, to) {
             Source::Stored(stored)
         } else if is_top_level {
-            Source::Widened(stored, widening(types::stored_type(from)?, types::stored_type(to)?)?)
+            Source::Widened(stored, widening(from, types::stored_type(to)?)?)
         } else {
             return None;
         };
@@ -175,9 +178,17 @@ impl Binder<'_> {
     }
 }
 
-fn widening(from: ColumnType, to: ColumnType) -> Option<Widening> {
+fn widening(from: &ColumnDescriptor, to: ColumnType) -> Option<Widening> {
     use ColumnType::{Float32, Float64, Integer};
-    match (from, to) {
+    // No column has this type, but an imported file can.
+    if from.logical_type_ref() == Some(&LogicalType::Float16) {
+        return match to {
+            Float32 => Some(Widening::HalfToFloat),
+            Float64 => Some(Widening::HalfToDouble),
+            _ => None,
+        };
+    }
+    match (types::stored_type(from)?, to) {
         (Integer { bits: ..=32, signed: true }, Integer { bits: 64, signed: true }) => Some(Widening::Signed),
         (Integer { bits: ..=32, signed: false }, Integer { bits: 64, .. }) => Some(Widening::Unsigned),
         (Float32, Float64) => Some(Widening::Float),

@@ -25,7 +25,7 @@ pub struct Target {
 }
 
 #[derive(Debug)]
-pub struct Layout {
+pub struct FileLayout {
     pub schema: SchemaDescPtr,
     pub targets: Vec<Target>,
     pub settings: WriteSettings,
@@ -56,7 +56,7 @@ pub fn output_columns(task: &Task, with_row_ids: bool) -> Vec<Column> {
     columns
 }
 
-impl Layout {
+impl FileLayout {
     /// Where a type can be stored in several ways, the way is that of `example`, which is the first input.
     pub fn new(columns: &[Column], example: Option<&Shape>, settings: WriteSettings) -> Result<Self> {
         let mut builder = SchemaBuilder { example, leaves: Vec::new() };

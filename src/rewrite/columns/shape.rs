@@ -151,7 +151,8 @@ impl SchemaWalk {
             return Ok(list_if_repeated(Form::Leaf));
         }
         let mut children = self.children_of(source)?;
-        if wraps_map(parent) || annotation(source) == ConvertedType::MAP_KEY_VALUE {
+        let is_marked_as_entry = annotation(source) == ConvertedType::MAP_KEY_VALUE && !wraps_map(source);
+        if wraps_map(parent) || is_marked_as_entry {
             return match children.try_into() {
                 Ok(pair) if is_repeated => Ok(Form::Map(pair)),
                 _ => Err(Error::format("it has a map that is not of keys and values")),
@@ -189,8 +190,9 @@ fn annotation(field: &TypePtr) -> ConvertedType {
     field.get_basic_info().converted_type()
 }
 
+/// Some older writers mark a map as they should mark its entries.
 fn wraps_map(group: &TypePtr) -> bool {
-    annotation(group) == ConvertedType::MAP && group.get_fields().len() == 1
+    matches!(annotation(group), ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE) && group.get_fields().len() == 1
 }
 
 /// Whether a repeated group of one field is itself a list's item, and not the usual wrapper around it.

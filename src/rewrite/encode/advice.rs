@@ -5,13 +5,13 @@ use parking_lot::Mutex;
 
 use crate::model::FieldId;
 
-/// A verdict holds for row groups of up to this many times the rows that it was tried on.
+/// A recommendation holds for row groups of up to this many times the rows that it was tried on.
 const REACH: u64 = 4;
 
 #[derive(Default)]
-pub struct Advice(Mutex<foldhash::HashMap<FieldId, Verdict>>);
+pub struct Advice(Mutex<foldhash::HashMap<FieldId, Recommendation>>);
 
-struct Verdict {
+struct Recommendation {
     recode: bool,
     rows: u64,
 }
@@ -19,14 +19,14 @@ struct Verdict {
 impl Advice {
     /// `None` where a trial is due.
     pub fn recodes(&self, field: FieldId, rows: u64) -> Option<bool> {
-        let verdicts = self.0.lock();
-        verdicts
+        let recommendations = self.0.lock();
+        recommendations
             .get(&field)
-            .filter(|verdict| verdict.recode || rows <= verdict.rows * REACH)
-            .map(|verdict| verdict.recode)
+            .filter(|recommendation| recommendation.recode || rows <= recommendation.rows * REACH)
+            .map(|recommendation| recommendation.recode)
     }
 
     pub fn note(&self, field: FieldId, rows: u64, recode: bool) {
-        self.0.lock().insert(field, Verdict { recode, rows });
+        self.0.lock().insert(field, Recommendation { recode, rows });
     }
 }

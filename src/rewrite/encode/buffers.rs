@@ -2,12 +2,11 @@
 
 use parking_lot::Mutex;
 
-use crate::parquet::{Allowed, ChunkBuilder, Codecs, Decoded, Leaf};
-use crate::rewrite::columns::{Layout, WriteSettings};
+use crate::parquet::{Allowed, ChunkBuilder, Codecs};
+use crate::rewrite::columns::{FileLayout, WriteSettings};
 
 #[derive(Default)]
 pub struct Buffers {
-    columns: Mutex<Vec<Decoded>>,
     tools: Mutex<Vec<Tools>>,
 }
 
@@ -18,18 +17,7 @@ pub(super) struct Tools {
 }
 
 impl Buffers {
-    /// An empty column.
-    pub fn take(&self, leaf: Leaf) -> Decoded {
-        let mut column = self.columns.lock().pop().unwrap_or_else(|| Decoded::new(leaf));
-        column.start(leaf);
-        column
-    }
-
-    pub fn give_back(&self, column: Decoded) {
-        self.columns.lock().push(column);
-    }
-
-    pub(super) fn take_tools(&self, layout: &Layout) -> Tools {
+    pub(super) fn take_tools(&self, layout: &FileLayout) -> Tools {
         let settings = &layout.settings;
         let idle = self.tools.lock().pop();
         let Some(mut tools) = idle else {
@@ -47,7 +35,7 @@ impl Buffers {
 
 impl Tools {
     /// Begins the chunk of one of the layout's leaves.
-    pub fn start(&mut self, layout: &Layout, leaf: usize) {
+    pub fn start(&mut self, layout: &FileLayout, leaf: usize) {
         self.builder.start(layout.targets[leaf].leaf, allowed(&layout.settings));
     }
 }

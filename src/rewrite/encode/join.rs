@@ -6,7 +6,7 @@ use super::row_group::{Effort, RowGroup};
 use super::savings::{Saving, worth_taking};
 use crate::model::{Cancel, FieldId, Result};
 use crate::parquet::{Chunk, Trust};
-use crate::rewrite::columns::{Layout, Source};
+use crate::rewrite::columns::{FileLayout, Source};
 use crate::rewrite::input::{LoadedPiece, PieceChunk};
 
 /// Chunks of fewer rows and fewer uncompressed bytes than these would slow scans, so they are recoded.
@@ -14,7 +14,7 @@ pub const STITCHED_ROWS: u64 = 4096;
 const STITCHED_BYTES: u64 = 20 << 10;
 
 pub struct Joiner<'a> {
-    pub layout: &'a Layout,
+    pub layout: &'a FileLayout,
     pub advice: &'a Advice,
     pub buffers: &'a Buffers,
     pub cancel: &'a Cancel,
@@ -116,7 +116,7 @@ impl Joiner<'_> {
         }
     }
 
-    /// Recodes the fewest of these columns that bring the row group close to its best size, and notes the verdicts.
+    /// Recodes the fewest of these columns that bring the row group close to its best size, and notes the advice.
     fn try_dictionaries(
         &self,
         pieces: &[LoadedPiece],

@@ -5,13 +5,13 @@ use super::row_group::{Effort, RowGroup};
 use crate::model::{Cancel, Result};
 use crate::parquet::{Decoded, Pick};
 use crate::rewrite::arrange::DecodedRows;
-use crate::rewrite::columns::Layout;
+use crate::rewrite::columns::FileLayout;
 
 /// The sources may have further columns after the layout's, which are left out.
 pub fn encode_picked(
     sources: &[&DecodedRows],
     picks: &[Pick],
-    layout: &Layout,
+    layout: &FileLayout,
     buffers: &Buffers,
     cancel: &Cancel,
 ) -> Result<RowGroup> {

@@ -7,11 +7,11 @@ use super::session::Shaped;
 use super::stage::Stager;
 use crate::model::{Column, Result};
 use crate::parquet::Leaf;
-use crate::rewrite::columns::{Defaults, Layout, types};
+use crate::rewrite::columns::{Defaults, FileLayout, types};
 use crate::rewrite::input::Reader;
 
 /// The defaults of the flat columns that some of these inputs lack. `layout` has the task's columns.
-pub fn compute_defaults(stager: &Stager, inputs: &[Shaped], layout: &Layout) -> Result<Defaults> {
+pub fn compute_defaults(stager: &Stager, inputs: &[Shaped], layout: &FileLayout) -> Result<Defaults> {
     let is_lacking = |column: &Column| {
         inputs.iter().any(|input| input.shape.find(column.id).is_none() && input.shape.key_in_path(column.id).is_none())
     };

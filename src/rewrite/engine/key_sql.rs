@@ -116,19 +116,19 @@ pub fn is_in_order(engine: &Engine, inputs: &[Shaped]) -> Result<bool> {
     let definition = &engine.task.definition;
     let mut highest = Vec::new();
     let mut in_order = true;
-    for stretch in scan::stretches(inputs) {
-        let rows: u64 = stretch.iter().map(|input| input.file.rows).sum();
+    for sequence in scan::sequences(inputs) {
+        let rows: u64 = sequence.iter().map(|input| input.file.rows).sum();
         let mut scan = Scan::new(engine.connect()?);
         find_macros(&scan.connection, definition)?;
         let source =
-            scan.query(stretch, Selected { by_id: &[], purpose: Purpose::Read, by_name: &definition.columns })?;
+            scan.query(sequence, Selected { by_id: &[], purpose: Purpose::Read, by_name: &definition.columns })?;
         // The first and the last row, and those that are out of order. A third row settles it.
         let sql = format!(
             "SELECT k, coalesce(k < lag(k) OVER () OR o <> lag(o) OVER () + 1, o <> 0) AS astray
              FROM (SELECT {} AS k, {ORIGIN} AS o FROM ({source})) QUALIFY astray OR o IN (0, {rows} - 1) LIMIT 3",
             sort_key(&definition.sort)
         );
-        engine.run(&scan.connection, &sql, stretch, |mut row: Row| {
+        engine.run(&scan.connection, &sql, sequence, |mut row: Row| {
             let key = row.next::<&[u8]>()?.to_vec();
             let is_astray: bool = row.next()?;
             in_order &= !is_astray && key >= highest;

@@ -7,11 +7,11 @@ use super::key_sql;
 use super::session::Shaped;
 use super::stage::{Computed, Extras, Stager};
 use crate::model::{Arrangement, ClusterKey, Column, ColumnType, DataFile, FieldId, Result, SortKey, Task, sql};
-use crate::rewrite::arrange::{Grouping, KeyColumn, RowOrder, TileKey};
-use crate::rewrite::columns::{Defaults, Layout, WriteSettings, any_field, bind, internal_column, output_columns};
+use crate::rewrite::arrange::{Grouping, OrderColumn, RowOrder, TileKey};
+use crate::rewrite::columns::{Defaults, FileLayout, WriteSettings, any_field, bind, internal_column, output_columns};
 
-/// Beyond this many stretches of inputs that do and do not fit, one statement for all inputs is faster.
-const MOST_STRETCHES: usize = 16;
+/// Beyond this many sequences of inputs that do and do not fit, one statement for all inputs is faster.
+const MOST_SEQUENCES: usize = 16;
 
 /// A task's rows in a form that needs no more of the engine, unless an input's footer shows otherwise.
 pub struct Prepared<'a> {
@@ -74,21 +74,21 @@ impl<'a> Preparer<'a> {
             return self.stage_all();
         }
         let columns = output_columns(task, true);
-        let layout = Layout::new(&columns, None, WriteSettings::of(task.table())?)?;
+        let layout = FileLayout::new(&columns, None, WriteSettings::of(task.table())?)?;
         let inputs = self.stager.engine.shapes(&task.inputs)?;
         let defaults = compute_defaults(&self.stager, &inputs, &layout)?;
         let fits = |input: &Shaped| bind(&input.shape, &columns, &layout, &defaults).is_some();
         let fit_alike = |a: &Shaped, b: &Shaped| std::sync::Arc::ptr_eq(&a.shape, &b.shape) || fits(a) == fits(b);
-        let stretches: Vec<_> = inputs.chunk_by(fit_alike).collect();
-        if stretches.len() > MOST_STRETCHES {
+        let sequences: Vec<_> = inputs.chunk_by(fit_alike).collect();
+        if sequences.len() > MOST_SEQUENCES {
             return self.stage_all();
         }
         let mut mended = Vec::new();
-        for stretch in stretches {
-            if fits(&stretch[0]) {
-                mended.extend(stretch.iter().map(|input| input.file.clone()));
+        for sequence in sequences {
+            if fits(&sequence[0]) {
+                mended.extend(sequence.iter().map(|input| input.file.clone()));
             } else {
-                mended.push(self.stager.stage(stretch, &Extras::default())?);
+                mended.push(self.stager.stage(sequence, &Extras::default())?);
             }
         }
         Ok(Prepared { defaults, ..self.with_help(mended) })
@@ -137,13 +137,13 @@ impl<'a> Preparer<'a> {
             self.extras.sorted = true;
         } else if !key_sql::is_in_order(&engine, &engine.shapes(&self.task().inputs)?)? {
             let field = self.compute(key_sql::sort_key(&definition.sort), ColumnType::Blob);
-            self.order.keys = vec![KeyColumn::ascending(field)];
+            self.order.keys = vec![OrderColumn::ascending(field)];
         }
         Ok(())
     }
 
     /// `None` unless every sort key is a column that sorts by its stored values.
-    fn plain_sort_keys(&self) -> Result<Option<Vec<KeyColumn>>> {
+    fn plain_sort_keys(&self) -> Result<Option<Vec<OrderColumn>>> {
         let definition = &self.task().definition;
         let mut keys = Vec::new();
         for SortKey { expression, descending, nulls_first } in &definition.sort {
@@ -152,7 +152,7 @@ impl<'a> Preparer<'a> {
             if !self.is_plain_key(column) || (is_text && self.has_default_collation()?) {
                 return Ok(None);
             }
-            keys.push(KeyColumn { field: column.id, descending: *descending, nulls_first: *nulls_first });
+            keys.push(OrderColumn { field: column.id, descending: *descending, nulls_first: *nulls_first });
         }
         Ok(Some(keys))
     }
@@ -161,7 +161,7 @@ impl<'a> Preparer<'a> {
     fn is_plain_key(&self, today: &Column) -> bool {
         let Some(planned) = self.task().columns.iter().find(|column| column.id == today.id) else { return false };
         let are_integers = [planned, today].iter().all(|column| matches!(column.kind, ColumnType::Integer { .. }));
-        KeyColumn::can_be(&planned.kind) && (planned.kind == today.kind || are_integers)
+        OrderColumn::can_be(&planned.kind) && (planned.kind == today.kind || are_integers)
     }
 
     fn has_default_collation(&self) -> Result<bool> {

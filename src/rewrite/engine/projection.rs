@@ -113,6 +113,8 @@ fn field(column: &Column, found: Option<Found>, purpose: Purpose) -> Result<Stri
         }
         // DuckDB 1.5 has no such type, but reads such a column.
         (ColumnType::TimestampTzNanos, Form::Leaf, _) if matches!(purpose, Purpose::Read) && is_in_nanos(node) => value,
+        // DuckDB 1.5 reads it as a TIME, and has no cast from that.
+        (ColumnType::Time(Unit::Nanos), Form::Leaf, _) => cast(&format!("{value}::VARCHAR"), column, purpose)?,
         // A cast would drop its coordinate system.
         (ColumnType::Geometry, ..) => value,
         // It hides the statistics, which DuckDB fails to combine where files are shredded differently.

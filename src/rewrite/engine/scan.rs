@@ -25,16 +25,16 @@ fn are_alike(one: &Shaped, other: &Shaped) -> bool {
     Arc::ptr_eq(&one.shape, &other.shape) && one.file.stored.key.is_none() && other.file.stored.key.is_none()
 }
 
-/// Cuts files into stretches that one statement each can read.
-pub fn stretches<'s, 'a>(mut files: &'s [Shaped<'a>]) -> Vec<&'s [Shaped<'a>]> {
-    let mut stretches = Vec::new();
+/// Cuts files into sequences that one statement each can read.
+pub fn sequences<'s, 'a>(mut files: &'s [Shaped<'a>]) -> Vec<&'s [Shaped<'a>]> {
+    let mut sequences = Vec::new();
     while !files.is_empty() {
         let length = files.chunk_by(are_alike).take(MOST_BRANCHES).map(<[_]>::len).sum();
-        let (stretch, rest) = files.split_at(length);
-        stretches.push(stretch);
+        let (sequence, rest) = files.split_at(length);
+        sequences.push(sequence);
         files = rest;
     }
-    stretches
+    sequences
 }
 
 /// The columns of a query, beside the internal ones.
@@ -68,7 +68,7 @@ impl Scan {
         Ok(format!("{{'footer_key_value': {}}}", self.variable(Value::Blob(key.0.to_vec()))?))
     }
 
-    /// `files` are one stretch.
+    /// `files` are one sequence.
     pub fn query(&mut self, files: &[Shaped], selected: Selected) -> Result<String> {
         let mut branches = Vec::new();
         let mut rows_before = 0;

@@ -51,18 +51,18 @@ impl Stager<'_> {
                 reader.check_checksums()?;
             }
         }
-        let stretches = scan::stretches(inputs);
-        if stretches.len() == 1 {
-            return self.stage_stretch(inputs, extras);
+        let sequences = scan::sequences(inputs);
+        if sequences.len() == 1 {
+            return self.stage_sequence(inputs, extras);
         }
         let mut staged = Vec::new();
-        for stretch in stretches {
-            staged.push(self.stage_stretch(stretch, &Extras::default())?);
+        for sequence in sequences {
+            staged.push(self.stage_sequence(sequence, &Extras::default())?);
         }
         self.stage(&self.engine.shapes(&staged)?, extras)
     }
 
-    fn stage_stretch(&self, inputs: &[Shaped], extras: &Extras) -> Result<DataFile> {
+    fn stage_sequence(&self, inputs: &[Shaped], extras: &Extras) -> Result<DataFile> {
         let task = self.engine.task;
         let mut scan = Scan::new(self.engine.connect()?);
         let shapes: Vec<_> = inputs.iter().map(|input| &*input.shape).collect();

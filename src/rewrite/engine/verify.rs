@@ -68,11 +68,11 @@ fn digest(engine: &Engine, files: &[Shaped], later_views: &[Column]) -> Result<D
     hashed.extend(later_views.iter().map(|view| hashable(view, sql::identifier(&view.name))));
 
     let mut digest = Digest::default();
-    for stretch in scan::stretches(files) {
-        let deleted = deletes::by_origin(engine.files, stretch.iter().map(|input| input.file))?;
+    for sequence in scan::sequences(files) {
+        let deleted = deletes::by_origin(engine.files, sequence.iter().map(|input| input.file))?;
         let mut scan = Scan::new(engine.connect()?);
         let source =
-            scan.query(stretch, Selected { by_id: &task.columns, purpose: Purpose::Read, by_name: later_views })?;
+            scan.query(sequence, Selected { by_id: &task.columns, purpose: Purpose::Read, by_name: later_views })?;
         let origins = scan.variable(format!("{:?}", deleted.positions().iter().collect::<Vec<_>>()).into())?;
         // One row for each deleted row, in their order, and then one for all the others.
         let sql = format!(
@@ -82,7 +82,7 @@ fn digest(engine: &Engine, files: &[Shaped], later_views: &[Column]) -> Result<D
             hashed.join(", ")
         );
         let mut deletes = deleted.iter();
-        engine.run(&scan.connection, &sql, stretch, |mut row: Row| {
+        engine.run(&scan.connection, &sql, sequence, |mut row: Row| {
             let origin: Option<u64> = row.next()?;
             let rows: u64 = row.next()?;
             let mut hash = row.next::<i64>()? as u64;

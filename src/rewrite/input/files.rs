@@ -8,6 +8,6 @@ use crate::storage::Storage;
 pub struct Files {
     pub storage: Storage,
     /// It remembers schemas, so that files which share one share its parsed form.
-    pub footers: footer::Reader,
+    pub footers: footer::FooterParser,
     pub cancel: Cancel,
 }

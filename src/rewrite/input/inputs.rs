@@ -9,7 +9,7 @@ use super::reader::Reader;
 use crate::model::parallel::{self, Core, Cores, Stream};
 use crate::model::size::MIB;
 use crate::model::{DataFile, is_remote};
-use crate::rewrite::limits::Share;
+use crate::rewrite::limits::TaskShare;
 
 /// Up to this size, reading all of a file costs no more than reading a part.
 const TINY_FILE: u64 = MIB / 4;
@@ -17,7 +17,7 @@ const MOST_FILES_AT_ONCE: u64 = 32;
 
 /// How much of each input is going to be read.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
+pub enum Wanted {
     AllColumns,
     FewColumns,
 }
@@ -28,12 +28,18 @@ pub struct Inputs<'a> {
     /// The first file's reader. It was needed for the layout, and a remote file is not fetched twice.
     first: Mutex<Option<Reader<'a>>>,
     cores: &'a Cores,
-    share: Share,
+    share: TaskShare,
     is_remote: bool,
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(opener: Opener<'a>, files: &'a [DataFile], first: Reader<'a>, cores: &'a Cores, share: Share) -> Self {
+    pub fn new(
+        opener: Opener<'a>,
+        files: &'a [DataFile],
+        first: Reader<'a>,
+        cores: &'a Cores,
+        share: TaskShare,
+    ) -> Self {
         let is_remote = files.iter().any(|file| is_remote(&file.stored.path));
         Self { opener, files, first: Mutex::new(Some(first)), cores, share, is_remote }
     }
@@ -47,11 +53,11 @@ impl<'a> Inputs<'a> {
         self.cores.take()
     }
 
-    pub fn open(&self, file: &'a DataFile, extent: Extent) -> Result<Input<'a>, Halt> {
+    pub fn open(&self, file: &'a DataFile, extent: Wanted) -> Result<Input<'a>, Halt> {
         let at_hand = self.first.lock().take_if(|reader| reader.stored.path == file.stored.path);
         let reader = match at_hand {
             Some(reader) => reader,
-            None if extent == Extent::FewColumns && file.stored.size > TINY_FILE => {
+            None if extent == Wanted::FewColumns && file.stored.size > TINY_FILE => {
                 Reader::glance(self.opener.files, &file.stored)?
             }
             None => Reader::open(self.opener.files, &file.stored)?,
@@ -59,7 +65,7 @@ impl<'a> Inputs<'a> {
         self.opener.bind(file, reader)
     }
 
-    pub fn open_all<'s>(&'s self, scope: &'s Scope<'s, '_>, extent: Extent) -> Stream<'s, Input<'a>, Halt> {
+    pub fn open_all<'s>(&'s self, scope: &'s Scope<'s, '_>, extent: Wanted) -> Stream<'s, Input<'a>, Halt> {
         let bytes: u64 = self.files.iter().map(|file| file.stored.size).sum();
         let average_size = (bytes / self.files.len() as u64).max(1);
         let threads = if self.is_remote { self.share.requests(average_size) } else { self.share.threads() };

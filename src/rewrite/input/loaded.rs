@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use half::f16;
+
 use super::piece::Piece;
 use super::reader::Pages;
 use super::row_ids::first_id;
@@ -119,24 +121,30 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
     ) -> Result<()> {
         let mut narrow = Decoded::new(Leaf { max_definition: 1, ..stored.leaf });
         self.decode_stored(stored, &mut narrow, codecs)?;
-        let mut since_last_null = Vec::new();
-        narrow.for_each_value(|_, value| match value.and_then(<[u8]>::first_chunk) {
-            Some(&bytes) => since_last_null.push(widened(bytes, widening)),
-            None => {
-                column.push_integers(since_last_null.drain(..));
-                column.push_nulls(1);
-            }
-        });
-        column.push_integers(since_last_null.into_iter());
+        match widening {
+            Widening::Signed => push_widened(&narrow, column, |n| i64::from(i32::from_le_bytes(n)).to_le_bytes()),
+            Widening::Unsigned => push_widened(&narrow, column, |n| i64::from(u32::from_le_bytes(n)).to_le_bytes()),
+            Widening::Float => push_widened(&narrow, column, |n| f64::from(f32::from_le_bytes(n)).to_le_bytes()),
+            Widening::HalfToFloat => push_widened(&narrow, column, |n| f16::from_le_bytes(n).to_f32().to_le_bytes()),
+            Widening::HalfToDouble => push_widened(&narrow, column, |n| f16::from_le_bytes(n).to_f64().to_le_bytes()),
+        }
         Ok(())
     }
 }
 
-/// The bits of the wide value.
-fn widened(narrow: [u8; 4], widening: Widening) -> i64 {
-    match widening {
-        Widening::Signed => i32::from_le_bytes(narrow).into(),
-        Widening::Unsigned => u32::from_le_bytes(narrow).into(),
-        Widening::Float => f64::from(f32::from_le_bytes(narrow)).to_bits() as i64,
-    }
+/// Appends the rows of `narrow` to `wide`, each value as `widen` gives it.
+fn push_widened<const NARROW: usize, const WIDE: usize>(
+    narrow: &Decoded,
+    wide: &mut Decoded,
+    widen: impl Fn([u8; NARROW]) -> [u8; WIDE],
+) {
+    let mut since_last_null = Vec::new();
+    narrow.for_each_value(|_, value| match value.and_then(<[u8]>::first_chunk) {
+        Some(&bytes) => since_last_null.push(widen(bytes)),
+        None => {
+            wide.push_values(since_last_null.drain(..));
+            wide.push_nulls(1);
+        }
+    });
+    wide.push_values(since_last_null.into_iter());
 }

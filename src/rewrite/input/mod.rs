@@ -15,7 +15,7 @@ mod window;
 
 pub use deleted_rows::DeletedRows;
 pub use files::Files;
-pub use inputs::{Extent, Inputs};
+pub use inputs::{Inputs, Wanted};
 pub use loaded::{LoadedPiece, PieceChunk};
 pub use open::{Halt, Input, Misfit, Opener, check_against_catalog, shape_of};
 pub use piece::{Load, Piece};

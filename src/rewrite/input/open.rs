@@ -14,7 +14,7 @@ use super::reader::Reader;
 use super::schema_check::check_schema;
 use crate::model::{Column, DataFile, Error, FieldId, Result, Task};
 use crate::parquet::{Leaf, Order, Summary};
-use crate::rewrite::columns::{Binding, Defaults, Layout, Shape, bind};
+use crate::rewrite::columns::{Binding, Defaults, FileLayout, Shape, bind};
 
 /// Inputs of one schema mostly follow each other, so few bindings need to be remembered.
 const REMEMBERED_BINDINGS: usize = 16;
@@ -57,7 +57,7 @@ pub struct Opener<'a> {
     task: &'a Task,
     /// The columns that are to be read, and their layout.
     columns: &'a [Column],
-    layout: &'a Layout,
+    layout: &'a FileLayout,
     defaults: &'a Defaults,
     /// The latest first.
     bindings: Mutex<VecDeque<KnownBinding>>,
@@ -75,7 +75,7 @@ impl<'a> Opener<'a> {
         files: &'a Files,
         task: &'a Task,
         columns: &'a [Column],
-        layout: &'a Layout,
+        layout: &'a FileLayout,
         defaults: &'a Defaults,
     ) -> Self {
         Self { files, task, columns, layout, defaults, bindings: Mutex::default() }

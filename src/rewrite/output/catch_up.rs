@@ -1,9 +1,7 @@
 //! Carries the deletes that were committed while a task ran onto its outputs. A row is found again by its id.
 
 use super::delete_file::{Dates, write_delete_file};
-use crate::model::{
-    DataFile, Delete, Deletes, Error, FileId, NewDeleteFile, Output, Result, Rewritten, Task,
-};
+use crate::model::{DataFile, Delete, Deletes, Error, FileId, NewDeleteFile, Output, Result, Rewritten, Task};
 use crate::rewrite::columns::WriteSettings;
 use crate::rewrite::input::{DeletedRows, Files, deletes, row_ids};
 use crate::storage::Drafts;

@@ -3,7 +3,7 @@
 use super::writer::Writer;
 use crate::model::{ColumnType, Delete, FieldId, History, NewDeleteFile, Result};
 use crate::parquet::Decoded;
-use crate::rewrite::columns::{Layout, SNAPSHOT_ID_NAME, WriteSettings, internal_column};
+use crate::rewrite::columns::{FileLayout, SNAPSHOT_ID_NAME, WriteSettings, internal_column};
 use crate::rewrite::input::DeletedRows;
 use crate::storage::Draft;
 
@@ -39,7 +39,7 @@ pub fn write_delete_file(
     if dates == Dates::OfEachDelete {
         columns.push(internal_column(FieldId::SNAPSHOT_ID, SNAPSHOT_ID_NAME, ColumnType::BIGINT));
     }
-    let layout = Layout::new(&columns, None, settings)?;
+    let layout = FileLayout::new(&columns, None, settings)?;
     let mut writer = Writer::new(&layout, draft)?;
     let mut codecs = settings.codecs();
     let mut deletes = deleted.iter().peekable();

@@ -8,7 +8,7 @@ use crate::model::{
     Column, ColumnType, Delete, Error, FieldId, Output, Result, Rewritten, SnapshotId, Statistics, Table, Task,
 };
 use crate::rewrite::arrange::{Placement, Section, Start};
-use crate::rewrite::columns::{Layout, is_internal};
+use crate::rewrite::columns::{FileLayout, is_internal};
 use crate::rewrite::encode::{Effort, RowGroup};
 use crate::rewrite::input::DeletedRows;
 use crate::storage::Drafts;
@@ -17,7 +17,7 @@ use crate::storage::paths::{Role, folder_of};
 pub struct Outputs<'a> {
     drafts: &'a Drafts<'a>,
     task: &'a Task,
-    layout: &'a Layout,
+    layout: &'a FileLayout,
     sections: &'a [Section],
     /// For each section, the rows in its finished files.
     finished_rows: Vec<u64>,
@@ -35,7 +35,7 @@ struct OpenOutput<'a> {
 }
 
 impl<'a> Outputs<'a> {
-    pub fn new(drafts: &'a Drafts<'a>, task: &'a Task, layout: &'a Layout, sections: &'a [Section]) -> Self {
+    pub fn new(drafts: &'a Drafts<'a>, task: &'a Task, layout: &'a FileLayout, sections: &'a [Section]) -> Self {
         let finished_rows = vec![0; sections.len()];
         Self {
             drafts,

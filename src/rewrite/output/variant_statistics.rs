@@ -8,11 +8,11 @@ use super::statistics::of_leaf;
 use super::writer::WrittenColumn;
 use crate::model::{ColumnType, Statistics, sql};
 use crate::parquet::Bounds;
-use crate::rewrite::columns::{Layout, types};
+use crate::rewrite::columns::{FileLayout, types};
 
 /// A variant's leaves in a written file.
 pub struct Variant<'a> {
-    pub layout: &'a Layout,
+    pub layout: &'a FileLayout,
     pub columns: &'a [WrittenColumn],
     pub leaves: Range<usize>,
 }

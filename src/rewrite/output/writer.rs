@@ -6,7 +6,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder, R
 
 use crate::model::{ColumnType, Error, Key, Result, StoredFile};
 use crate::parquet::{Bounds, Chunk, Cipher, Page, Summary, footer};
-use crate::rewrite::columns::Layout;
+use crate::rewrite::columns::FileLayout;
 use crate::rewrite::columns::types::stored_type;
 use crate::storage::Draft;
 
@@ -14,7 +14,7 @@ use crate::storage::Draft;
 const GATHERED: usize = 64 << 10;
 
 pub struct Writer<'a> {
-    layout: &'a Layout,
+    layout: &'a FileLayout,
     file: Draft<'a>,
     stored: StoredFile,
     cipher: Option<Cipher>,
@@ -39,18 +39,18 @@ pub struct WrittenFile {
 }
 
 /// No less than a file with only this row group would take.
-pub fn size_of_file_with(layout: &Layout, chunks: &[Chunk]) -> u64 {
+pub fn size_of_file_with(layout: &FileLayout, chunks: &[Chunk]) -> u64 {
     footer::magic(false).len() as u64 + schema_bytes(layout) + data_bytes(layout, chunks) + footer_share(layout, chunks)
 }
 
 /// No less than the footer takes without any row group.
-fn schema_bytes(layout: &Layout) -> u64 {
+fn schema_bytes(layout: &FileLayout) -> u64 {
     let names = layout.schema.columns().iter().flat_map(|column| column.path().parts());
     128 + names.map(|name| name.len() as u64 + 32).sum::<u64>()
 }
 
 /// No less than these chunks take with their pages' headers.
-fn data_bytes(layout: &Layout, chunks: &[Chunk]) -> u64 {
+fn data_bytes(layout: &FileLayout, chunks: &[Chunk]) -> u64 {
     let sealing = if layout.settings.encrypted { 2 * Cipher::OVERHEAD } else { 0 };
     let mut bytes = 0;
     for chunk in chunks {
@@ -61,7 +61,7 @@ fn data_bytes(layout: &Layout, chunks: &[Chunk]) -> u64 {
 }
 
 /// No less than a row group of these chunks adds to the footer.
-fn footer_share(layout: &Layout, chunks: &[Chunk]) -> u64 {
+fn footer_share(layout: &FileLayout, chunks: &[Chunk]) -> u64 {
     let mut bytes = 32;
     for (chunk, column) in chunks.iter().zip(layout.schema.columns()) {
         bytes += 72 + column.path().parts().iter().map(|name| name.len() + 2).sum::<usize>();
@@ -76,7 +76,7 @@ fn footer_share(layout: &Layout, chunks: &[Chunk]) -> u64 {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(layout: &'a Layout, file: Draft<'a>) -> Result<Self> {
+    pub fn new(layout: &'a FileLayout, file: Draft<'a>) -> Result<Self> {
         let encrypted = layout.settings.encrypted;
         let key = encrypted.then(Key::generate).transpose()?;
         let cipher = key.as_ref().map(Cipher::new).transpose()?;
