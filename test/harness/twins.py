@@ -16,7 +16,7 @@ def inlining_limit(seed: int) -> int:
 
 
 class Twins:
-    """Each method without arguments is a step, which does the same to both lakes' table `t`."""
+    """A step, such as `insert` or `alter`, does the same to both lakes' table `t`."""
 
     def __init__(self, lake: Lake, twin: Lake, seed: int, layouts: Sequence[str] = (PARTITIONED, SORTED)) -> None:
         self.lake = lake
@@ -46,7 +46,7 @@ class Twins:
                         SELECT {last + 1} AS snapshot_id, '' AS changes_made"""
                 )
 
-    def _some_rows(self) -> str:
+    def some_rows(self) -> str:
         first = self.random.randrange(self.next_id + 1)
         return self.random.choice([f"id = {first}", f"id BETWEEN {first} AND {first + 9}", f"id % 5 = {first % 5}"])
 
@@ -58,10 +58,10 @@ class Twins:
         self.both(f"INSERT INTO lake.t BY NAME SELECT i AS id, {values} FROM range({first}, {self.next_id}) r(i)")
 
     def delete(self) -> None:
-        self.both(f"DELETE FROM lake.t WHERE {self._some_rows()}")
+        self.both(f"DELETE FROM lake.t WHERE {self.some_rows()}")
 
     def update(self) -> None:
-        self.both(f"UPDATE lake.t SET {self.random.choice(self.columns)} = 9 WHERE {self._some_rows()}")
+        self.both(f"UPDATE lake.t SET {self.random.choice(self.columns)} = 9 WHERE {self.some_rows()}")
 
     def alter(self) -> None:
         old = self.random.choice(self.columns)

@@ -84,12 +84,16 @@ def test_a_random_history_reads_as_in_a_lake_that_was_never_compacted(open_lake,
 class ReorganizedHistory(RandomHistory):
     def __init__(self, open_lake, seed):
         super().__init__(open_lake, seed, layouts=[])
-        # Under a `bucket`, DuckLake's filters skip files of other specs, so a history has either that or other keys.
-        self.partition_keys = ["bucket(2, id)"] if seed % 4 < 2 else ["a", "day", "year(day), a", "month(day)"]
+        # Under a `bucket`, DuckLake's `id = …` loses the rows of files from before it, until they are repartitioned.
+        self.has_buckets = seed % 4 < 2
+        self.partition_keys = ["bucket(2, id)"] if self.has_buckets else ["a", "day", "year(day), a", "month(day)"]
         self.both("ALTER TABLE lake.t ADD COLUMN day DATE; ALTER TABLE lake.t ADD COLUMN b SMALLINT")
         # DuckLake refuses to change a key, so only `b` and its successors are altered.
         self.columns = ["b"]
         self.fixed_columns = {"a": "nullif(i % 3, 1)", "day": "DATE '2026-12-01' + (i % 2 * 40)::INTEGER"}
+
+    def some_rows(self):
+        return super().some_rows().replace("id =", "abs(id) =")
 
     def sort(self):
         change = self.random.choice([SORTED, "SET SORTED BY (a NULLS FIRST, id)", "RESET SORTED BY"])
@@ -109,7 +113,7 @@ class ReorganizedHistory(RandomHistory):
         keys = self.random.sample(["id", *self.fixed_columns, *self.columns], self.random.choice([1, 2]))
         if not self.is_sorted():
             arguments["cluster_by"] = keys
-        with unchanged(self.lake):
+        with unchanged(self.lake, present=not self.has_buckets):
             rows = self.lake.call("reorganize_files", verify=True, **arguments)
         print(arguments, [(row["status"], row["files_processed"], row["files_created"]) for row in rows])
         self.note_majors(rows)

@@ -50,6 +50,7 @@ def test_renames_and_drops_are_always_crossed(lake, alter):
     assert len(lake.files()) == 1
 
 
+@pytest.mark.drops_checks("widened column")
 @pytest.mark.parametrize("alter", SEAMS)
 def test_an_added_or_widened_field_is_crossed_after_expiry(lake, alter):
     alter_between_files(lake, alter)
@@ -91,6 +92,7 @@ def test_an_added_null_column_needs_no_engine(lake):
     assert methods(lake.merge()) == {"recode"}
 
 
+@pytest.mark.drops_checks("widened column")
 def test_a_value_widened_to_128_bits_stays_exact(lake):
     lake.sql("CREATE TABLE lake.t (n BIGINT); INSERT INTO lake.t VALUES (9007199254740993)")
     lake.sql("ALTER TABLE lake.t ALTER n TYPE HUGEINT; INSERT INTO lake.t VALUES (1)")
@@ -187,6 +189,7 @@ def test_a_value_is_converted_once_and_only_when_all_snapshots_read_it_alike(lak
         assert len(lake.merge(verify=True)) == 1
 
 
+@pytest.mark.drops_checks("widened column")
 def test_a_recent_widening_of_integers_holds_no_older_files_apart(lake):
     lake.sql("CREATE TABLE lake.t AS SELECT 1 AS n; ALTER TABLE lake.t ADD c SMALLINT DEFAULT 7")
     lake.sql("INSERT INTO lake.t FROM lake.t")
@@ -234,8 +237,10 @@ def test_a_file_with_a_later_schema_than_its_first_snapshot_waits_with_a_reason(
 
 
 def test_a_later_schema_that_the_catalog_gives_no_hint_of_is_found_and_planned_again(lake):
-    merged_across_an_alter(lake, *LATER_SCHEMAS[0])
-    lake.sql(f"UPDATE {lake.metadata}.ducklake_data_file SET partial_max = NULL")
+    lake.sql("CREATE TABLE lake.t (id INTEGER); INSERT INTO lake.t VALUES (1); ALTER TABLE lake.t ADD later INTEGER")
+    before_the_alter = lake.snapshots()[-2]
+    lake.sql("INSERT INTO lake.t VALUES (2, 7), (2, 7)")
+    lake.sql(f"UPDATE {lake.metadata}.ducklake_data_file SET begin_snapshot = {before_the_alter}")
     lake.reopen()
     lake.expire()
     assert [row["status"] for row in lake.merge()] == ["merged"]

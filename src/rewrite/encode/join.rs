@@ -93,7 +93,8 @@ impl Joiner<'_> {
                 return Ok(copy);
             }
             let recoded_share = builder.stitch(&part.chunk, &part.rows(), trust, codecs).map_err(blame)?;
-            let recoded = (bytes as f64 * recoded_share) as u64;
+            let changes_codec = part.chunk.codec != self.layout.settings.codec;
+            let recoded = if changes_codec { bytes } else { (bytes as f64 * recoded_share) as u64 };
             effort.recoded += recoded;
             effort.stitched += bytes - recoded;
         }

@@ -27,7 +27,8 @@ pub fn order_by(keys: &[SortKey]) -> String {
 /// A blob that sorts as the keys do, unless they are collated.
 pub fn sort_key(keys: &[SortKey]) -> String {
     let parts: Vec<_> = keys.iter().map(|key| format!("{}, '{}'", expression(key), direction(key))).collect();
-    format!("system.main.create_sort_key({})", parts.join(", "))
+    // Without the text at its end, a key of up to eight bytes would come as an integer.
+    format!("system.main.create_sort_key({}, '', 'ASC NULLS LAST')", parts.join(", "))
 }
 
 pub fn todays_column(definition: &Definition, field: FieldId) -> Result<&Column> {
