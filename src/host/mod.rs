@@ -15,6 +15,7 @@ mod function;
 mod handle;
 mod log;
 mod lookup;
+mod memory;
 mod output;
 mod register;
 mod rows;

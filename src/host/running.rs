@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::memory::release_free_memory;
 use crate::model::Progress;
 
 static RUNNING: Mutex<Vec<Arc<Running>>> = Mutex::new(Vec::new());
@@ -37,6 +38,12 @@ impl Listed {
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        RUNNING.lock().retain(|call| !Arc::ptr_eq(call, &self.0));
+        let mut running = RUNNING.lock();
+        running.retain(|call| !Arc::ptr_eq(call, &self.0));
+        let was_last = running.is_empty();
+        drop(running);
+        if was_last {
+            release_free_memory();
+        }
     }
 }
