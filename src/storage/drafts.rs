@@ -2,10 +2,11 @@
 
 use parking_lot::Mutex;
 
+use super::early_sync::EarlySync;
 use super::files::Storage;
-use super::paths::{Role, new_path};
+use super::paths::{Role, local, new_path};
 use crate::host::FileWriter;
-use crate::model::{FileId, Result};
+use crate::model::{Error, FileId, Result};
 
 /// The new files of one task. Dropping it removes them.
 pub struct Drafts<'a> {
@@ -19,6 +20,8 @@ pub struct Drafts<'a> {
 pub struct Draft<'a> {
     pub path: String,
     file: Option<FileWriter<'a>>,
+    /// `None` for a remote file, and in a trial.
+    early_sync: Option<EarlySync>,
 }
 
 impl<'a> Drafts<'a> {
@@ -35,7 +38,8 @@ impl<'a> Drafts<'a> {
         let path = new_path(folder, role, self.first_input);
         self.paths.lock().push(path.clone());
         let file = self.storage.map(|storage| storage.create(&path)).transpose()?;
-        Ok(Draft { path, file })
+        let early_sync = if file.is_some() { local(&path).map(EarlySync::new) } else { None };
+        Ok(Draft { path, file, early_sync })
     }
 
     /// Keeps these files. Any others are removed.
@@ -55,14 +59,20 @@ impl Drop for Drafts<'_> {
 
 impl Draft<'_> {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        match &mut self.file {
-            Some(file) => file.write(bytes),
-            None => Ok(()),
+        if let Some(file) = &mut self.file {
+            file.write(bytes)?;
         }
+        if let Some(sync) = &mut self.early_sync {
+            sync.wrote(bytes.len()).map_err(|error| Error::file(&self.path, error))?;
+        }
+        Ok(())
     }
 
-    /// Completes an upload. A local file is not yet synced by it.
+    /// Completes an upload. A local file is not yet wholly synced by it.
     pub fn finish(self) -> Result<()> {
+        if let Some(mut sync) = self.early_sync {
+            sync.wait().map_err(|error| Error::file(&self.path, error))?;
+        }
         match self.file {
             Some(file) => file.finish(),
             None => Ok(()),

@@ -1,6 +1,7 @@
 //! The only code that names, creates, syncs or removes a file. DuckDB moves the bytes; its C API cannot do the rest.
 
 mod drafts;
+mod early_sync;
 mod files;
 pub mod paths;
 mod spill;
