@@ -25,6 +25,6 @@ pub use chunks::{Bounds, Chunk, PageMap, Rows, Summary};
 pub use crypto::Cipher;
 pub use decoded::{Decoded, Pick};
 pub use leaf::Leaf;
-pub use order::Order;
+pub use order::{Order, shared_prefix};
 pub use pages::{Codec, Codecs, Page, read_pages};
 pub use stitch::{Allowed, ChunkBuilder, Trust};

@@ -36,3 +36,17 @@ impl Order {
         }
     }
 }
+
+/// How many bytes both begin with.
+#[inline]
+pub fn shared_prefix(one: &[u8], other: &[u8]) -> usize {
+    let mut shared = 0;
+    for (one, other) in one.as_chunks().0.iter().zip(other.as_chunks().0) {
+        let difference = u64::from_le_bytes(*one) ^ u64::from_le_bytes(*other);
+        if difference != 0 {
+            return shared + difference.trailing_zeros() as usize / 8;
+        }
+        shared += 8;
+    }
+    shared + one[shared..].iter().zip(&other[shared..]).take_while(|(one, other)| one == other).count()
+}

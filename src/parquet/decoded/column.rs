@@ -174,7 +174,7 @@ impl Decoded {
     }
 
     /// The value in one row of a flat column, after `index_rows`.
-    #[inline]
+    #[inline(always)]
     pub fn value_in(&self, row: usize) -> Option<&[u8]> {
         let values = self.values_of(row..row + 1);
         if values.is_empty() { None } else { Some(self.value(values.start)) }
@@ -233,7 +233,7 @@ impl Decoded {
         if self.has_places { self.places.len() } else { self.pool.len() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn value(&self, number: usize) -> &[u8] {
         self.pool.get(self.place(number))
     }

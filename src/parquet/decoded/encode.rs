@@ -7,13 +7,15 @@ use parquet::basic::Type as Physical;
 use super::column::Decoded;
 use crate::model::Result;
 use crate::parquet::chunks::{Assembly, Chunk, Summary};
-use crate::parquet::encoding::{Dictionary, Values};
+use crate::parquet::encoding::{Dictionary, Values, ids};
 use crate::parquet::pages::{Codecs, PageKind};
 
 /// A dictionary is used where a value comes this often on average, which is DuckDB's rule.
 const REPEATS: usize = 5;
 const PAGE_BYTES: usize = 1 << 20;
 const MAX_DICTIONARY_BYTES: usize = 64 << 20;
+/// A dictionary begins with room for at most so many values.
+const EXPECTED_ENTRIES: usize = 3000;
 /// The values that are looked up between two looks at the dictionary's size.
 const BATCH: usize = 1024;
 
@@ -58,7 +60,7 @@ impl Decoded {
     /// Appends an index for each value, into a dictionary of just those values. `None` where they repeat too little.
     fn index(&self, indices: &mut Vec<u32>) -> Option<Dictionary> {
         let limit = (self.levels.entries / REPEATS).max(1);
-        let mut dictionary = Dictionary::new(self.leaf.width, limit.min(self.pool.len()).min(1024));
+        let mut dictionary = Dictionary::new(self.leaf.width, limit.min(self.pool.len()).min(EXPECTED_ENTRIES));
         let pays = |dictionary: &Dictionary| {
             dictionary.len() <= limit && dictionary.values.bytes.len() <= MAX_DICTIONARY_BYTES
         };
@@ -95,6 +97,7 @@ impl Decoded {
         for cut in self.levels.cuts(bytes.div_ceil(PAGE_BYTES)) {
             plain.clear();
             self.levels.put(cut.entries.clone(), &mut plain);
+            let first_value = plain.len();
             let encoding = if self.has_places {
                 gathered.reset(self.leaf.width);
                 gathered.gather(&self.pool, &self.places[cut.values]);
@@ -103,7 +106,10 @@ impl Decoded {
             } else {
                 self.pool.encode(self.leaf, cut.values, &mut plain)
             };
-            let page = codecs.page(PageKind::DATA, cut.entries.len(), encoding, &plain)?;
+            let page = match encoding {
+                ids::PLAIN => codecs.page_of_plain_values(self.leaf, cut.entries.len(), &plain, first_value)?,
+                _ => codecs.page(PageKind::DATA, cut.entries.len(), encoding, &plain)?,
+            };
             assembly.push_page(page, codecs)?;
         }
         codecs.spare = plain;

@@ -66,7 +66,7 @@ impl Values {
         if self.width > 0 { index * self.width } else { self.starts[index] as usize }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> &[u8] {
         if self.width > 0 {
             return &self.bytes[index * self.width..][..self.width];

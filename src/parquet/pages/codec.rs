@@ -2,13 +2,14 @@
 
 use std::io::{Read, Write};
 
-use bytes::Bytes;
 use parquet::basic::CompressionCodec;
 
 use super::page::{MAX_PAGE_BYTES, Page, PageKind};
-use super::snappy;
+use super::{neighbours, snappy};
 use crate::model::{Error, Result};
 use crate::parquet::cursor::damaged;
+use crate::parquet::encoding::ids;
+use crate::parquet::leaf::Leaf;
 
 /// The most that each format can expand its bytes. Zstd has no such bound, so a page that claims more than this gets
 /// its memory only as its bytes arrive.
@@ -104,19 +105,27 @@ impl Codecs {
         encoding: usize,
         plain: &[u8],
     ) -> Result<Page> {
-        if plain.len() > MAX_PAGE_BYTES {
-            return Err(Error::format("its values are too large for one page"));
-        }
+        check_page_size(plain)?;
         let body = self.compress(plain).map_err(|error| Error::Internal(format!("compression failed: {error}")))?;
-        Ok(Page {
-            kind,
-            entries,
-            encoding,
-            uncompressed_size: plain.len(),
-            prefix: Vec::new(),
-            body: Bytes::from(body),
-            checksum: None,
-        })
+        Ok(Page::new(kind, entries, encoding, plain.len(), body))
+    }
+
+    /// `page` for a data page of this leaf, whose values are in their plain encoding and begin at `first_value`.
+    pub(in crate::parquet) fn page_of_plain_values(
+        &mut self,
+        leaf: Leaf,
+        entries: usize,
+        plain: &[u8],
+        first_value: usize,
+    ) -> Result<Page> {
+        check_page_size(plain)?;
+        let (levels, values) = plain.split_at(first_value);
+        if self.output.0 == CompressionCodec::SNAPPY
+            && let Some(body) = neighbours::compress(&mut self.snappy, leaf, levels, values)
+        {
+            return Ok(Page::new(PageKind::DATA, entries, ids::PLAIN, plain.len(), body));
+        }
+        self.page(PageKind::DATA, entries, ids::PLAIN, plain)
     }
 
     fn compress(&mut self, plain: &[u8]) -> std::io::Result<Vec<u8>> {
@@ -179,6 +188,10 @@ impl Codecs {
         };
         if length == Some(size) { Ok(&buffer[..size]) } else { Err(damaged("a compressed page")) }
     }
+}
+
+fn check_page_size(plain: &[u8]) -> Result<()> {
+    if plain.len() > MAX_PAGE_BYTES { Err(Error::format("its values are too large for one page")) } else { Ok(()) }
 }
 
 /// Reads one byte more than `size` at most, which is enough to tell that the stream is too long.

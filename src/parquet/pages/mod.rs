@@ -2,6 +2,7 @@
 
 mod codec;
 mod header;
+mod neighbours;
 mod page;
 mod snappy;
 mod unpack;

@@ -56,6 +56,17 @@ pub struct Page {
 }
 
 impl Page {
+    /// One that we have compressed ourselves.
+    pub(super) fn new(
+        kind: PageKind,
+        entries: usize,
+        encoding: usize,
+        uncompressed_size: usize,
+        body: Vec<u8>,
+    ) -> Self {
+        Self { kind, entries, encoding, uncompressed_size, prefix: Vec::new(), body: body.into(), checksum: None }
+    }
+
     /// Whatever opens or copies a page calls this first.
     pub fn check_checksum(&self) -> Result<()> {
         if self.checksum.is_some_and(|checksum| checksum != self.computed_checksum()) {

@@ -22,7 +22,8 @@ pub fn elements(stream: &[u8], size: usize) -> Result<&[u8]> {
     Ok(cursor.rest)
 }
 
-fn put_literal(out: &mut Vec<u8>, bytes: &[u8]) {
+#[inline]
+pub fn put_literal(out: &mut Vec<u8>, bytes: &[u8]) {
     match bytes.len() {
         0 => {}
         length @ 1..=60 => out.push(((length - 1) << 2) as u8),
