@@ -5,6 +5,8 @@ use crate::model::size::MIB;
 
 /// The most requests to remote storage that are in flight.
 const REQUESTS: usize = 32;
+/// What each thread is meant to hold at most.
+const THREAD_MEMORY: u64 = 64 * MIB;
 /// A file up to this size is read whole, at once.
 pub const SMALL_FILE: u64 = 4 * MIB;
 
@@ -17,7 +19,7 @@ pub struct Limits {
 impl Limits {
     /// Each thread needs room for a few row groups, so little memory means few threads.
     pub fn new(threads: usize, memory: u64) -> Self {
-        let affordable = (memory / (64 * MIB)) as usize;
+        let affordable = (memory / THREAD_MEMORY) as usize;
         Self { threads: threads.min(affordable).max(1), memory }
     }
 
@@ -56,7 +58,12 @@ impl TaskShare {
 
     /// The most that the pieces of one row group may take once they are decoded.
     pub fn row_group_memory(&self) -> u64 {
-        (self.of.memory / (4 * (self.of.threads as u64 + 1))).clamp(MIB, 64 * MIB)
+        (self.of.memory / (4 * (self.of.threads as u64 + 1))).clamp(MIB, THREAD_MEMORY)
+    }
+
+    /// The most that all row groups may take that are being built, or wait to be written.
+    pub fn memory_under_way(&self) -> u64 {
+        self.threads() as u64 * THREAD_MEMORY
     }
 
     /// Requests in flight for remote files of this size.

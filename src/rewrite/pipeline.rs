@@ -7,11 +7,12 @@ use super::columns::{FileLayout, WriteSettings, output_columns};
 use super::encode::{Advice, Buffers, Joiner};
 use super::engine::Prepared;
 use super::execution::Execution;
-use super::input::{Files, Halt, Inputs, Opener, Reader, Wanted, shape_of};
+use super::input::{Files, Halt, Inputs, Opener, Piece, Reader, Wanted, shape_of};
 use super::limits::TaskShare;
 use super::output::Outputs;
 use super::sample::Sample;
-use crate::model::parallel::{self, Cores, Stream};
+use crate::model::parallel;
+use crate::model::quota::{Cores, Quota};
 use crate::model::{Arrangement, FieldId, Partition, Rewritten, Task};
 use crate::storage::Drafts;
 
@@ -73,14 +74,17 @@ impl Pipeline<'_> {
         }
         std::thread::scope(|scope| {
             let build = |portion: Result<Portion, Halt>| match portion? {
-                Portion::Pieces(pieces, placement) => Ok(builder.join(pieces, placement)?),
+                Portion::Pieces(pieces, placement) => Ok::<_, Halt>(builder.join(pieces, placement)?),
                 Portion::Slice(slice) => {
                     let _core = self.cores.take();
                     Ok(builder.pick(&sort.sort_slice(slice)?)?)
                 }
             };
-            let built = parallel::try_map(scope, self.share.threads(), sort.portions(scope, cuts), build);
-            self.write(built, Outputs::new(drafts, task, &written_layout, &sort.sections)).map(Ran::Wrote)
+            let mut outputs = Outputs::new(drafts, task, &written_layout, &sort.sections);
+            for built in parallel::try_map(scope, self.share.threads(), sort.portions(scope, cuts), build) {
+                self.write(built?, &mut outputs)?;
+            }
+            Ok(Ran::Wrote(outputs.finish()?))
         })
     }
 
@@ -92,29 +96,37 @@ impl Pipeline<'_> {
         sample: Option<&Sample>,
     ) -> Result<Rewritten, Halt> {
         let sections = [Section { partition: self.partition_of_outputs(), rows: self.task.rows_to_write() }];
+        let memory = Quota::new(self.share.memory_under_way());
         std::thread::scope(|scope| {
             let row_groups = Concatenation::new(gathering.inputs.open_all(scope, Wanted::AllColumns), gathering.most());
             let row_groups = row_groups.filter(move |pieces| match (pieces, sample) {
                 (Ok(pieces), Some(sample)) => sample.takes(pieces),
                 _ => true,
             });
-            let build = |pieces: Result<_, Halt>| Ok(builder.join(pieces?, Placement::default())?);
-            let built = parallel::try_map(scope, self.share.threads(), row_groups, build);
-            self.write(built, Outputs::new(drafts, self.task, builder.joiner.layout, &sections))
+            // The memory is claimed in the order of the row groups, so none waits for a later one.
+            let admitted = row_groups.map(|pieces| pieces.map(|pieces| (memory.take(memory_of(&pieces)), pieces)));
+            let build = |admitted: Result<_, Halt>| {
+                let (memory, pieces) = admitted?;
+                Ok::<_, Halt>((memory, builder.join(pieces, Placement::default())?))
+            };
+            let mut outputs = Outputs::new(drafts, self.task, builder.joiner.layout, &sections);
+            for built in parallel::try_map(scope, self.share.threads(), admitted, build) {
+                let (_memory, placed) = built?;
+                self.write(placed, &mut outputs)?;
+            }
+            Ok(outputs.finish()?)
         })
     }
 
-    fn write(&self, built: Stream<Vec<Placed>, Halt>, mut outputs: Outputs) -> Result<Rewritten, Halt> {
-        for portion in built {
-            for Placed { group, placement } in portion? {
-                self.files.cancel.check()?;
-                let rows = group.rows;
-                let bytes = group.bytes();
-                outputs.append(group, placement)?;
-                (self.execution.on_write)(rows, bytes)?;
-            }
+    fn write(&self, row_groups: Vec<Placed>, outputs: &mut Outputs) -> Result<(), Halt> {
+        for Placed { group, placement } in row_groups {
+            self.files.cancel.check()?;
+            let rows = group.rows;
+            let bytes = group.bytes();
+            outputs.append(group, placement)?;
+            (self.execution.on_write)(rows, bytes)?;
         }
-        Ok(outputs.finish()?)
+        Ok(())
     }
 
     /// Where the rows do not tell their partition themselves: in a table without a spec, routed rows have none.
@@ -124,4 +136,8 @@ impl Pipeline<'_> {
             _ => self.task.partition.clone(),
         }
     }
+}
+
+fn memory_of(pieces: &[Piece]) -> u64 {
+    pieces.iter().map(|piece| piece.load().memory).fold(0, u64::saturating_add)
 }

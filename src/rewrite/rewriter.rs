@@ -18,7 +18,7 @@ use super::output::{catch_up, fold_inlined_deletes};
 use super::pipeline::Pipeline;
 use super::sample::Sample;
 use crate::host::Connection;
-use crate::model::parallel::Cores;
+use crate::model::quota::Cores;
 use crate::model::{
     Cancel, ColumnType, DataFile, Definition, Deletes, Error, FieldId, FileId, Method, Result, Rewritten, SnapshotId,
     StoredFile, TableId, Task, is_remote,

@@ -3,6 +3,7 @@
 mod cancel;
 mod error;
 pub mod parallel;
+pub mod quota;
 mod secrets;
 pub mod size;
 pub mod span;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{Builder, Scope};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::error::{Error, Result};
 
@@ -100,36 +100,6 @@ pub fn collect<T: Sync, U: Send>(
         }
         Ok(all)
     })
-}
-
-/// Lets only so many threads compute at once, however many wait for storage or for each other.
-pub struct Cores {
-    free: Mutex<usize>,
-    freed: Condvar,
-}
-
-/// The right to compute, until it is dropped.
-pub struct Core<'a>(&'a Cores);
-
-impl Cores {
-    pub fn new(count: usize) -> Self {
-        Self { free: Mutex::new(count), freed: Condvar::new() }
-    }
-
-    /// Waits for a core. Its holder must not wait for other work that needs one.
-    pub fn take(&self) -> Core<'_> {
-        let mut free = self.free.lock();
-        self.freed.wait_while(&mut free, |free| *free == 0);
-        *free -= 1;
-        Core(self)
-    }
-}
-
-impl Drop for Core<'_> {
-    fn drop(&mut self) {
-        *self.0.free.lock() += 1;
-        self.0.freed.notify_one();
-    }
 }
 
 #[cfg(test)]

@@ -64,7 +64,7 @@ impl<'a> Cuts<'a> {
         let first_slot = self.slots.len();
         let deliveries_before = self.deliveries.len();
         let mut sample: Vec<_> = tangle.iter_mut().flat_map(|bundle| std::mem::take(&mut bundle.sample)).collect();
-        let passes = matches!(&tangle[..], [only] if only.is_sorted && only.rows_by_section.len() == 1);
+        let passes = matches!(&tangle[..], [only] if only.is_sorted() && only.rows_by_section.len() == 1);
         let mut borders = None;
         if passes {
             self.slots.push(Slot { deliveries_needed: deliveries_before + 1, start: Start::Anywhere });

@@ -9,6 +9,8 @@ use crate::rewrite::columns::FileLayout;
 const NULL_FIRST: u8 = 0;
 const NOT_NULL: u8 = 1;
 const NULL_LAST: u8 = 2;
+/// One long key must not claim memory for many.
+const LONGEST_EXPECTED_KEY: usize = 64;
 
 /// Encodes one column of a key. No encoded value is the beginning of another, so that they can be strung together.
 #[derive(Clone, Copy, Debug)]
@@ -30,12 +32,12 @@ impl KeyPart {
         Ok(Self { leaf, order: stored.order, has_fixed_width: stored.width > 0, descending, nulls_first })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append(&self, rows: &DecodedRows, row: usize, key: &mut Vec<u8>) {
         self.append_value(rows.columns[self.leaf].value_in(row), key);
     }
 
-    #[inline]
+    #[inline(always)]
     fn append_value(&self, value: Option<&[u8]>, key: &mut Vec<u8>) {
         let Some(value) = value else {
             key.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST });
@@ -61,7 +63,7 @@ impl KeyPart {
 }
 
 /// Every number takes eight bytes, whatever its column's width.
-#[inline]
+#[inline(always)]
 fn append_number(order: Order, value: &[u8], key: &mut Vec<u8>) {
     const SIGN: u64 = 1 << 63;
     let rank = match (order, value.first_chunk::<8>(), value.first_chunk::<4>()) {
@@ -88,9 +90,10 @@ fn rank_of_float(number: f64) -> u64 {
 }
 
 /// Two zeros end the value, and a zero within it is followed by 255. So a value sorts before those that it begins.
-#[inline]
+#[inline(always)]
 fn append_terminated(value: &[u8], key: &mut Vec<u8>) {
-    if value.contains(&0) {
+    // Without an early exit, the loop is vectorised.
+    if value.iter().fold(false, |has_zero, &byte| has_zero | (byte == 0)) {
         for &byte in value {
             key.push(byte);
             if byte == 0 {
@@ -116,14 +119,28 @@ impl KeyBytes {
         self.ends.push(self.bytes.len());
     }
 
+    /// Makes room for so many more keys, if they are like the last one.
+    pub fn reserve(&mut self, keys: usize) {
+        let length = self.count().checked_sub(1).map_or(0, |last| self.get(last).len());
+        self.bytes.reserve(keys * length.min(LONGEST_EXPECTED_KEY));
+        self.ends.reserve(keys);
+    }
+
     pub fn count(&self) -> usize {
         self.ends.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, number: usize) -> &[u8] {
         let start = if number == 0 { 0 } else { self.ends[number - 1] };
         &self.bytes[start..self.ends[number]]
+    }
+
+    /// A key without its first `skipped` bytes, and all keys after it.
+    #[inline(always)]
+    pub fn bytes_from(&self, number: usize, skipped: usize) -> &[u8] {
+        let start = if number == 0 { 0 } else { self.ends[number - 1] };
+        &self.bytes[start + skipped..]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {

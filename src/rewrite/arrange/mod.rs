@@ -17,6 +17,7 @@ mod order;
 mod parked;
 mod placement;
 mod row_keys;
+mod sharing;
 mod shelf;
 mod slice;
 mod sort;

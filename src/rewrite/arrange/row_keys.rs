@@ -63,7 +63,9 @@ impl RowKeys {
 
     pub fn of_all(&self, rows: &DecodedRows) -> KeyBytes {
         let mut keys = KeyBytes::default();
-        self.append(rows, 0..rows.count, &mut keys);
+        self.append(rows, 0..rows.count.min(1), &mut keys);
+        keys.reserve(rows.count);
+        self.append(rows, 1..rows.count, &mut keys);
         keys
     }
 

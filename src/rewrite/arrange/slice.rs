@@ -8,7 +8,7 @@ use super::placement::{Placement, Start};
 use super::row_keys::RowKeys;
 use super::shelf::{HeldPart, Part, Shelf};
 use crate::model::Result;
-use crate::parquet::Pick;
+use crate::parquet::{Pick, shared_prefix};
 
 /// All rows between two borders.
 pub struct Slice {
@@ -71,25 +71,28 @@ impl Slice {
 fn sorted_numbers(keys: &KeyBytes) -> Vec<usize> {
     // Eight bytes from where the keys first differ settle most comparisons, without a look at the keys themselves.
     let shared = shared_length(keys);
-    let mut entries: Vec<(u64, usize)> = keys.iter().map(|key| first_eight(&key[shared..])).zip(0..).collect();
+    let head_of = |number: usize| first_eight(keys.bytes_from(number, shared), keys.get(number).len() - shared);
+    let mut entries: Vec<(u64, usize)> = (0..keys.count()).map(|number| (head_of(number), number)).collect();
     entries.sort_by(|(a_head, a), (b_head, b)| a_head.cmp(b_head).then_with(|| keys.get(*a).cmp(keys.get(*b))));
     entries.into_iter().map(|(_, number)| number).collect()
 }
 
 /// How many bytes all keys begin with.
 fn shared_length(keys: &KeyBytes) -> usize {
-    let mut shared = keys.iter().next().unwrap_or_default();
+    let first = keys.iter().next().unwrap_or_default();
+    let mut shared = first.len();
     for key in keys.iter() {
-        while !key.starts_with(shared) {
-            shared = &shared[..shared.len() - 1];
-        }
+        shared = shared_prefix(&first[..shared], key);
     }
-    shared.len()
+    shared
 }
 
-fn first_eight(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
+/// The first eight of `length` bytes as a number, with zeros for those that are lacking. More bytes may follow them.
+#[inline]
+fn first_eight(bytes: &[u8], length: usize) -> u64 {
+    let eight = match bytes.first_chunk() {
         Some(&eight) => u64::from_be_bytes(eight),
         None => (0..).zip(bytes).map(|(place, &byte)| u64::from(byte) << (56 - 8 * place)).sum(),
-    }
+    };
+    if length < 8 { eight & !(u64::MAX >> (8 * length)) } else { eight }
 }

@@ -6,14 +6,14 @@ use std::thread::Scope;
 use super::concatenate::Gathering;
 use super::cuts::{Cuts, Delivery, Slot};
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::{KeyBytes, KeyPart};
+use super::key_bytes::KeyPart;
 use super::order::{Grouping, OrderColumn, RowOrder, TileKey};
 use super::parked::resume;
 use super::placement::{Placement, Section, Start};
 use super::row_keys::{Partitions, RowKeys, Sections};
+use super::sharing::Sharing;
 use super::shelf::{Part, Shelf};
 use super::slice::{Slice, SortedSlice};
-use super::survey::{Origin, Rank};
 use super::tiles::Tiles;
 use crate::model::parallel::{self, Stream};
 use crate::model::{FieldId, Partition, Result};
@@ -99,7 +99,12 @@ impl<'a> Sort<'a> {
         let rows = DecodedRows::decode(&loaded, layout, 0..layout.targets.len())?;
         drop(loaded);
         drop(pieces);
-        let by_slice = rows_by_slice(&self.row_keys.of_all(&rows), delivery.bundle.number, &borders);
+        let sharing =
+            Sharing { rows: &rows, row_keys: &self.row_keys, bundle: delivery.bundle.number, borders: &borders };
+        let by_slice = match &delivery.bundle.ascents {
+            Some(ascents) => sharing.of_ascents(ascents),
+            None => sharing.row_by_row(),
+        };
         let slots: Vec<usize> = by_slice.keys().map(|slice| delivery.first_slot + slice).collect();
         let parts = self.shelf.put(rows, by_slice.into_values().collect())?;
         Ok(Delivered::Shelved { bundle: delivery.bundle.number, parts: slots.into_iter().zip(parts).collect() })
@@ -120,22 +125,6 @@ fn cut_tiles(gathering: &Gathering, keys: &[TileKey]) -> Result<Tiles, Halt> {
     // More slabs than sampled rows cannot be told apart.
     let files = files.min(sample.len() as u64).max(1);
     Ok(Tiles::new(parts, &extents, sample, files as f64))
-}
-
-/// The rows of a bundle that fall into each slice.
-fn rows_by_slice(keys: &KeyBytes, bundle: u32, borders: &[Rank]) -> BTreeMap<usize, Vec<u32>> {
-    let mut lists = vec![Vec::new(); borders.len() + 1];
-    let mut slice = 0;
-    for (row, key) in (0..).zip(keys.iter()) {
-        let has_reached = |border: &Rank| (&border.key[..], border.origin) <= (key, Origin { bundle, row });
-        // Inputs are often sorted, and then most rows go where the one before went.
-        let stays = (slice == 0 || has_reached(&borders[slice - 1])) && !borders.get(slice).is_some_and(has_reached);
-        if !stays {
-            slice = borders.partition_point(has_reached);
-        }
-        lists[slice].push(row);
-    }
-    lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect()
 }
 
 /// Collects what the deliveries give, and hands on each slot once it is complete.

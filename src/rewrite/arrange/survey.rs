@@ -1,12 +1,13 @@
 //! Reads only the keys of a task's rows, to learn how they lie.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::concatenate::{Concatenation, Gathering};
 use super::decoded_rows::DecodedRows;
 use super::key_bytes::{KeyBytes, KeyPart};
 use super::parked::{Parked, Parking};
-use super::row_keys::RowKeys;
+use super::row_keys::{RowKeys, Sections};
 use super::tiles::Point;
 use crate::model::parallel;
 use crate::model::size::MIB;
@@ -24,6 +25,9 @@ const SLICES_PER_OUTPUT: u64 = 8;
 const LEAST_SLICE_ROWS: u64 = 256;
 /// The memory that a row takes while it is sorted, beside its values: its id, its key's place and its pick.
 const ROW_OVERHEAD: u64 = 48;
+
+/// With more ascents than this, a bundle counts as being in no order.
+const MOST_ASCENTS: usize = 256;
 
 /// A row's place before the sort, which decides between rows with equal keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,9 +58,16 @@ pub struct Bundle<'a> {
     pub load: Load,
     pub lowest: Rank,
     pub highest: Rank,
-    pub is_sorted: bool,
+    /// Its rows as ranges that are each in order, if there are few of those.
+    pub ascents: Option<Vec<Range<u32>>>,
     pub sample: Vec<SampledRow>,
     pub rows_by_section: BTreeMap<usize, u64>,
+}
+
+impl Bundle<'_> {
+    pub fn is_sorted(&self) -> bool {
+        self.ascents.as_ref().is_some_and(|ascents| ascents.len() == 1)
+    }
 }
 
 impl<'a> Gathering<'a> {
@@ -96,14 +107,17 @@ impl<'a> Gathering<'a> {
                     rows: step,
                 });
             }
-            let extremes = KeyEnds::of(&keys);
+            let ascents = ascents(&keys);
+            // Of equal keys, the first is the lowest and the last is the highest.
+            let lowest = ascents.iter().map(|rows| rows.start as usize).min_by_key(|&row| keys.get(row));
+            let highest = ascents.iter().map(|rows| rows.end as usize - 1).max_by_key(|&row| keys.get(row));
             Bundle {
                 number,
                 pieces: pieces.into_iter().map(|piece| parking.park(piece)).collect(),
                 load,
-                lowest: rank_of(extremes.lowest),
-                highest: rank_of(extremes.highest),
-                is_sorted: extremes.is_sorted,
+                lowest: rank_of(lowest.unwrap_or(0)),
+                highest: rank_of(highest.unwrap_or(0)),
+                ascents: if ascents.len() <= MOST_ASCENTS { Some(ascents) } else { None },
                 sample,
                 rows_by_section: rows_by_section(&keys, row_keys),
             }
@@ -171,31 +185,24 @@ fn one_in_each(step: u64, rows: usize, seed: u32) -> impl Iterator<Item = usize>
     (0..rows).step_by(step).map(move |first| first + random.usize(..step)).filter(move |&row| row < rows)
 }
 
-/// The first row with the lowest key, and the last with the highest.
-struct KeyEnds {
-    lowest: usize,
-    highest: usize,
-    is_sorted: bool,
-}
-
-impl KeyEnds {
-    fn of(keys: &KeyBytes) -> Self {
-        let mut extremes = Self { lowest: 0, highest: 0, is_sorted: true };
-        for (row, key) in keys.iter().enumerate() {
-            if key >= keys.get(extremes.highest) {
-                extremes.highest = row;
-                continue;
-            }
-            extremes.is_sorted = false;
-            if key < keys.get(extremes.lowest) {
-                extremes.lowest = row;
-            }
+/// The rows of a bundle, cut wherever a key is lower than the one before it.
+fn ascents(keys: &KeyBytes) -> Vec<Range<u32>> {
+    let mut ascents = Vec::new();
+    let mut first = 0;
+    for row in 1..keys.count() {
+        if keys.get(row) < keys.get(row - 1) {
+            ascents.push(first..row as u32);
+            first = row as u32;
         }
-        extremes
     }
+    ascents.push(first..keys.count() as u32);
+    ascents
 }
 
 fn rows_by_section(keys: &KeyBytes, row_keys: &RowKeys) -> BTreeMap<usize, u64> {
+    if let Sections::Single = row_keys.sections {
+        return [(0, keys.count() as u64)].into();
+    }
     let mut rows = BTreeMap::new();
     for key in keys.iter() {
         *rows.entry(row_keys.section_of(key)).or_default() += 1;

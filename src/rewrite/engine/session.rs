@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::host::{Connection, Row};
-use crate::model::parallel::{self, Cores};
+use crate::model::parallel;
+use crate::model::quota::Cores;
 use crate::model::{DataFile, Error, Result, Table, Task};
 use crate::rewrite::columns::Shape;
 use crate::rewrite::input::{Files, Reader, check_against_catalog, shape_of};

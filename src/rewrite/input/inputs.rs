@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 
 use super::open::{Halt, Input, Opener};
 use super::reader::Reader;
-use crate::model::parallel::{self, Core, Cores, Stream};
+use crate::model::parallel::{self, Stream};
+use crate::model::quota::{Cores, Permit};
 use crate::model::size::MIB;
 use crate::model::{DataFile, is_remote};
 use crate::rewrite::limits::TaskShare;
@@ -45,11 +46,11 @@ impl<'a> Inputs<'a> {
     }
 
     /// Reading local files is computing, and needs a core. Reading remote ones is waiting.
-    pub fn core_for_reading(&self) -> Option<Core<'a>> {
+    pub fn core_for_reading(&self) -> Option<Permit<'a>> {
         if self.is_remote { None } else { Some(self.cores.take()) }
     }
 
-    pub fn core(&self) -> Core<'a> {
+    pub fn core(&self) -> Permit<'a> {
         self.cores.take()
     }
 
