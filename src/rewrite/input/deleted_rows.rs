@@ -124,8 +124,12 @@ impl Extend<Delete> for DeletedRows {
 }
 
 pub fn positions_within(positions: &RoaringTreemap, range: Range<u64>) -> impl Iterator<Item = u64> {
-    let mut from_start = positions.iter();
-    from_start.advance_to(range.start);
+    // The set's own `advance_to` skips too much where no position shares the upper half of its argument.
+    let from_start = positions.bitmaps().flat_map(move |(upper_half, lower_halves)| {
+        let base = u64::from(upper_half) << 32;
+        let first = u32::try_from(range.start.saturating_sub(base)).ok();
+        first.into_iter().flat_map(|first| lower_halves.range(first..)).map(move |lower| base | u64::from(lower))
+    });
     from_start.take_while(move |&position| position < range.end)
 }
 
