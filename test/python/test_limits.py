@@ -126,7 +126,9 @@ def test_threads_caps_the_threads_of_a_call(lake):
     lake.close()
     with Child(Lake, lake.catalog, lake.store) as child:
         # Beside the one that computes: the test's watcher, and ours that wait for an interrupt and for the disk.
-        assert child.run(most_new_threads, 1) <= 4 < child.run(most_new_threads, 8)
+        # A thread that has just synced can still be counted beside the next one.
+        assert child.run(most_new_threads, 1) <= 6
+        assert child.run(most_new_threads, 8) >= 8
 
 
 def replace_file(lake, write):

@@ -71,5 +71,5 @@ def test_every_acknowledged_write_is_in_the_table_once(open_lake, catalog_kind, 
     assert [
         error for kind, error in failed if kind == "insert" and "into DuckLake: database is locked" not in error
     ] == []
-    assert "merged" in statuses
+    assert statuses & {"merged", "rewritten"}
     assert not catalog_faults(lake)

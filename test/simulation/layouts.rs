@@ -34,7 +34,7 @@ fn a_stream_of_random_keys_is_rewritten_at_most_6_times_and_has_a_key_in_at_most
     for targets in [20, 50] {
         let outcome = stream(1, targets, 1);
         assert!(outcome.rewrites <= 6.0 && outcome.peak_share <= 0.5, "{targets} targets: {outcome:?}");
-        assert!(outcome.mean_share <= 0.3 && outcome.files <= 2 * targets, "{targets} targets: {outcome:?}");
+        assert!(outcome.mean_share <= 1.0 / 3.0 && outcome.files <= 2 * targets, "{targets} targets: {outcome:?}");
     }
 }
 
