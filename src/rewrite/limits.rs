@@ -7,8 +7,8 @@ use crate::model::size::MIB;
 const REQUESTS: usize = 32;
 /// What each thread is meant to hold at most.
 const THREAD_MEMORY: u64 = 64 * MIB;
-/// The part of that which is for its row group. The rest is for the inputs that it opens ahead, and for its tools.
-const ROW_GROUP_MEMORY: u64 = 48 * MIB;
+/// The part of that which is for the pieces of its row group.
+const ROW_GROUP_MEMORY: u64 = 58 * MIB;
 /// A file up to this size is read whole, at once.
 pub const SMALL_FILE: u64 = 4 * MIB;
 
@@ -60,17 +60,12 @@ impl TaskShare {
 
     /// The most that the pieces of one row group may take once they are decoded.
     pub fn row_group_memory(&self) -> u64 {
-        self.lone_row_group_memory().min(ROW_GROUP_MEMORY)
-    }
-
-    /// The same for an input's row group that is kept whole, and so needs no other input beside it.
-    pub fn lone_row_group_memory(&self) -> u64 {
-        (self.of.memory / (4 * (self.of.threads as u64 + 1))).clamp(MIB, THREAD_MEMORY)
+        (self.of.memory / (4 * (self.of.threads as u64 + 1))).clamp(MIB, ROW_GROUP_MEMORY)
     }
 
     /// The most that all row groups may take that are being built, or wait to be written.
     pub fn memory_under_way(&self) -> u64 {
-        self.threads() as u64 * ROW_GROUP_MEMORY
+        self.threads() as u64 * THREAD_MEMORY
     }
 
     /// Requests in flight for remote files of this size.

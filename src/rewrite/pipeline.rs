@@ -7,7 +7,7 @@ use super::columns::{FileLayout, WriteSettings, output_columns};
 use super::encode::{Advice, Buffers, Joiner};
 use super::engine::Prepared;
 use super::execution::Execution;
-use super::input::{Files, Halt, Inputs, Opener, Piece, Reader, Wanted, shape_of};
+use super::input::{Files, Halt, Inputs, Load, Opener, Piece, Reader, Wanted, shape_of};
 use super::limits::TaskShare;
 use super::output::Outputs;
 use super::sample::Sample;
@@ -15,6 +15,9 @@ use crate::model::parallel;
 use crate::model::quota::{Cores, Quota};
 use crate::model::{Arrangement, FieldId, Partition, Rewritten, Task};
 use crate::storage::Drafts;
+
+/// What the levels, indices and values of the column that is being joined take.
+const TOOL_BYTES_PER_ROW: u64 = 48;
 
 pub struct Pipeline<'a> {
     pub files: &'a Files,
@@ -99,12 +102,18 @@ impl Pipeline<'_> {
         let memory = Quota::new(self.share.memory_under_way());
         std::thread::scope(|scope| {
             let row_groups = Concatenation::new(gathering.inputs.open_all(scope, Wanted::AllColumns), gathering.most());
-            let row_groups = row_groups.filter(move |pieces| match (pieces, sample) {
+            let mut row_groups = row_groups.filter(move |pieces| match (pieces, sample) {
                 (Ok(pieces), Some(sample)) => sample.takes(pieces),
                 _ => true,
             });
             // The memory is claimed in the order of the row groups, so none waits for a later one.
-            let admitted = row_groups.map(|pieces| pieces.map(|pieces| (memory.take(memory_of(&pieces)), pieces)));
+            let memory = &memory;
+            let admitted = std::iter::from_fn(move || {
+                // Gathering reads small inputs whole, so it waits for room too.
+                drop(memory.take(self.share.row_group_memory()));
+                let gathered = row_groups.next()?;
+                Some(gathered.map(|pieces| (memory.take(memory_to_join(&pieces)), pieces)))
+            });
             let build = |admitted: Result<_, Halt>| {
                 let (memory, pieces) = admitted?;
                 Ok::<_, Halt>((memory, builder.join(pieces, Placement::default())?))
@@ -138,6 +147,7 @@ impl Pipeline<'_> {
     }
 }
 
-fn memory_of(pieces: &[Piece]) -> u64 {
-    pieces.iter().map(|piece| piece.load().memory).fold(0, u64::saturating_add)
+fn memory_to_join(pieces: &[Piece]) -> u64 {
+    let load = pieces.iter().map(Piece::load).fold(Load::default(), Load::plus);
+    load.memory.saturating_add(load.rows.saturating_mul(TOOL_BYTES_PER_ROW))
 }

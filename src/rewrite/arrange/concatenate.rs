@@ -29,8 +29,6 @@ pub struct RowGroupLimits {
     pub stored: u64,
     pub decoded: u64,
     pub memory: u64,
-    /// The memory for a large row group of an input that stays whole.
-    lone_memory: u64,
     /// The output's codec, where a large row group of an input may stay whole.
     keeps_large: Option<Codec>,
 }
@@ -46,7 +44,6 @@ impl Gathering<'_> {
             stored: self.task.target,
             decoded: settings.row_group_bytes.unwrap_or(u64::MAX),
             memory: self.share.row_group_memory(),
-            lone_memory: self.share.lone_row_group_memory(),
             keeps_large: if moves_rows || has_own_size { None } else { Some(settings.codec) },
         }
     }
@@ -69,10 +66,9 @@ impl RowGroupLimits {
         // Each part of a row group would need bounds of its own, and so all its pages decompressed. While its pages
         // stay compressed, they are all the memory that it takes.
         let load = piece.load();
-        let most = Load { rows: LARGE_ROWS, memory: self.lone_memory, ..self.load() };
         self.keeps_large.is_some_and(|codec| piece.is_intact_in(codec))
-            && Load { memory: load.stored, ..load }.is_within(most)
-            && load.decoded <= 2 * self.lone_memory
+            && Load { memory: load.stored, ..load }.is_within(Load { rows: LARGE_ROWS, ..self.load() })
+            && load.decoded <= 2 * self.memory
     }
 }
 
