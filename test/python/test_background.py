@@ -111,7 +111,9 @@ while not lake.sql("FROM show_compactions('lake') WHERE state <> 'initiated'"): 
 {ending}"""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     ended = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=120)
-    assert (ended.returncode, ended.stderr) == (0, b"")
+    # The Python package of DuckDB 2.0 ends by listing the connections that were never freed.
+    complaints, _, _ = ended.stderr.partition(b"nanobind: leaked")
+    assert (ended.returncode, complaints) == (0, b"")
     any_lake.reopen()
     assert "working" not in states(any_lake)
     assert (catalog_faults(any_lake), stray_files(any_lake)) == ([], set())

@@ -134,9 +134,9 @@ def test_immediate_transactions_do_not_make_a_call_lock_itself_out(any_lake):
     assert_merges(any_lake)
 
 
-def test_a_locked_configuration_allows_a_merge_and_intervals_as_text(any_lake):
+def test_a_locked_configuration_allows_a_merge_and_intervals_as_text(any_lake, tmp_path):
     any_lake.fill(files=2)
-    any_lake.sql("SET SESSION http_timeout = 5; SET lock_configuration = true")
+    any_lake.sql(f"SET SESSION home_directory = '{tmp_path}'; SET lock_configuration = true")
     assert any_lake.call("compact_lake", older_than="1 hour") == []
     assert_merges(any_lake)
 
@@ -184,9 +184,9 @@ def test_a_plain_database_gets_the_argument_that_opens_it(lake):
         lake.sql("CALL compact_lake('memory')")
 
 
-def test_calls_work_after_the_default_database_is_detached(any_lake):
+def test_calls_work_after_the_default_database_is_detached(any_lake, tmp_path):
     any_lake.fill(files=2)
-    any_lake.sql("ALTER TABLE lake.t SET SORTED BY (upper(label) DESC); SET SESSION http_timeout = 7")
+    any_lake.sql(f"ALTER TABLE lake.t SET SORTED BY (upper(label) DESC); SET SESSION home_directory = '{tmp_path}'")
     any_lake.sql("ATTACH ':memory:' AS other; USE other; DETACH memory")
     assert [group["status"] for group in any_lake.merge(verify=True)] == ["merged"]
     assert any_lake.call("compact_lake", older_than="1 hour") == []

@@ -1,5 +1,6 @@
 """Each way to install, from outside the checkout. The wheels take the built extension, to spare a second build."""
 
+import os
 import re
 import sys
 import tarfile
@@ -7,7 +8,8 @@ import tarfile
 import pytest
 
 from harness import EXTENSION, literal
-from harness.user import ROOT
+from harness.database import OTHER_DUCKDB
+from harness.user import ROOT, needs_the_shell
 
 OFFLINE = ("--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
 
@@ -20,7 +22,7 @@ def install_and_merge(user, requirement):
     site = user.home / "site"
     pip(user, "install", "--target", site, requirement)
     del user.env["LAKE_COMPACTOR"]
-    user.env["PYTHONPATH"] = str(site)
+    user.env["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in (site, OTHER_DUCKDB) if folder)
     assert user.run(sys.executable, "-m", "lake_compactor").strip() == str(site / "lake_compactor" / EXTENSION.name)
     assert user.run(sys.executable, ROOT / "examples" / "first_merge.py") == "merged 10 files into 1\n"
     assert "--target-file-size" in user.run(site / "bin" / "lake-compactor", "compact", "--help")
@@ -56,6 +58,7 @@ def test_building_without_cargo_says_what_to_install(user, source):
     assert "needs cargo on the PATH" in pip(user, "wheel", source, fails=True)
 
 
+@needs_the_shell
 def test_duckdb_installs_from_the_repository_of_make_dist(user):
     repository = literal(user.make_dist())
     statements = f"""INSTALL lake_compactor FROM {repository}; LOAD lake_compactor;

@@ -14,6 +14,7 @@ from harness import EXTENSION, Lake, connect, literal, unchanged, wait_until
 from harness.child import Child
 from harness.database import TOOLS, extension_file
 from harness.trials import fill_with_deletes
+from harness.user import needs_the_shell
 
 
 def in_duckdb(version, *arguments, **named):
@@ -45,6 +46,25 @@ def test_a_catalog_attached_as_a_plain_database_is_compacted(open_lake, version)
             assert child.run(execute, f"SELECT table_name, status FROM {call}") == [expected]
         child.run(execute, "DETACH plain")
         lake.reopen()
+
+
+@pytest.mark.parametrize(("version", "values"), [("1.5.6", [None, None]), ("2.0.1", ["NULL", "null"])])
+def test_the_word_null_in_a_path_is_merged_as_each_duckdb_reads_it(lake, tmp_path, version, values):
+    lake.sql("CREATE TABLE lake.t (id INTEGER, p VARCHAR)")
+    paths = [tmp_path / "p=NULL" / "a.parquet", tmp_path / "p=null" / "a.parquet"]
+    for number, path in enumerate(paths):
+        path.parent.mkdir()
+        lake.sql(f"COPY (SELECT {number} AS id) TO {literal(path)}")
+        lake.sql(f"CALL ducklake_add_data_files('lake', 't', {literal(path)}, hive_partitioning => true)")
+    lake.close()
+    with in_duckdb(version, connect, "lake_compactor") as child:
+        reading = f"SELECT list(p ORDER BY id) FROM read_parquet({literal(paths)}, hive_types = {{'p': 'VARCHAR'}})"
+        assert child.run(execute, reading) == [(values,)]
+        child.run(execute, f"ATTACH {literal(lake.catalog.address)} AS plain")
+        child.run(execute, "CALL merge_adjacent_files('lake', metadata_catalog => 'plain'); DETACH plain")
+    lake.reopen()
+    (merged,) = lake.files()
+    assert lake.column("SELECT p FROM read_parquet(?) ORDER BY id", merged) == values
 
 
 def wait_for_an_idle_caller(con):
@@ -83,6 +103,7 @@ def test_an_older_duckdb_is_refused():
         child.run(execute, f"LOAD {literal(EXTENSION)}")
 
 
+@needs_the_shell
 def test_the_shell_runs_a_merge(lake):
     lake.fill(files=3)
     script = f"""LOAD {literal(extension_file("ducklake"))}; LOAD {literal(EXTENSION)};

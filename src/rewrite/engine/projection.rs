@@ -25,17 +25,24 @@ pub fn name_in_file(column: &Node) -> String {
     format!("c{}", column.position)
 }
 
-/// The value of a key in a path such as `…/region=eu/…`, as DuckLake finds and decodes it: the outermost counts.
-pub fn value_in_path(path: &str, key: &str, kind: &ColumnType) -> Result<Option<String>> {
+/// SQL for the text of a key in a path such as `…/region=eu/…`, as DuckLake finds and decodes it: the outermost counts.
+pub fn text_in_path(path: &str, key: &str, kind: &ColumnType) -> Result<String> {
     let folders_inside_out = path.rsplit(['/', '\\']).skip(1);
     let values = folders_inside_out.filter_map(|folder| folder.strip_prefix(key)?.strip_prefix('='));
     let Some(value) = values.filter(|value| !value.contains(['=', '?', '\n'])).last() else {
         return Err(Error::file(path, format!("its path lacks the partition key '{key}'")));
     };
-    let is_null = value == Partition::NULL_IN_PATH
-        || value.eq_ignore_ascii_case("null")
-        || (value.is_empty() && *kind != ColumnType::Varchar);
-    if is_null { Ok(None) } else { Ok(Some(percent_decode_str(value).decode_utf8_lossy().into())) }
+    let is_text = *kind == ColumnType::Varchar;
+    let spells_null = value.eq_ignore_ascii_case("null");
+    if value == Partition::NULL_IN_PATH || (!is_text && (spells_null || value.is_empty())) {
+        return Ok("NULL::VARCHAR".into());
+    }
+    let text = sql::text(&percent_decode_str(value).decode_utf8_lossy());
+    if spells_null {
+        // In a text column, DuckDB 1.5 reads the word as NULL, and DuckDB 2.0 as the word.
+        return Ok(format!("CASE WHEN starts_with(system.main.version(), 'v1.') THEN NULL ELSE {text} END"));
+    }
+    Ok(text)
 }
 
 /// A top-level column of a file of this shape.

@@ -118,8 +118,7 @@ fn value(alike: &[Shaped], column: &Column, purpose: Purpose) -> Result<String> 
     let Some(key) = shape.key_in_path(column.id) else { return projection::column(shape, column, purpose) };
     let mut texts = Vec::with_capacity(alike.len());
     for input in alike {
-        let text = projection::value_in_path(&input.file.stored.path, key, &column.kind)?;
-        texts.push(text.as_deref().map_or("NULL::VARCHAR".into(), sql::text));
+        texts.push(projection::text_in_path(&input.file.stored.path, key, &column.kind)?);
     }
     projection::cast(&format!("[{}][file_index::BIGINT + 1]", texts.join(", ")), column, purpose)
 }
