@@ -26,6 +26,7 @@ class User:
         with connect() as con:
             ((platform,),) = con.execute("PRAGMA platform").fetchall()
             ((version, commit),) = con.execute("SELECT library_version, source_id FROM pragma_version()").fetchall()
+        self.duckdb_version = version
         # DuckDB keeps the extensions of a development build under its commit.
         installed = home / ".duckdb" / "extensions" / (commit if "-dev" in version else version) / platform
         for file in map(extension_file, filter(has_extension, INSTALLED)):
@@ -56,7 +57,9 @@ class User:
 
     def make_dist(self) -> Path:
         """The extension repository, as `make dist` writes it."""
-        self.run(sys.executable, ROOT / "scripts" / "write_repository.py", EXTENSION, self.checkout / "dist")
+        script = ROOT / "scripts" / "write_repository.py"
+        versions = ["--duckdb", self.duckdb_version] if OTHER_DUCKDB else []
+        self.run(sys.executable, script, EXTENSION, self.checkout / "dist", *versions)
         return self.checkout / "dist"
 
     def run(self, *command: str | Path, fails: bool = False) -> str:

@@ -68,6 +68,8 @@ def test_a_flushed_file_with_two_deleted_versions_of_a_row_stays_as_it_is(open_l
 
 
 def test_deletion_vectors_wait_for_expiry_or_a_major_compaction(lake):
+    if lake.value("SELECT value FROM lake.options() WHERE option_name = 'version'") != "1.0":
+        pytest.skip("only on catalog 1.0 do deletion vectors keep files apart")
     lake.sql("CALL lake.set_option('write_deletion_vectors', true)")
     lake.fill(files=3)
     lake.sql("DELETE FROM lake.t WHERE id % 100 < 30 AND id < 200")

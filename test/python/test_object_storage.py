@@ -97,7 +97,7 @@ def test_keys_that_the_callers_session_has_set_are_used_and_not_logged(open_lake
     address = f"SET GLOBAL s3_endpoint = '{HOST}:{s3.port}'; SET GLOBAL s3_use_ssl = false"
     session = {"access_key_id": s3.key, "secret_access_key": s3.secret, "url_style": "path", "region": "us-east-1"}
     settings = "".join(f"; SET SESSION s3_{name} = '{value}'" for name, value in session.items())
-    lake = open_lake(store=Store(s3.store().path, secret=address + settings))
+    lake = open_lake(store=Store(s3.store().path, ("httpfs",), address + settings))
     lake.fill(files=2)
     lake.sql("CALL enable_logging('QueryLog')")
     assert [group["status"] for group in lake.merge(verify=True)] == ["merged"]

@@ -80,7 +80,9 @@ def plain_call(lake):
         try:
             lake.sql(SLOW_CALL)
         except RuntimeError as error:
-            raise error.__cause__ from None
+            if str(error) != "Query interrupted":
+                raise
+            raise KeyboardInterrupt from error
     # The KeyboardInterrupt ends this.
     wait_until(lambda: False)
 

@@ -23,6 +23,11 @@ def plain_lake(open_lake, catalog="duckdb"):
     return lake
 
 
+def needs_table_bounds(lake):
+    if not lake.sql(f"FROM {lake.metadata}.ducklake_table_column_stats"):
+        pytest.skip("this DuckLake removes a table's bounds by itself when a DELETE drops a whole file")
+
+
 def test_a_deleted_value_is_nowhere_once_the_retention_has_passed(open_lake, catalog_kind):
     lake = plain_lake(open_lake, catalog_kind)
     lake.sql(
@@ -77,7 +82,8 @@ def test_the_result_says_what_is_retained_and_until_when(open_lake):
 def test_narrowed_bounds_lose_no_row_now_or_after_the_next_write(open_lake, kind, kept, deleted):
     lake = open_lake()
     lake.sql(f"CREATE TABLE lake.t (id BIGINT, v {kind})")
-    for number, value in enumerate([deleted, *kept]):
+    lake.sql(f"INSERT INTO lake.t VALUES (0, ?::VARCHAR::{kind}), (1, ?::VARCHAR::{kind})", deleted, kept[0])
+    for number, value in enumerate(kept[1:], start=2):
         lake.sql(f"INSERT INTO lake.t VALUES ({number}, ?::VARCHAR::{kind})", value)
     lake.sql("DELETE FROM lake.t WHERE id = 0")
     bounds = f"SELECT concat(min_value, max_value, extra_stats) FROM {lake.metadata}.ducklake_table_column_stats"
@@ -94,6 +100,7 @@ def test_a_writer_that_was_open_across_a_purge_does_not_bring_the_bound_back(ope
     lake = open_lake()
     lake.fill(files=1)
     lake.sql(f"INSERT INTO lake.t VALUES (100, '{SECRET}'); DELETE FROM lake.t WHERE id = 100")
+    needs_table_bounds(lake)
     lake.expire()
     writer = lake.cursor()
     writer.sql("BEGIN; INSERT INTO lake.t VALUES (500, 'a')")
@@ -106,6 +113,7 @@ def test_a_writer_that_was_open_across_a_purge_does_not_bring_the_bound_back(ope
 def test_bounds_stay_where_a_file_has_no_statistics_and_the_result_says_so(lake):
     lake.fill(files=2)
     lake.sql("DELETE FROM lake.t WHERE id >= 100")
+    needs_table_bounds(lake)
     lake.sql(f"DELETE FROM {lake.metadata}.ducklake_file_column_stats WHERE column_id = 1")
     (row,) = of_step(maintain(lake, purge=True, **AT_ONCE), "expire", "retained")
     assert "column 'id'" in row["reason"]
