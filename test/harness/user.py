@@ -6,15 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from harness.database import EXTENSION, OTHER_DUCKDB, TOOLS, connect, extension_file, has_extension
 
 ROOT = Path(__file__).resolve().parents[2]
 # With these in place, neither INSTALL nor autoloading downloads anything.
 INSTALLED = ("ducklake", "httpfs", "postgres_scanner", "sqlite_scanner")
-
-needs_the_shell = pytest.mark.skipif(bool(OTHER_DUCKDB), reason="the shell is the pinned DuckDB's, not the other one's")
 
 
 class User:

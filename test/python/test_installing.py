@@ -9,7 +9,7 @@ import pytest
 
 from harness import EXTENSION, literal
 from harness.database import OTHER_DUCKDB
-from harness.user import ROOT, needs_the_shell
+from harness.user import ROOT
 
 OFFLINE = ("--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
 
@@ -58,7 +58,7 @@ def test_building_without_cargo_says_what_to_install(user, source):
     assert "needs cargo on the PATH" in pip(user, "wheel", source, fails=True)
 
 
-@needs_the_shell
+@pytest.mark.skipif(bool(OTHER_DUCKDB), reason="the shell is the pinned DuckDB's, not the other one's")
 def test_duckdb_installs_from_the_repository_of_make_dist(user):
     repository = literal(user.make_dist())
     statements = f"""INSTALL lake_compactor FROM {repository}; LOAD lake_compactor;

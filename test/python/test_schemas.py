@@ -1,5 +1,6 @@
 """Merging across schema versions."""
 
+import duckdb
 import pytest
 from inspection import methods, reasons, statistics
 
@@ -161,6 +162,8 @@ def test_a_default_is_filled_in_only_if_parquet_can_hold_it(lake, default, cause
 
 
 def test_a_column_may_have_the_name_of_an_internal_one(lake):
+    if not duckdb.__version__.startswith("1.5."):
+        pytest.skip("the DuckLake of DuckDB 2.0 refuses such a name")
     lake.sql("CREATE TABLE lake.t AS SELECT i, i::INTEGER AS _ducklake_internal_row_id FROM range(5, 9) r(i)")
     lake.sql("INSERT INTO lake.t VALUES (1, 1); DELETE FROM lake.t WHERE i = 6")
     with unchanged(lake):

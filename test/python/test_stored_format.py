@@ -13,6 +13,7 @@ from compactors import NOW
 
 from first_release.record import as_text, signature
 from harness import Store, catalog_faults, stray_files
+from harness.database import OTHER_DUCKDB
 
 RECORDING = Path(__file__).parents[1] / "first_release"
 RECORDED = json.loads((RECORDING / "answers.json").read_text())
@@ -61,7 +62,7 @@ def recorded_lake(open_lake, tmp_path, monkeypatch):
     def opened(kind="duckdb"):
         shutil.copytree(RECORDING / "data", tmp_path / "data")
         monkeypatch.chdir(tmp_path)
-        lake = open_lake(kind, Store("data/"))
+        lake = open_lake(kind, Store("data/"), ducklake_version="1.0" if OTHER_DUCKDB else None)
         with lake.cursor() as loader:
             loader.sql(f"USE {lake.metadata}; BEGIN; {(RECORDING / 'catalog.sql').read_text()} COMMIT")
         lake.reopen()

@@ -12,9 +12,10 @@ import pytest
 
 from harness import EXTENSION, Lake, connect, literal, unchanged, wait_until
 from harness.child import Child
-from harness.database import TOOLS, extension_file
+from harness.database import OTHER_DUCKDB, TOOLS, extension_file
 from harness.trials import fill_with_deletes
-from harness.user import needs_the_shell
+
+pytestmark = pytest.mark.skipif(bool(OTHER_DUCKDB), reason="these tests choose their own versions of DuckDB")
 
 
 def in_duckdb(version, *arguments, **named):
@@ -103,7 +104,6 @@ def test_an_older_duckdb_is_refused():
         child.run(execute, f"LOAD {literal(EXTENSION)}")
 
 
-@needs_the_shell
 def test_the_shell_runs_a_merge(lake):
     lake.fill(files=3)
     script = f"""LOAD {literal(extension_file("ducklake"))}; LOAD {literal(EXTENSION)};
