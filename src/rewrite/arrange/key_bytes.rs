@@ -106,6 +106,26 @@ fn append_terminated(value: &[u8], key: &mut Vec<u8>) {
     key.extend_from_slice(&[0, 0]);
 }
 
+/// Compares as its bytes do. The first 16 are also kept as a number, which settles most comparisons at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QuickKey<Bytes> {
+    head: u128,
+    bytes: Bytes,
+}
+
+impl<Bytes: AsRef<[u8]>> QuickKey<Bytes> {
+    pub fn new(bytes: Bytes) -> Self {
+        let mut head = [0; 16];
+        let length = bytes.as_ref().len().min(head.len());
+        head[..length].copy_from_slice(&bytes.as_ref()[..length]);
+        Self { head: u128::from_be_bytes(head), bytes }
+    }
+
+    pub fn borrowed(&self) -> QuickKey<&[u8]> {
+        QuickKey { head: self.head, bytes: self.bytes.as_ref() }
+    }
+}
+
 /// The keys of some rows, end to end.
 #[derive(Default)]
 pub struct KeyBytes {
@@ -134,6 +154,15 @@ impl KeyBytes {
     pub fn get(&self, number: usize) -> &[u8] {
         let start = if number == 0 { 0 } else { self.ends[number - 1] };
         &self.bytes[start..self.ends[number]]
+    }
+
+    #[inline(always)]
+    pub fn quick(&self, number: usize) -> QuickKey<&[u8]> {
+        let bytes = self.get(number);
+        // It is faster to read on into the next keys, and to clear their bytes, than to copy this one.
+        let Some(&sixteen) = self.bytes_from(number, 0).first_chunk() else { return QuickKey::new(bytes) };
+        let of_next_keys = if bytes.len() < 16 { u128::MAX >> (8 * bytes.len()) } else { 0 };
+        QuickKey { head: u128::from_be_bytes(sixteen) & !of_next_keys, bytes }
     }
 
     /// A key without its first `skipped` bytes, and all keys after it.
@@ -175,6 +204,22 @@ mod tests {
         let floats = [f32::NEG_INFINITY, -1.0, -1e-45, 0.0, 1e-45, f32::INFINITY, -f32::NAN];
         assert_ascending(Order::Float, &floats.map(|n| n.to_le_bytes().to_vec()));
         assert_ascending(Order::Bytes, &["", "\0", "\0\0", "\0a", "a", "a\0", "ab", "é"].map(Vec::from));
+    }
+
+    #[test]
+    fn quick_keys_compare_as_their_bytes_do() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut keys = KeyBytes::default();
+        for _ in 0..300 {
+            let length = random.usize(..20);
+            keys.bytes.extend((0..length).map(|_| if random.u8(..12) == 0 { 255 } else { 0 }));
+            keys.end_key();
+        }
+        for a in 0..keys.count() {
+            for b in 0..keys.count() {
+                assert_eq!(keys.quick(a).cmp(&QuickKey::new(keys.get(b))), keys.get(a).cmp(keys.get(b)));
+            }
+        }
     }
 
     #[test]

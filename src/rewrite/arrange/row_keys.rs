@@ -42,20 +42,14 @@ impl RowKeys {
     }
 
     /// Appends the keys of some rows.
-    pub fn append(&self, rows: &DecodedRows, which: impl Iterator<Item = usize>, keys: &mut KeyBytes) {
-        let mut scratch = Vec::new();
-        let mut known_partitions = foldhash::HashMap::default();
-        for row in which {
-            match &self.sections {
-                Sections::Single => {}
-                Sections::Slabs(tiles) => keys.bytes.extend(tiles.slab_of(rows, row, &mut scratch).to_be_bytes()),
-                Sections::Partitions(partitions) => {
-                    let number = partitions.number_of(rows, row, &mut scratch, &mut known_partitions);
-                    keys.bytes.extend(number.to_be_bytes());
-                }
+    pub fn append(&self, rows: &DecodedRows, which: &[u32], keys: &mut KeyBytes) {
+        let sections = self.sections.of_rows(rows, which);
+        for (number, &row) in which.iter().enumerate() {
+            if let Some(section) = sections.get(number) {
+                keys.bytes.extend(section.to_be_bytes());
             }
             for part in &self.parts {
-                part.append(rows, row, &mut keys.bytes);
+                part.append(rows, row as usize, &mut keys.bytes);
             }
             keys.end_key();
         }
@@ -63,9 +57,11 @@ impl RowKeys {
 
     pub fn of_all(&self, rows: &DecodedRows) -> KeyBytes {
         let mut keys = KeyBytes::default();
-        self.append(rows, 0..rows.count.min(1), &mut keys);
+        let all: Vec<u32> = (0..rows.count as u32).collect();
+        let (first, others) = all.split_at(rows.count.min(1));
+        self.append(rows, first, &mut keys);
         keys.reserve(rows.count);
-        self.append(rows, 1..rows.count, &mut keys);
+        self.append(rows, others, &mut keys);
         keys
     }
 
@@ -100,6 +96,21 @@ impl RowKeys {
                     all[number as usize] = partition.clone();
                 }
                 all
+            }
+        }
+    }
+}
+
+impl Sections {
+    /// The section of each of these rows, or nothing if there is only one.
+    fn of_rows(&self, rows: &DecodedRows, which: &[u32]) -> Vec<u32> {
+        match self {
+            Self::Single => Vec::new(),
+            Self::Slabs(tiles) => tiles.slabs_of(rows, which),
+            Self::Partitions(partitions) => {
+                let mut scratch = Vec::new();
+                let mut known = foldhash::HashMap::default();
+                which.iter().map(|&row| partitions.number_of(rows, row as usize, &mut scratch, &mut known)).collect()
             }
         }
     }

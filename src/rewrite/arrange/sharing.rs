@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::KeyBytes;
+use super::key_bytes::{KeyBytes, QuickKey};
 use super::row_keys::RowKeys;
 use super::survey::{Origin, Rank};
 
@@ -12,18 +12,24 @@ use super::survey::{Origin, Rank};
 type RowsBySlice = BTreeMap<usize, Vec<u32>>;
 
 pub struct Sharing<'a> {
-    pub rows: &'a DecodedRows,
-    pub row_keys: &'a RowKeys,
-    pub bundle: u32,
+    rows: &'a DecodedRows,
+    row_keys: &'a RowKeys,
+    bundle: u32,
     /// The lowest rank of each slice but the first.
-    pub borders: &'a [Rank],
+    borders: Vec<(QuickKey<&'a [u8]>, Origin)>,
 }
 
-impl Sharing<'_> {
+impl<'a> Sharing<'a> {
+    pub fn new(rows: &'a DecodedRows, row_keys: &'a RowKeys, bundle: u32, borders: &'a [Rank]) -> Self {
+        let borders = borders.iter().map(|border| (QuickKey::new(&border.key[..]), border.origin)).collect();
+        Self { rows, row_keys, bundle, borders }
+    }
+
     pub fn row_by_row(&self) -> RowsBySlice {
         let mut lists = vec![Vec::new(); self.borders.len() + 1];
-        for (row, key) in (0..).zip(self.row_keys.of_all(self.rows).iter()) {
-            lists[self.slice_of(row, key)].push(row);
+        let keys = self.row_keys.of_all(self.rows);
+        for row in 0..keys.count() as u32 {
+            lists[self.slice_of(row, keys.quick(row as usize))].push(row);
         }
         lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect()
     }
@@ -58,12 +64,12 @@ impl Sharing<'_> {
 
     fn slice_of_row(&self, row: u32) -> usize {
         let mut key = KeyBytes::default();
-        self.row_keys.append(self.rows, [row as usize].into_iter(), &mut key);
-        self.slice_of(row, key.get(0))
+        self.row_keys.append(self.rows, &[row], &mut key);
+        self.slice_of(row, key.quick(0))
     }
 
-    fn slice_of(&self, row: u32, key: &[u8]) -> usize {
+    fn slice_of(&self, row: u32, key: QuickKey<&[u8]>) -> usize {
         let origin = Origin { bundle: self.bundle, row };
-        self.borders.partition_point(|border| (&border.key[..], border.origin) <= (key, origin))
+        self.borders.partition_point(|border| *border <= (key, origin))
     }
 }

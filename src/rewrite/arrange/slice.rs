@@ -46,7 +46,7 @@ impl Slice {
         let mut buffer = Vec::new();
         for (source, (_, part)) in (0..).zip(self.parts) {
             let part = shelf.take(part, &mut buffer)?;
-            row_keys.append(&part.bundle.rows, part.rows.iter().map(|&row| row as usize), &mut keys);
+            row_keys.append(&part.bundle.rows, &part.rows, &mut keys);
             unsorted.extend(part.rows.iter().map(|&row| Pick { source, row }));
             parts.push(part);
         }

@@ -99,8 +99,7 @@ impl<'a> Sort<'a> {
         let rows = DecodedRows::decode(&loaded, layout, 0..layout.targets.len())?;
         drop(loaded);
         drop(pieces);
-        let sharing =
-            Sharing { rows: &rows, row_keys: &self.row_keys, bundle: delivery.bundle.number, borders: &borders };
+        let sharing = Sharing::new(&rows, &self.row_keys, delivery.bundle.number, &borders);
         let by_slice = match &delivery.bundle.ascents {
             Some(ascents) => sharing.of_ascents(ascents),
             None => sharing.row_by_row(),

@@ -109,8 +109,8 @@ impl<'a> Gathering<'a> {
             }
             let ascents = ascents(&keys);
             // Of equal keys, the first is the lowest and the last is the highest.
-            let lowest = ascents.iter().map(|rows| rows.start as usize).min_by_key(|&row| keys.get(row));
-            let highest = ascents.iter().map(|rows| rows.end as usize - 1).max_by_key(|&row| keys.get(row));
+            let lowest = ascents.iter().map(|rows| rows.start as usize).min_by_key(|&row| keys.quick(row));
+            let highest = ascents.iter().map(|rows| rows.end as usize - 1).max_by_key(|&row| keys.quick(row));
             Bundle {
                 number,
                 pieces: pieces.into_iter().map(|piece| parking.park(piece)).collect(),
@@ -190,7 +190,7 @@ fn ascents(keys: &KeyBytes) -> Vec<Range<u32>> {
     let mut ascents = Vec::new();
     let mut first = 0;
     for row in 1..keys.count() {
-        if keys.get(row) < keys.get(row - 1) {
+        if keys.quick(row) < keys.quick(row - 1) {
             ascents.push(first..row as u32);
             first = row as u32;
         }

@@ -6,7 +6,10 @@
 //! then lies within the bounds of about √n files.
 
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::KeyPart;
+use super::key_bytes::{KeyBytes, KeyPart, QuickKey};
+
+/// So many rows' values stay in the processor's cache.
+const BATCH_ROWS: usize = 1024;
 
 /// A sampled row: its encoded value of each key.
 pub type Point = Vec<Vec<u8>>;
@@ -21,7 +24,7 @@ enum Region {
     Slab(u32),
     /// Each border is the lowest value of the region after it.
     Cut {
-        borders: Vec<Vec<u8>>,
+        borders: Vec<QuickKey<Vec<u8>>>,
         regions: Vec<Region>,
     },
 }
@@ -38,19 +41,36 @@ impl Tiles {
         self.slabs as usize
     }
 
-    /// `value` only lends its memory.
-    pub fn slab_of(&self, rows: &DecodedRows, row: usize, value: &mut Vec<u8>) -> u32 {
-        let mut region = &self.root;
-        let mut key = 0;
-        loop {
-            match region {
-                Region::Slab(number) => return *number,
-                Region::Cut { borders, regions } => {
-                    value.clear();
-                    self.parts[key].append(rows, row, value);
-                    region = &regions[borders.partition_point(|border| border <= value)];
-                    key += 1;
-                }
+    /// The slab of each of these rows.
+    pub fn slabs_of(&self, rows: &DecodedRows, which: &[u32]) -> Vec<u32> {
+        let cutting_keys = &self.parts[..self.parts.len() - 1];
+        let mut slabs = Vec::with_capacity(which.len());
+        for batch in which.chunks(BATCH_ROWS) {
+            let values_by_key: Vec<_> = cutting_keys.iter().map(|part| values_of(part, rows, batch)).collect();
+            slabs.extend((0..batch.len()).map(|number| self.root.slab_of(&values_by_key, number)));
+        }
+        slabs
+    }
+}
+
+fn values_of(part: &KeyPart, rows: &DecodedRows, which: &[u32]) -> KeyBytes {
+    let mut values = KeyBytes::default();
+    for &row in which {
+        part.append(rows, row as usize, &mut values.bytes);
+        values.end_key();
+    }
+    values
+}
+
+impl Region {
+    /// `values_by_key` begins with the key that cuts this region, and `number` says which of its values is meant.
+    fn slab_of(&self, values_by_key: &[KeyBytes], number: usize) -> u32 {
+        match self {
+            Self::Slab(slab) => *slab,
+            Self::Cut { borders, regions } => {
+                let value = values_by_key[0].quick(number);
+                let borders_passed = borders.partition_point(|border| border.borrowed() <= value);
+                regions[borders_passed].slab_of(&values_by_key[1..], number)
             }
         }
     }
@@ -76,7 +96,7 @@ impl Cutter<'_> {
         let mut start = 0;
         for end in ends_of_parts(points, key, files as usize, self.parts_for(key, files)) {
             if start > 0 {
-                borders.push(points[start][key].clone());
+                borders.push(QuickKey::new(points[start][key].clone()));
             }
             regions.push(self.cut(&mut points[start..end], key + 1));
             start = end;
