@@ -35,7 +35,7 @@ class Figures:
     files: float = 0
     output_bytes: float = 0
     scan_cpu_seconds: float = 0
-    #: Of the rows and their ids, where the result is a DuckLake.
+    #: Of the rows, where the result is a DuckLake.
     checksums: set[int] = field(default_factory=set)
 
 
@@ -84,6 +84,13 @@ def scan_cpu_seconds(con: duckdb.DuckDBPyConnection, source: str) -> float:
     return min(scan() for _ in range(3))
 
 
+def checksum(lake: Lake) -> int:
+    """It leaves out the ids of a sorted table's rows, since the built-in merge gives those new ones."""
+    is_sorted = lake.value(f"SELECT count(*) > 0 FROM {lake.metadata}.ducklake_sort_info")
+    columns = "t" if is_sorted else "rowid, t"
+    return int(lake.value(f"SELECT sum(hash({columns})) FROM lake.t t"))
+
+
 @dataclass(frozen=True)
 class SqlCall:
     function: str
@@ -98,7 +105,7 @@ class SqlCall:
                 """SELECT sum(file_count), sum(file_size_bytes + delete_file_size_bytes)
                    FROM ducklake_table_info('lake')"""
             )
-            figures.checksums = {lake.value("SELECT sum(hash(rowid, t)) FROM lake.t t")}
+            figures.checksums = {checksum(lake)}
             figures.scan_cpu_seconds = scan_cpu_seconds(lake.con, "lake.t")
         return figures
 
