@@ -1,5 +1,6 @@
 """A missing or damaged file is set aside, and holds back no other."""
 
+import os
 from pathlib import Path
 
 import duckdb
@@ -25,8 +26,17 @@ def damage(path, how="text"):
     """Gives what mends the file."""
     path = Path(path)
     data = path.read_bytes()
+    written = path.stat().st_mtime
+
+    # DuckDB keeps a file's pages in its cache until the size changes, or the time in whole seconds.
+    def mend():
+        path.write_bytes(data)
+        os.utime(path, (written - 4, written - 4))
+
     DAMAGE[how](path, data)
-    return lambda: path.write_bytes(data)
+    if path.exists():
+        os.utime(path, (written - 2, written - 2))
+    return mend
 
 
 def failures(rows):
