@@ -1,6 +1,5 @@
 """A missing or damaged file is set aside, and holds back no other."""
 
-import os
 from pathlib import Path
 
 import duckdb
@@ -26,17 +25,8 @@ def damage(path, how="text"):
     """Gives what mends the file."""
     path = Path(path)
     data = path.read_bytes()
-    written = path.stat().st_mtime
-
-    # DuckDB keeps a file's pages in its cache until the size changes, or the time in whole seconds.
-    def mend():
-        path.write_bytes(data)
-        os.utime(path, (written - 4, written - 4))
-
     DAMAGE[how](path, data)
-    if path.exists():
-        os.utime(path, (written - 2, written - 2))
-    return mend
+    return lambda: path.write_bytes(data)
 
 
 def failures(rows):
@@ -64,6 +54,8 @@ def test_a_bad_file_is_named_and_the_rest_merges(lake, how):
 @pytest.mark.parametrize("order", ["", "id DESC", "length(label) - id"])
 @pytest.mark.parametrize("call", ["merge", "rewrite"])
 def test_a_bad_delete_file_sets_its_data_file_aside(lake, call, order):
+    # DuckLake takes files for immutable, so it would read the damaged pages from DuckDB's cache after the mending.
+    lake.sql("SET GLOBAL enable_external_file_cache = false")
     lake.fill()
     lake.sql("DELETE FROM lake.t WHERE id % 2 = 0")
     if order:
