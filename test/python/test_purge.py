@@ -82,10 +82,10 @@ def test_the_result_says_what_is_retained_and_until_when(open_lake):
 def test_narrowed_bounds_lose_no_row_now_or_after_the_next_write(open_lake, kind, kept, deleted):
     lake = open_lake()
     lake.sql(f"CREATE TABLE lake.t (id BIGINT, v {kind})")
-    lake.sql(f"INSERT INTO lake.t VALUES (0, ?::VARCHAR::{kind}), (1, ?::VARCHAR::{kind})", deleted, kept[0])
-    for number, value in enumerate(kept[1:], start=2):
+    for number, value in enumerate([deleted, *kept]):
         lake.sql(f"INSERT INTO lake.t VALUES ({number}, ?::VARCHAR::{kind})", value)
     lake.sql("DELETE FROM lake.t WHERE id = 0")
+    needs_table_bounds(lake)
     bounds = f"SELECT concat(min_value, max_value, extra_stats) FROM {lake.metadata}.ducklake_table_column_stats"
     assert "313" in str(lake.sql(bounds))
     answers = {query: rows for query, rows in history(lake).items() if "=>" not in query and "changes" not in query}
