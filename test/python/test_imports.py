@@ -3,6 +3,7 @@
 from datetime import datetime
 from decimal import Decimal
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -124,7 +125,13 @@ def test_imported_files_can_be_kept_from_deletion(lake, tmp_path, keep):
 
 @pytest.mark.parametrize(
     ("folders", "value"),
-    [("p=__HIVE_DEFAULT_PARTITION__", None), ("p=", ""), ("p=outer/p=inner", "outer"), ("p=a=b/p=plain", "plain")],
+    [
+        *[(f"p={word}", None if duckdb.__version__.startswith("1.5.") else word) for word in ("NULL", "null")],
+        ("p=__HIVE_DEFAULT_PARTITION__", None),
+        ("p=", ""),
+        ("p=outer/p=inner", "outer"),
+        ("p=a=b/p=plain", "plain"),
+    ],
 )
 def test_a_value_in_a_path_is_read_as_ducklake_reads_it(lake, tmp_path, folders, value):
     lake.sql("CREATE TABLE lake.t (id BIGINT, p VARCHAR); INSERT INTO lake.t VALUES (1, 'own')")

@@ -13,6 +13,7 @@ import pytest
 import lake_compactor
 from harness import Lake, stray_files, wait_until
 from harness.child import Child
+from harness.database import OTHER_DUCKDB
 
 # It stalls for minutes after its first row group.
 SLOW = {"policy": "bin_pack", "max_bytes_per_second": 100}
@@ -80,9 +81,10 @@ def plain_call(lake):
         try:
             lake.sql(SLOW_CALL)
         except RuntimeError as error:
-            if str(error) != "Query interrupted":
-                raise
-            raise KeyboardInterrupt from error
+            # The client of DuckDB 2.0 may drop the KeyboardInterrupt.
+            if OTHER_DUCKDB and str(error) == "Query interrupted":
+                raise KeyboardInterrupt from error
+            raise error.__cause__ from None
     # The KeyboardInterrupt ends this.
     wait_until(lambda: False)
 

@@ -7,6 +7,7 @@ import pytest
 from upkept import AT_ONCE, INLINING, NOW, backdate_snapshots, catalog_tables, maintain, of_step
 
 from harness import catalog_faults, differences, history
+from harness.database import OTHER_DUCKDB
 
 SECRET = "zzsecret"
 
@@ -24,7 +25,7 @@ def plain_lake(open_lake, catalog="duckdb"):
 
 
 def needs_table_bounds(lake):
-    if not lake.sql(f"FROM {lake.metadata}.ducklake_table_column_stats"):
+    if OTHER_DUCKDB and not lake.sql(f"FROM {lake.metadata}.ducklake_table_column_stats"):
         pytest.skip("this DuckLake removes a table's bounds by itself when a DELETE drops a whole file")
 
 
