@@ -1,6 +1,6 @@
 //! What the pages of one leaf column hold.
 
-use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::order::Order;
@@ -15,6 +15,8 @@ pub struct Leaf {
     pub order: Order,
     /// Whether its values must be UTF-8.
     pub text: bool,
+    /// Whether its values are geometries, whose statistics are a box.
+    pub geometry: bool,
     /// Whether values outside a dictionary are written in the encodings of Parquet's version 2.
     pub modern: bool,
 }
@@ -39,6 +41,7 @@ impl Leaf {
             max_repetition: column.max_rep_level() as u8,
             order: Order::None,
             text: matches!(column.converted_type(), ConvertedType::UTF8 | ConvertedType::JSON | ConvertedType::ENUM),
+            geometry: matches!(column.logical_type_ref(), Some(LogicalType::Geometry(_))),
             modern: false,
         }
     }

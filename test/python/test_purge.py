@@ -80,10 +80,13 @@ def test_the_result_says_what_is_retained_and_until_when(open_lake):
         ("GEOMETRY", ["POINT (1 2)", "POINT (3 -4)", None], "POINT (31337 0)"),
     ],
 )
-def test_narrowed_bounds_lose_no_row_now_or_after_the_next_write(open_lake, kind, kept, deleted):
+@pytest.mark.parametrize("shares_a_file", [False, True])
+def test_narrowed_bounds_lose_no_row_now_or_after_the_next_write(open_lake, kind, kept, deleted, shares_a_file):
     lake = open_lake()
     lake.sql(f"CREATE TABLE lake.t (id BIGINT, v {kind})")
-    for number, value in enumerate([deleted, *kept]):
+    first_file = [deleted, kept[0]] if shares_a_file else [deleted]
+    lake.sql(f"INSERT INTO lake.t SELECT id - 1, v::{kind} FROM unnest(?) WITH ORDINALITY u(v, id)", first_file)
+    for number, value in enumerate(kept, start=2):
         lake.sql(f"INSERT INTO lake.t VALUES ({number}, ?::VARCHAR::{kind})", value)
     lake.sql("DELETE FROM lake.t WHERE id = 0")
     needs_table_bounds(lake)

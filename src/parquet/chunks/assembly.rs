@@ -7,7 +7,6 @@ use std::mem;
 
 use super::bloom::bloom_filter;
 use super::chunk::{Chunk, Rows};
-use super::extent::GeoExtent;
 use super::summary::Summary;
 use crate::model::Result;
 use crate::parquet::encoding::{Dictionary, LevelCounts, Levels, Values, check_size, ids, rle};
@@ -22,7 +21,6 @@ pub struct Assembly {
     pages: Vec<Page>,
     /// Of the pages so far, but without the bounds of the values in the dictionary.
     summary: Summary,
-    extent: GeoExtent,
     dictionary: Dictionary,
     /// For each value of the dictionary, whether an index names it. Only those count for the bounds.
     used: Vec<bool>,
@@ -39,7 +37,6 @@ impl Assembly {
             leaf,
             pages: Vec::new(),
             summary: Summary::default(),
-            extent: GeoExtent::Nothing,
             dictionary: Dictionary::new(leaf.width, 0),
             used: Vec::new(),
             levels: Levels::new(leaf),
@@ -53,16 +50,10 @@ impl Assembly {
         self.leaf = leaf;
         self.pages.clear();
         self.summary = Summary::default();
-        self.extent = GeoExtent::Nothing;
         self.dictionary = Dictionary::new(leaf.width, 0);
         self.used.clear();
         self.levels.start(leaf);
         self.indices.clear();
-    }
-
-    /// Notes where values come from.
-    pub fn add_extent(&mut self, extent: &GeoExtent) {
-        self.extent.add(extent);
     }
 
     /// Counts pages of values, which `push_page` appends.
@@ -123,7 +114,6 @@ impl Assembly {
         }
         codecs.spare = buffer;
         total.expect_rows(rows.count)?;
-        self.extent.add(&chunk.summary.extent());
         if self.levels.entries >= PAGE_ENTRIES {
             self.write_indices(codecs)?;
         }
@@ -183,7 +173,6 @@ impl Assembly {
                 chunk.bloom = Some(bloom_filter(self.leaf, values)?);
             }
         }
-        chunk.summary.geometry = self.extent.statistics();
         Ok(chunk)
     }
 }

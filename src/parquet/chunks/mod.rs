@@ -4,7 +4,7 @@ mod assembly;
 mod bloom;
 mod bounds;
 mod chunk;
-mod extent;
+mod geometry;
 mod page_map;
 mod summary;
 
@@ -12,6 +12,5 @@ pub use assembly::Assembly;
 pub use bloom::bloom_filter;
 pub use bounds::{Bounds, LONGEST_BOUND};
 pub use chunk::{Chunk, Rows};
-pub use extent::GeoExtent;
 pub use page_map::PageMap;
 pub use summary::Summary;

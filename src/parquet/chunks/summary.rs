@@ -7,7 +7,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::geospatial::statistics::GeospatialStatistics;
 
 use super::bounds::{Bounds, is_nan};
-use super::extent::GeoExtent;
+use super::geometry;
 use crate::parquet::cursor::word;
 use crate::parquet::encoding::Values;
 use crate::parquet::leaf::Leaf;
@@ -48,7 +48,8 @@ impl Summary {
 
     /// Of values without NULLs, and with no entries counted.
     pub(in crate::parquet) fn of(leaf: Leaf, values: &Values) -> Self {
-        Self::with_bounds(leaf, Bounds::of(leaf, values))
+        let geometry = if leaf.geometry && values.len() > 0 { geometry::statistics_of(values) } else { None };
+        Self { geometry, ..Self::with_bounds(leaf, Bounds::of(leaf, values)) }
     }
 
     /// As `of`, for the values in these places, which ascend.
@@ -82,18 +83,14 @@ impl Summary {
         matches!(self.bounds, Bounds::Known { exact: true, .. })
     }
 
-    pub(in crate::parquet) fn extent(&self) -> GeoExtent {
-        match &self.geometry {
-            _ if self.bounds == Bounds::Empty => GeoExtent::Nothing,
-            Some(statistics) => GeoExtent::Known(statistics.clone()),
-            None => GeoExtent::Unknown,
-        }
-    }
-
     pub fn add(&mut self, order: Order, other: &Self) {
-        let mut extent = self.extent();
-        extent.add(&other.extent());
-        self.geometry = extent.statistics();
+        if other.bounds != Bounds::Empty {
+            self.geometry = match (&self.geometry, &other.geometry) {
+                _ if self.bounds == Bounds::Empty => other.geometry.clone(),
+                (Some(ours), Some(theirs)) => Some(geometry::join(ours, theirs)),
+                _ => None,
+            };
+        }
         self.entries += other.entries;
         self.nulls = self.nulls.zip(other.nulls).map(|(a, b)| a + b);
         self.has_nan |= other.has_nan;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::model::Result;
-use crate::parquet::chunks::{GeoExtent, Summary};
+use crate::parquet::chunks::Summary;
 use crate::parquet::cursor::word;
 use crate::parquet::encoding::{Levels, Values, check_size};
 use crate::parquet::leaf::Leaf;
@@ -19,7 +19,6 @@ pub struct Decoded {
     /// `has_places`, the pool holds just the column's values, in their order.
     pub(super) places: Vec<u32>,
     pub(super) has_places: bool,
-    pub(super) extent: GeoExtent,
     /// Where each row begins, and where the last one ends. See `index_rows`.
     pub(super) first_entries: Vec<u32>,
     pub(super) first_values: Vec<u32>,
@@ -34,7 +33,6 @@ impl Decoded {
             pool: Values::new(leaf.width),
             places: Vec::new(),
             has_places: false,
-            extent: GeoExtent::Nothing,
             first_entries: Vec::new(),
             first_values: Vec::new(),
         }
@@ -48,7 +46,6 @@ impl Decoded {
         self.pool.reset(leaf.width);
         self.places.clear();
         self.has_places = false;
-        self.extent = GeoExtent::Nothing;
         self.first_entries.clear();
         self.first_values.clear();
     }
@@ -128,7 +125,6 @@ impl Decoded {
         }
         self.rows += other.rows;
         self.levels.append(&other.levels);
-        self.extent.add(&other.extent);
         self.check_size()
     }
 
@@ -140,7 +136,7 @@ impl Decoded {
             Summary::of(self.leaf, &self.pool)
         };
         let nulls = Some((self.levels.entries - self.values()) as u64);
-        Summary { entries: self.levels.entries as u64, nulls, geometry: self.extent.statistics(), ..bounds }
+        Summary { entries: self.levels.entries as u64, nulls, ..bounds }
     }
 
     /// Whether the pool holds just the column's values, in their order.

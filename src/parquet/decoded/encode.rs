@@ -28,7 +28,6 @@ impl Decoded {
 
     pub(in crate::parquet) fn encode_into(&self, assembly: &mut Assembly, codecs: &mut Codecs) -> Result<()> {
         self.check_size()?;
-        assembly.add_extent(&self.extent);
         if self.may_repeat() && assembly.push_indexed(&self.levels, |indices| self.index(indices)) {
             return Ok(());
         }

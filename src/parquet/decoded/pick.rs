@@ -39,9 +39,6 @@ impl Decoded {
             self.add_full_rows(picks.len());
             self.pick_values(sources, picks);
         }
-        for source in sources {
-            self.extent.add(&source.extent);
-        }
         self.check_size()
     }
 

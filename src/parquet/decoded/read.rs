@@ -121,7 +121,6 @@ impl Decoded {
         }
         codecs.spare = buffer;
         self.rows += total.rows;
-        self.extent.add(&chunk.summary.extent());
         Ok(total)
     }
 

@@ -2,7 +2,6 @@
 
 use super::column::Decoded;
 use crate::model::Result;
-use crate::parquet::chunks::GeoExtent;
 use crate::parquet::cursor::{Cursor, put_varint};
 use crate::parquet::encoding::ids;
 use crate::parquet::leaf::Leaf;
@@ -19,7 +18,6 @@ impl Decoded {
         out.push(self.has_places.into());
         put_varint(out, 4 * self.places.len() as u64);
         out.extend(self.places.iter().flat_map(|place| place.to_le_bytes()));
-        self.extent.write_to(out);
     }
 
     /// Reads what one `write_to` wrote, and moves `bytes` past it.
@@ -39,7 +37,6 @@ impl Decoded {
         }
         column.has_places = cursor.byte()? == 1;
         column.places = take_bytes(&mut cursor)?.as_chunks().0.iter().map(|&place| u32::from_le_bytes(place)).collect();
-        column.extent = GeoExtent::read_from(&mut cursor)?;
         *bytes = cursor.rest;
         Ok(column)
     }

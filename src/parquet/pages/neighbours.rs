@@ -156,6 +156,7 @@ mod tests {
             max_repetition: 0,
             order: crate::parquet::order::Order::Signed,
             text: false,
+            geometry: false,
             modern: false,
         };
         let mut general = snap::raw::Encoder::new();

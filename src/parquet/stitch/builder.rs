@@ -127,7 +127,6 @@ impl ChunkBuilder {
         let summary = check_shared(source, 0, trust, codecs)?;
         self.encode_waiting(codecs)?;
         self.assembly.add_summary(&summary);
-        self.assembly.add_extent(&summary.extent());
         for page in &source.chunk.pages {
             let mut full = Levels::new(self.waiting.leaf());
             full.push_full(page.entries);
@@ -222,7 +221,6 @@ impl ChunkBuilder {
         };
         self.encode_waiting(codecs)?;
         self.assembly.add_summary(&summary);
-        self.assembly.add_extent(&summary.extent());
         let carried = self.carry(source, page, &levels)?;
         self.assembly.push_page(carried, codecs)?;
         Ok(Some(tally))

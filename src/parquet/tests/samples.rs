@@ -29,7 +29,7 @@ pub fn choose<T: Copy>(random: &mut Rng, options: &[T]) -> T {
 
 /// A flat column that may hold NULLs.
 pub fn leaf(physical: Physical, width: usize, order: Order) -> Leaf {
-    Leaf { physical, width, max_definition: 1, max_repetition: 0, order, text: false, modern: false }
+    Leaf { physical, width, max_definition: 1, max_repetition: 0, order, text: false, geometry: false, modern: false }
 }
 
 pub fn random_leaf(random: &mut Rng) -> Leaf {
