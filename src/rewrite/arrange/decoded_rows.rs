@@ -14,30 +14,33 @@ pub struct DecodedRows {
 }
 
 impl DecodedRows {
-    fn empty(layout: &FileLayout) -> Self {
+    pub fn empty(layout: &FileLayout) -> Self {
         let columns = layout.targets.iter().map(|target| Decoded::new(target.leaf)).collect();
         Self { count: 0, columns, deletes: Vec::new() }
     }
 
-    /// The kept rows of these pieces, in these leaves.
+    /// Decodes the kept rows of these pieces, in those of these leaves that it does not have yet.
     pub fn decode(
+        &mut self,
         pieces: &[LoadedPiece],
         layout: &FileLayout,
         leaves: impl IntoIterator<Item = usize>,
-    ) -> Result<Self> {
-        let mut rows = Self::empty(layout);
+    ) -> Result<()> {
         let mut codecs = layout.settings.codecs();
         for leaf in leaves {
-            let column = &mut rows.columns[leaf];
+            let column = &mut self.columns[leaf];
+            if !column.is_empty() {
+                continue;
+            }
             for loaded in pieces {
                 loaded.decode(leaf, column, &mut codecs)?;
             }
             column.shrink();
             column.index_rows();
         }
-        rows.count = pieces.iter().map(|loaded| loaded.rows as usize).sum();
-        rows.deletes = LoadedPiece::deletes_of_all(pieces);
-        Ok(rows)
+        self.count = pieces.iter().map(|loaded| loaded.rows as usize).sum();
+        self.deletes = LoadedPiece::deletes_of_all(pieces);
+        Ok(())
     }
 
     pub fn memory(&self) -> u64 {

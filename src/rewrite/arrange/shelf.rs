@@ -34,6 +34,11 @@ struct Spill {
 /// Decoded rows, which count against the shelf's room for as long as a slice needs them.
 pub struct Held {
     pub rows: DecodedRows,
+    room: Room,
+}
+
+/// A part of the shelf's room, which is given back when this is dropped.
+struct Room {
     bytes: u64,
     held_bytes: Arc<AtomicU64>,
 }
@@ -49,7 +54,7 @@ pub struct HeldPart {
     pub rows: Vec<u32>,
 }
 
-impl Drop for Held {
+impl Drop for Room {
     fn drop(&mut self) {
         self.held_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
     }
@@ -62,13 +67,19 @@ impl<'a> Shelf<'a> {
 
     /// Takes a bundle's rows, and gives a part for each list of them.
     pub fn put(&self, rows: DecodedRows, lists: Vec<Vec<u32>>) -> Result<Vec<Part>> {
-        let bundle = self.hold(rows);
+        let bundle = Arc::new(self.hold(rows));
         let held_bytes = self.held_bytes.load(Ordering::Relaxed);
-        let has_room = held_bytes == bundle.bytes || held_bytes <= MOST_ROOM.min(self.share.memory() / 4);
+        let has_room = held_bytes == bundle.room.bytes || held_bytes <= self.room();
         if !has_room && let Some(spill) = self.spill(held_bytes)? {
             return spill.write(&bundle.rows, &lists);
         }
         Ok(lists.into_iter().map(|rows| Part::Held(HeldPart { bundle: Arc::clone(&bundle), rows })).collect())
+    }
+
+    /// Holds rows that could be decoded again, if there is room for them.
+    pub fn keep(&self, rows: DecodedRows) -> Option<Held> {
+        let held = self.hold(rows);
+        if self.held_bytes.load(Ordering::Relaxed) <= self.room() { Some(held) } else { None }
     }
 
     /// `buffer` only lends its memory.
@@ -83,13 +94,17 @@ impl<'a> Shelf<'a> {
             *buffer = cipher.unseal(buffer)?;
         }
         let rows = DecodedRows::read_from(buffer, self.layout)?;
-        Ok(HeldPart { rows: (0..rows.count as u32).collect(), bundle: self.hold(rows) })
+        Ok(HeldPart { rows: (0..rows.count as u32).collect(), bundle: Arc::new(self.hold(rows)) })
     }
 
-    fn hold(&self, rows: DecodedRows) -> Arc<Held> {
+    fn room(&self) -> u64 {
+        MOST_ROOM.min(self.share.memory() / 4)
+    }
+
+    fn hold(&self, rows: DecodedRows) -> Held {
         let bytes = rows.memory() + (rows.count * size_of::<u32>()) as u64;
         self.held_bytes.fetch_add(bytes, Ordering::Relaxed);
-        Arc::new(Held { rows, bytes, held_bytes: Arc::clone(&self.held_bytes) })
+        Held { rows, room: Room { bytes, held_bytes: Arc::clone(&self.held_bytes) } }
     }
 
     /// `None` where the user has turned spilling off. The rows then stay in memory, up to the call's whole limit.

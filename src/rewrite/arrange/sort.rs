@@ -56,7 +56,7 @@ impl<'a> Sort<'a> {
             }
         };
         let row_keys = RowKeys { sections, parts };
-        let bundles = gathering.survey(&row_keys)?;
+        let bundles = gathering.survey(&row_keys, &shelf)?;
         let mut sections: Vec<_> =
             row_keys.partitions(partition).into_iter().map(|partition| Section { partition, rows: 0 }).collect();
         for bundle in &bundles {
@@ -96,7 +96,11 @@ impl<'a> Sort<'a> {
         };
         let loaded = pieces.iter().map(LoadedPiece::new).collect::<Result<Vec<_>>>()?;
         let _core = reading.unwrap_or_else(|| inputs.core());
-        let rows = DecodedRows::decode(&loaded, layout, 0..layout.targets.len())?;
+        let mut rows = match delivery.bundle.key_columns {
+            Some(held) => held.rows,
+            None => DecodedRows::empty(layout),
+        };
+        rows.decode(&loaded, layout, 0..layout.targets.len())?;
         drop(loaded);
         drop(pieces);
         let sharing = Sharing::new(&rows, &self.row_keys, delivery.bundle.number, &borders);

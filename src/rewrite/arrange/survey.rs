@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use parking_lot::Mutex;
+
 use super::concatenate::{Concatenation, Gathering};
 use super::decoded_rows::DecodedRows;
 use super::key_bytes::{KeyBytes, KeyPart};
 use super::parked::{Parked, Parking};
 use super::row_keys::{RowKeys, Sections};
+use super::shelf::{Held, Shelf};
 use super::tiles::Point;
 use crate::model::parallel;
 use crate::model::size::MIB;
@@ -62,6 +65,29 @@ pub struct Bundle<'a> {
     pub ascents: Option<Vec<Range<u32>>>,
     pub sample: Vec<SampledRow>,
     pub rows_by_section: BTreeMap<usize, u64>,
+    /// As the survey decoded them, if they could be kept.
+    pub key_columns: Option<Held>,
+}
+
+/// The ranks that lie within each of some bundles. Those bundles will all be on the shelf at once, so keeping their
+/// key columns from the survey on adds nothing to the sort's peak of memory.
+#[derive(Default)]
+struct Overlap(Mutex<Option<Range<Rank>>>);
+
+impl Overlap {
+    /// Adds a bundle, unless no rank would be left. It says whether it did.
+    fn add(&self, lowest: &Rank, highest: &Rank) -> bool {
+        let mut overlap = self.0.lock();
+        let narrowed = match &*overlap {
+            Some(ranks) => lowest.max(&ranks.start).clone()..highest.min(&ranks.end).clone(),
+            None => lowest.clone()..highest.clone(),
+        };
+        if narrowed.is_empty() {
+            return false;
+        }
+        *overlap = Some(narrowed);
+        true
+    }
 }
 
 impl Bundle<'_> {
@@ -75,14 +101,15 @@ impl<'a> Gathering<'a> {
     fn visit_bundles<T: Send>(
         &self,
         leaves: &[usize],
-        look: impl Fn(u32, Vec<Piece<'a>>, &DecodedRows) -> T + Sync,
+        look: impl Fn(u32, Vec<Piece<'a>>, DecodedRows) -> T + Sync,
     ) -> Result<Vec<T>, Halt> {
         let visit = |(number, pieces): (u32, Result<Vec<Piece<'a>>, Halt>)| {
             let pieces = pieces?;
             let _core = self.inputs.core_for_reading();
             let loaded: Vec<_> = pieces.iter().map(LoadedPiece::for_few_columns).collect();
-            let rows = DecodedRows::decode(&loaded, self.layout, leaves.iter().copied())?;
-            Ok(look(number, pieces, &rows))
+            let mut rows = DecodedRows::empty(self.layout);
+            rows.decode(&loaded, self.layout, leaves.iter().copied())?;
+            Ok(look(number, pieces, rows))
         };
         std::thread::scope(|scope| {
             let bundles = Concatenation::new(self.inputs.open_all(scope, Wanted::FewColumns), self.most());
@@ -90,10 +117,11 @@ impl<'a> Gathering<'a> {
         })
     }
 
-    pub(super) fn survey(&self, row_keys: &RowKeys) -> Result<Vec<Bundle<'a>>, Halt> {
+    pub(super) fn survey(&self, row_keys: &RowKeys, shelf: &Shelf) -> Result<Vec<Bundle<'a>>, Halt> {
         let parking = Parking::new(self.share);
+        let overlap = Overlap::default();
         self.visit_bundles(&row_keys.leaves(), |number, pieces, rows| {
-            let keys = row_keys.of_all(rows);
+            let keys = row_keys.of_all(&rows);
             let rank_of =
                 |row: usize| Rank { key: keys.get(row).into(), origin: Origin { bundle: number, row: row as u32 } };
             let load = pieces.iter().map(Piece::load).fold(Load::default(), Load::plus);
@@ -103,7 +131,7 @@ impl<'a> Gathering<'a> {
             for row in one_in_each(step, rows.count, number) {
                 sample.push(SampledRow {
                     rank: rank_of(row),
-                    lead_length: row_keys.lead_length(rows, row),
+                    lead_length: row_keys.lead_length(&rows, row),
                     rows: step,
                 });
             }
@@ -111,15 +139,19 @@ impl<'a> Gathering<'a> {
             // Of equal keys, the first is the lowest and the last is the highest.
             let lowest = ascents.iter().map(|rows| rows.start as usize).min_by_key(|&row| keys.quick(row));
             let highest = ascents.iter().map(|rows| rows.end as usize - 1).max_by_key(|&row| keys.quick(row));
+            let lowest = rank_of(lowest.unwrap_or(0));
+            let highest = rank_of(highest.unwrap_or(0));
+            let key_columns = if overlap.add(&lowest, &highest) { shelf.keep(rows) } else { None };
             Bundle {
                 number,
                 pieces: pieces.into_iter().map(|piece| parking.park(piece)).collect(),
                 load,
-                lowest: rank_of(lowest.unwrap_or(0)),
-                highest: rank_of(highest.unwrap_or(0)),
+                lowest,
+                highest,
                 ascents: if ascents.len() <= MOST_ASCENTS { Some(ascents) } else { None },
                 sample,
                 rows_by_section: rows_by_section(&keys, row_keys),
+                key_columns,
             }
         })
     }
@@ -137,7 +169,7 @@ impl<'a> Gathering<'a> {
             for row in one_in_each(step, rows.count, number) {
                 let mut point = vec![Vec::new(); parts.len()];
                 for (part, value) in parts.iter().zip(&mut point) {
-                    part.append(rows, row, value);
+                    part.append(&rows, row, value);
                 }
                 points.push(point);
             }
