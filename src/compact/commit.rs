@@ -2,11 +2,11 @@
 //! catalog row names it.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::fate::{BadFile, Ended, Executed, Fate};
 use super::pauses::Pauses;
-use crate::catalog::{Batch, Catalog, Change, Commit, FileNames, Verdict};
+use crate::catalog::{Batch, Catalog, Change, Commit, FileNames, Pause, Verdict};
 use crate::model::{
     Cancel, Deletes, Error, Result, Rewritten, SnapshotId, StoredFile, TableId, Task, is_remote, parallel,
 };
@@ -132,25 +132,26 @@ impl Committer<'_> {
         }
     }
 
-    /// `next_pause` waits for a good moment, and says until when it lasts.
+    /// `next_pause` waits for a good moment. Once it gives `None`, every moment will do.
     fn attempt_until_done(
         &self,
         mut all: Vec<Pending>,
-        next_pause: &mut dyn FnMut() -> Result<Option<Instant>>,
+        next_pause: &mut dyn FnMut() -> Result<Option<Pause>>,
         ledger: &mut Ledger,
     ) {
-        let mut not_after = Some(Instant::now());
+        let mut pause = None;
         for attempts in 0..MOST_ATTEMPTS {
             if all.is_empty() {
                 return;
             }
-            if not_after.is_some_and(|end| Instant::now() >= end) {
-                not_after = match next_pause() {
-                    Ok(end) => end,
+            let must_wait = attempts == 0 || pause.is_some_and(|pause| self.catalog.is_over(pause).unwrap_or(true));
+            if must_wait {
+                pause = match next_pause() {
+                    Ok(next) => next,
                     Err(error) => return ledger.fail(all, &error, None),
                 };
             }
-            all = self.attempt(all, attempts < ATTEMPTS_TOGETHER, not_after, ledger);
+            all = self.attempt(all, attempts < ATTEMPTS_TOGETHER, pause, ledger);
         }
         for pending in all {
             ledger.abandon(pending, Fate::Conflict("rows were deleted from its files again and again".into()));
@@ -162,13 +163,12 @@ impl Committer<'_> {
         &self,
         all: Vec<Pending>,
         stays_together: bool,
-        not_after: Option<Instant>,
+        pause: Option<Pause>,
         ledger: &mut Ledger,
     ) -> Vec<Pending> {
         let changes: Vec<_> = all.iter().map(Pending::change).collect();
         let last_look = &|changes: &[Change]| self.look_for_outputs(changes)?.into_iter().collect();
-        let batch =
-            Batch { changes: &changes, keep_imported: self.keep_imported, stays_together, not_after, last_look };
+        let batch = Batch { changes: &changes, keep_imported: self.keep_imported, stays_together, pause, last_look };
         let Commit { verdicts, sent } = self.catalog.commit(&batch, self.rewriter.cancel());
         let verdicts = match verdicts {
             Ok(verdicts) => verdicts,

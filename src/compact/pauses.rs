@@ -3,10 +3,10 @@
 //! A commit of ours aborts every DELETE, UPDATE and MERGE that is open on its tables. The likeliest moment for none to
 //! be open is just after one has committed. So on a busy table we wait for that, and commit before the next is due.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Pause};
 use crate::model::{Cancel, Result, SnapshotId, TableId, Timestamp};
 
 /// A table is busy once so many gaps between its writers' commits, in a row, were short enough to wait for.
@@ -84,6 +84,8 @@ pub(super) struct Pauses<'a> {
     seen: Option<SnapshotId>,
     rhythms: BTreeMap<TableId, Rhythm>,
     taken: BTreeMap<TableId, usize>,
+    /// Each value of `Catalog::writers_connections` that was seen while waiting.
+    connections: BTreeSet<u64>,
 }
 
 impl<'a> Pauses<'a> {
@@ -97,6 +99,7 @@ impl<'a> Pauses<'a> {
             seen: None,
             rhythms: BTreeMap::new(),
             taken: BTreeMap::new(),
+            connections: BTreeSet::new(),
         };
         pauses.look()?;
         Ok(pauses)
@@ -106,24 +109,30 @@ impl<'a> Pauses<'a> {
         self.rhythms.get(&table).is_some_and(|rhythm| rhythm.is_busy(Timestamp::now()))
     }
 
-    /// Returns as a pause of the table's writers begins, and says when it ends. With `None`, commit whenever ready:
-    /// the writers have stopped, or waiting has not helped.
-    pub fn next(&mut self, table: TableId) -> Result<Option<Instant>> {
+    /// Returns as a pause of the table's writers begins. With `None`, commit whenever ready: the writers have stopped,
+    /// or waiting has not helped.
+    pub fn next(&mut self, table: TableId) -> Result<Option<Pause>> {
         // A commit that came while we did not look may be long past.
         self.look()?;
         while self.start.elapsed() < self.longest_wait && self.is_busy(table) {
             let poll = self.rhythms[&table].mean_gap() / POLLS_IN_A_GAP;
             let last_look = Instant::now();
             self.cancel.sleep(poll.clamp(SHORTEST_POLL, LONGEST_POLL))?;
-            if self.look()?.contains(&table)
-                && let Some(pause) = self.rhythms[&table].pause()
-            {
+            let has_committed = self.look()?.contains(&table);
+            self.connections.extend(self.catalog.writers_connections()?);
+            if has_committed && let Some(length) = self.rhythms[&table].pause() {
+                let pause = Pause { foretold_end: last_look + length, connections_at_rest: self.connections_at_rest() };
                 let taken = self.taken.entry(table).or_default();
                 *taken += 1;
-                return Ok(if *taken > MOST_MISSED_PAUSES { None } else { Some(last_look + pause) });
+                return Ok(if *taken > MOST_MISSED_PAUSES { None } else { Some(pause) });
             }
         }
         Ok(None)
+    }
+
+    /// The fewest that were seen. While all looks have found the same number, that may be the number at work.
+    fn connections_at_rest(&self) -> Option<u64> {
+        if self.connections.len() < 2 { None } else { self.connections.first().copied() }
     }
 
     /// Gives the tables whose writers have committed since the last look.

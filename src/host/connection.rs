@@ -63,9 +63,18 @@ impl Connection {
 
     /// Whether every connection to the database is this extension's. While ours come and go, it may say no.
     pub fn is_abandoned(&self) -> Result<bool> {
+        Ok(self.connections_of_others()? == Some(0))
+    }
+
+    /// How many connections to the database are not this extension's. While ours come and go, it may be unknown or
+    /// too high.
+    pub fn connections_of_others(&self) -> Result<Option<u64>> {
         let before = Census::of(self.database_id());
         let all = self.query("FROM system.main.duckdb_connection_count()", &[], |mut row| row.next::<u64>())?;
-        Ok(Census::of(self.database_id()) == before && all == [before.still_open()])
+        if Census::of(self.database_id()) != before {
+            return Ok(None);
+        }
+        Ok(all.first().and_then(|all| all.checked_sub(before.still_open())))
     }
 
     /// Runs one statement, whose `$1`, `$2` and so on are the parameters, and visits its rows. Without parameters it

@@ -101,26 +101,50 @@ def test_a_major_compaction_that_loses_its_race_is_followed_by_a_merge(open_lake
     assert not stray_files(lake)
 
 
-def test_a_commit_on_a_busy_table_waits_for_the_writers_next_commit(lake):
-    """The writer seems to commit every two seconds, and has its next DELETE open when we are ready."""
-    lake.fill()
-    results = executed(lake)
+def seem_to_delete_every(lake, seconds):
     for row in range(5):
         lake.sql(f"DELETE FROM lake.t WHERE id = {row}")
-    last = lake.snapshots()[-1]
+    age = f"to_seconds({seconds} * ({lake.snapshots()[-1]} - snapshot_id))"
+    lake.sql(f"UPDATE {lake.metadata}.ducklake_snapshot SET snapshot_time = now() - {age}")
+    lake.sql("CALL enable_logging('QueryLog')")
+
+
+def let_it_look_at_the_writers(lake, committing):
+    polls = "SELECT count(*) FROM duckdb_logs WHERE message LIKE 'SELECT s.snapshot_id%changes_made%'"
+    enough = lake.value(polls) + 3
+    wait_until(lambda: committing.done() or lake.value(polls) >= enough)
+
+
+def test_a_commit_on_a_busy_table_waits_for_the_writers_next_commit(lake):
+    lake.fill()
+    results = executed(lake)
     writer = lake.cursor()
-    lake.sql(
-        f"""UPDATE {lake.metadata}.ducklake_snapshot SET snapshot_time = now() - to_seconds(2 * ({last} - snapshot_id));
-            CALL enable_logging('QueryLog')"""
-    )
+    seem_to_delete_every(lake, seconds=2)
     writer.sql("BEGIN; DELETE FROM lake.t WHERE id = 5")
-    polls = "SELECT count(*) FROM duckdb_logs WHERE message LIKE 'SELECT s.snapshot_id%'"
     with ThreadPoolExecutor(1) as pool:
         committing = pool.submit(commit, lake.cursor(), results)
-        wait_until(lambda: committing.done() or lake.value(polls) >= 3)
+        let_it_look_at_the_writers(lake, committing)
         writer.sql("COMMIT")
     assert committing.result() == ["merged"]
     assert lake.value("SELECT min(id) FROM lake.t") == 6
+
+
+def test_on_a_duckdb_catalog_a_commit_also_waits_for_a_writer_that_is_open_in_the_pause(lake):
+    lake.fill()
+    first, second = lake.cursor(), lake.cursor()
+    seem_to_delete_every(lake, seconds=20)
+    lake.call("request_compaction", "t")
+    with ThreadPoolExecutor(1) as pool:
+        committing = pool.submit(lake.cursor().call, "run_compactor", initiator=False, cleaner=False)
+        let_it_look_at_the_writers(lake, committing)
+        let_it_look_at_the_writers(lake, committing)
+        first.sql("BEGIN; DELETE FROM lake.t WHERE id = 5")
+        second.sql("BEGIN; DELETE FROM lake.t WHERE id = 300")
+        for writer in (first, second):
+            let_it_look_at_the_writers(lake, committing)
+            writer.sql("COMMIT")
+    committing.result()
+    assert (len(lake.files()), lake.value("SELECT count(*) FROM lake.t")) == (1, 393)
 
 
 def test_the_wait_for_a_writer_ends(lake):

@@ -1,8 +1,8 @@
 //! What a commit is given, and what it answers.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
 
+use super::writers::Pause;
 use crate::model::{DataFile, Deletes, Result, Rewritten, SnapshotId, TableId, Task};
 
 /// A task with the files that are to take its inputs' place.
@@ -19,8 +19,8 @@ pub struct Batch<'a> {
     pub keep_imported: bool,
     /// Whether the others are postponed while some changes lack new deletes. That saves writers a second commit.
     pub stays_together: bool,
-    /// The end of the writers' pause. A commit that is not ready by then is postponed.
-    pub not_after: Option<Instant>,
+    /// A commit that is not ready before this pause is over is postponed.
+    pub pause: Option<Pause>,
     /// Sees the changes that are about to be committed, as late as it can without holding up a writer. Its error
     /// ends the commit.
     pub last_look: &'a dyn Fn(&[Change]) -> Result<()>,
@@ -54,7 +54,7 @@ pub enum Verdict {
     Committed(SnapshotId),
     /// The inputs now have these deletes, one entry for each.
     DeletesChanged(Vec<Deletes>),
-    /// Nothing is wrong with it. See `Batch::stays_together` and `Batch::not_after`.
+    /// Nothing is wrong with it. See `Batch::stays_together` and `Batch::pause`.
     Postponed,
     Conflict(String),
 }

@@ -14,4 +14,4 @@ mod writers;
 
 pub use batch::{Batch, Change, Commit, Verdict};
 pub use ownership::{FileNames, ListedInput};
-pub use writers::{RecentDeletes, WriterCommit};
+pub use writers::{Pause, RecentDeletes, WriterCommit};

@@ -17,9 +17,14 @@ impl Catalog {
             self.add_to_request(claim, batch)?;
         }
         let files = id_list(batch.changes.iter().flat_map(|change| files_to_clean_up(batch, change)));
+        let mut inputs = batch.changes.iter().flat_map(|change| &change.task.inputs);
+        let mut kinds = vec![("ducklake_data_file", "data_file_id")];
+        if inputs.any(|input| !input.deletes.files.is_empty()) {
+            kinds.push(("ducklake_delete_file", "delete_file_id"));
+        }
         let request = self.claim.as_ref().map(|claim| claim.request.0);
         let mut statements = Vec::new();
-        for (table, id) in [("ducklake_data_file", "data_file_id"), ("ducklake_delete_file", "delete_file_id")] {
+        for (table, id) in kinds {
             let sql = format!(
                 "INSERT INTO {{lake}}.lake_compactor_replaced (file_id, table_id, request_id)
                  SELECT {id}, table_id, $2::BIGINT FROM {{lake}}.{table} WHERE {id} IN $1"

@@ -1,7 +1,6 @@
 //! Commits a batch of rewritten groups, of any number of tables, as one snapshot.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
 
 use super::batch::{Batch, Change, Commit, Verdict};
 use super::inputs::end_retained_inputs;
@@ -60,7 +59,7 @@ impl Catalog {
     pub fn commit(&self, batch: &Batch, cancel: &Cancel) -> Commit {
         let mut sent = None;
         let verdicts = self.patiently(cancel, |attempt| {
-            check_time(batch)?;
+            self.check_pause(batch)?;
             let tactic = Tactic::of(self.lake.dialect, attempt);
             if tactic.holds_writers {
                 (batch.last_look)(batch.changes)?;
@@ -76,7 +75,7 @@ impl Catalog {
             let mut unopposed = Verdict::Postponed;
             if !sound.is_empty() {
                 let snapshot = self.record(&Batch { changes: &sound, ..*batch }, base, tactic)?;
-                check_time(batch)?;
+                self.check_pause(batch)?;
                 sent = Some(snapshot);
                 unopposed = Verdict::Committed(snapshot);
             }
@@ -85,6 +84,13 @@ impl Catalog {
         match verdicts {
             Err(Error::Deferred(_)) => Commit { verdicts: Ok(vec![Verdict::Postponed; batch.changes.len()]), sent },
             verdicts => Commit { verdicts, sent },
+        }
+    }
+
+    fn check_pause(&self, batch: &Batch) -> Result<()> {
+        match batch.pause {
+            Some(pause) if self.is_over(pause)? => Err(Error::Deferred("the writers' pause is over".into())),
+            _ => Ok(()),
         }
     }
 
@@ -153,13 +159,6 @@ impl Catalog {
 
 fn overtaken() -> Error {
     Error::busy(Contention::IdTaken, "a concurrent commit came first")
-}
-
-fn check_time(batch: &Batch) -> Result<()> {
-    if batch.not_after.is_some_and(|end| Instant::now() > end) {
-        return Err(Error::Deferred("the writers' pause is over".into()));
-    }
-    Ok(())
 }
 
 /// The changes to commit now.

@@ -1,7 +1,9 @@
 //! When writers have deleted rows. A commit of ours aborts the DELETEs and UPDATEs that are open on its tables.
 
+use std::time::Instant;
+
 use super::snapshots::table_changes;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Dialect};
 use crate::model::{Cancel, Result, SnapshotId, TableId, Timestamp};
 
 /// How many of the lake's newest snapshots tell of its writers' habits.
@@ -21,7 +23,34 @@ pub struct RecentDeletes {
     pub seen: SnapshotId,
 }
 
+/// A time in which no writer is thought to have a transaction open.
+#[derive(Clone, Copy, Debug)]
+pub struct Pause {
+    /// When the writers' habits say that it ends.
+    pub foretold_end: Instant,
+    /// What `Catalog::writers_connections` gives while the writers rest. Where it is known, the end need not be foretold.
+    pub connections_at_rest: Option<u64>,
+}
+
 impl Catalog {
+    /// A count that rises while a writer has a transaction open. Only a DuckDB catalog has one: its writers are all in
+    /// this process, and DuckLake opens a connection for each transaction, those of readers too.
+    pub fn writers_connections(&self) -> Result<Option<u64>> {
+        if self.lake.dialect != Dialect::DuckDb {
+            return Ok(None);
+        }
+        self.connection().connections_of_others()
+    }
+
+    pub fn is_over(&self, pause: Pause) -> Result<bool> {
+        if let Some(at_rest) = pause.connections_at_rest
+            && let Some(now) = self.writers_connections()?
+        {
+            return Ok(now > at_rest);
+        }
+        Ok(Instant::now() > pause.foretold_end)
+    }
+
     /// Those after a snapshot or, without one, those of the newest snapshots.
     pub fn recent_deletes(&self, after: Option<SnapshotId>, cancel: &Cancel) -> Result<RecentDeletes> {
         let start = match after {
