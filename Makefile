@@ -29,7 +29,7 @@ CARGO_FLAGS_release := --locked --release
 extension = build/$(1)/lake_compactor.duckdb_extension
 run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=python:test $(VENV)/bin/python
 
-.PHONY: release debug configure dist test fuzz histories feeds demo bench lint clean
+.PHONY: release debug configure dist test fuzz faults histories feeds demo bench lint clean
 
 release debug:
 	$(PYTHON) scripts/build_extension.py --profile $@ $(addprefix --platform=,$(DUCKDB_PLATFORM)) $(call extension,$@)
@@ -45,9 +45,12 @@ test: configure $(PROFILE)
 	cargo test $(CARGO_FLAGS_$(PROFILE))
 	$(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS)
 
-# `test` runs each of the next three on a few seeds.
+# `test` runs a sample of each of the next four.
 fuzz:
 	FUZZ_SEEDS=$(FUZZ_SEEDS) cargo test --locked --release fuzz_
+
+faults: configure $(PROFILE)
+	READ_STRIDE=1 $(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS) --timeout 3600 test/python/test_network_faults.py
 
 histories: $(PACKAGES) $(PROFILE)
 	SEEDS=$(SEEDS) $(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS) test/python/test_random_histories.py

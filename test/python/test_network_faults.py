@@ -1,8 +1,9 @@
-"""Each request of a compaction, to PostgreSQL and to S3, fails, stalls or is its last."""
+"""A request of a compaction, to PostgreSQL and to S3, fails, stalls or is its last."""
 
+import os
 import threading
 from datetime import timedelta
-from itertools import count
+from itertools import chain, count
 
 import duckdb
 import pytest
@@ -11,6 +12,10 @@ from harness import Lake, stray_files
 from harness.child import Child, Died
 from harness.proxy import Fault
 from harness.trials import ATTACH, STEPS, wait_until
+
+#: Of the catalog's requests before its first write, one in so many is broken. A query takes three, so a multiple of
+#: three would always hit the same kind. `make faults` breaks them all.
+READ_STRIDE = int(os.environ.get("READ_STRIDE", "7"))
 
 
 def break_request(proxy, number, action):
@@ -28,9 +33,18 @@ def break_request(proxy, number, action):
     return hit
 
 
-def each_broken_request(remote, proxy, action):
+def catalog_requests_to_break(remote):
+    """Their numbers: some of the reads, and all from the first write on."""
+    with remote.copy() as caller:
+        remote.catalog_proxy.requests.clear()
+        caller.merge()
+        first_write = [STEPS["record"](request) for request in remote.catalog_proxy.requests].index(True)
+    return chain(range(0, first_write, READ_STRIDE), count(first_write))
+
+
+def each_broken_request(remote, proxy, numbers, action):
     """Yields the broken request and the call's error, and then checks the lake."""
-    for number in count():
+    for number in numbers:
         with remote.copy() as caller:
             hit, error = break_request(proxy, number, action), ""
             try:
@@ -49,14 +63,15 @@ def each_broken_request(remote, proxy, action):
 
 @pytest.mark.parametrize("fault", [Fault.LOSE_REQUEST, Fault.LOSE_REPLY])
 def test_a_dropped_catalog_connection_loses_nothing(remote, postgres, fault):
-    for request, error in each_broken_request(remote, remote.catalog_proxy, lambda: fault):
+    numbers = catalog_requests_to_break(remote)
+    for request, error in each_broken_request(remote, remote.catalog_proxy, numbers, lambda: fault):
         assert not error or "connection" in error.lower(), request
         assert postgres.password not in error
 
 
 @pytest.mark.parametrize("fault", [Fault.DENY, Fault.LOSE_REPLY, Fault.TRUNCATE])
 def test_a_failing_store_loses_nothing(remote, fault):
-    for request, error in each_broken_request(remote, remote.store_proxy, lambda: fault):
+    for request, error in each_broken_request(remote, remote.store_proxy, count(), lambda: fault):
         assert not error or request.path.rpartition("/")[2] in error
         assert not stray_files(remote.judge), request
 
