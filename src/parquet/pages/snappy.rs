@@ -11,8 +11,8 @@ const PART: &str = "a compressed page";
 const BLOCK: usize = 64 << 10;
 /// A block must shrink by one part in so many for the next ones to be worth compressing.
 const LEAST_SAVING: usize = 10;
-/// The blocks that are stored as they are after one that did not.
-const STORED_BLOCKS: usize = 7;
+/// The blocks that are stored as they are after one that did not. They fill a page of 1 MiB.
+const STORED_BLOCKS: usize = 15;
 
 /// The elements of a stream that must give `size` bytes.
 pub fn elements(stream: &[u8], size: usize) -> Result<&[u8]> {

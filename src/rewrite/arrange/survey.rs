@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::concatenate::{Concatenation, Gathering};
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::{KeyBytes, KeyPart};
+use super::key_bytes::{KeyBytes, KeyPart, QuickKey};
 use super::parked::{Parked, Parking};
 use super::row_keys::{RowKeys, Sections};
 use super::shelf::{Held, Shelf};
@@ -221,11 +221,14 @@ fn one_in_each(step: u64, rows: usize, seed: u32) -> impl Iterator<Item = usize>
 fn ascents(keys: &KeyBytes) -> Vec<Range<u32>> {
     let mut ascents = Vec::new();
     let mut first = 0;
-    for row in 1..keys.count() {
-        if keys.quick(row) < keys.quick(row - 1) {
+    let mut previous = QuickKey::new(&[][..]);
+    for row in 0..keys.count() {
+        let key = keys.quick(row);
+        if key < previous {
             ascents.push(first..row as u32);
             first = row as u32;
         }
+        previous = key;
     }
     ascents.push(first..keys.count() as u32);
     ascents

@@ -50,7 +50,8 @@ impl Joiner<'_> {
             };
             let mut effort = Effort::default();
             let chunk = self.column(number, pieces, way, &mut tools, &mut effort)?;
-            if advice.is_none() && effort.stitched > 0 && !chunk.is_all_dictionary() {
+            // Within one piece, its writer has already seen whether values repeat.
+            if way == Way::Stitch && advice.is_none() && effort.stitched > 0 && !chunk.is_all_dictionary() {
                 untried.push(number);
             }
             group.effort.add(effort);
