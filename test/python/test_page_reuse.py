@@ -189,6 +189,22 @@ def test_checksums_stay_on_the_pages_that_are_kept(lake, tmp_path):
         pq.read_table(path, page_checksum_verification=True)
 
 
+def test_an_output_names_no_page_index_of_its_inputs(lake, tmp_path):
+    """A reader that followed one would land at the wrong bytes."""
+
+    def page_indexes(path):
+        column = pq.read_metadata(path).row_group(0).column(0)
+        return (column.has_column_index, column.has_offset_index)
+
+    lake.sql("CALL lake.set_option('parquet_row_group_size', 9000)")
+    import_digests(lake, tmp_path, write_page_index=True)
+    assert page_indexes(tmp_path / "0.parquet") == (True, True)
+    before = rows_of(lake)
+    lake.merge()
+    assert rows_of(lake) == before
+    assert page_indexes(*lake.files()) == (False, False)
+
+
 def test_an_encrypted_lake_gets_no_pages_that_duckdb_cannot_decrypt(open_lake):
     lake = open_lake(encrypted=True)
     lake.sql("CALL lake.set_option('parquet_compression', 'zstd'); CREATE TABLE lake.t (id BIGINT NOT NULL)")
