@@ -76,8 +76,12 @@ impl<'a> Shelf<'a> {
         Ok(lists.into_iter().map(|rows| Part::Held(HeldPart { bundle: Arc::clone(&bundle), rows })).collect())
     }
 
-    /// Holds rows that could be decoded again, if there is room for them.
+    /// Holds rows that could be decoded again, if there is room for them. A low `memory_limit` cannot afford any: the
+    /// allocator does not give back the gaps between them, so they cost more than twice their size.
     pub fn keep(&self, rows: DecodedRows) -> Option<Held> {
+        if self.room() < MOST_ROOM {
+            return None;
+        }
         let held = self.hold(rows);
         if self.held_bytes.load(Ordering::Relaxed) <= self.room() { Some(held) } else { None }
     }

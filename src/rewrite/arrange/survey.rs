@@ -70,7 +70,7 @@ pub struct Bundle<'a> {
 }
 
 /// The ranks that lie within each of some bundles. Those bundles will all be on the shelf at once, so keeping their
-/// key columns from the survey on adds nothing to the sort's peak of memory.
+/// key columns from the survey on adds little to the sort's peak of memory.
 #[derive(Default)]
 struct Overlap(Mutex<Option<Range<Rank>>>);
 
