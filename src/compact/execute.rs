@@ -11,6 +11,7 @@ use super::commit::{Committer, remove_litter};
 use super::fate::{Ended, Executed};
 use super::options::Options;
 use super::pools::{self, MOST_SYNCERS, Syncers, Writers};
+use crate::host::release_free_memory;
 use crate::model::size::MIB;
 use crate::model::{Result, TableId, Task, is_remote};
 use crate::rewrite::{Execution, Rewriter};
@@ -94,17 +95,23 @@ impl Executor<'_> {
             writers.start(scope, written_sender);
             if syncers.start(scope, syncer_count, synced_sender) > 0 {
                 while let Some(batch) = self.next_batch(&synced, writing) {
-                    ended.extend(self.committer.commit(batch));
+                    ended.extend(self.commit(batch));
                 }
             } else {
                 let written = syncers.written.lock();
                 while let Some(mut batch) = self.next_batch(&written, writing) {
                     pools::sync_together(rewriter, &mut batch);
-                    ended.extend(self.committer.commit(batch));
+                    ended.extend(self.commit(batch));
                 }
             }
         });
         ended
+    }
+
+    fn commit(&self, batch: Vec<Executed>) -> Vec<Ended> {
+        // What DuckDB takes for the commit would otherwise come on top of the buffers that the writers have freed.
+        release_free_memory();
+        self.committer.commit(batch)
     }
 
     /// `None` once all tasks have come.

@@ -51,8 +51,8 @@ unsafe impl GlobalAlloc for BySize {
     }
 }
 
-/// Gives all free buffers back to the system, so that an idle host does not go on holding them.
-pub(super) fn release_free_memory() {
+/// Gives all free buffers back to the system, so that the host does not go on holding them.
+pub fn release_free_memory() {
     // SAFETY: it touches only memory that is free.
     unsafe { mimalloc::sys::mi_collect(true) };
 }

@@ -32,6 +32,7 @@ pub use exit::at_exit;
 pub use file::{FileReader, FileWriter};
 pub use function::{Body, Function};
 pub use log::Level;
+pub use memory::release_free_memory;
 pub use output::Columns;
 pub use rows::{FromCell, Row};
 pub use running::Running;
