@@ -99,6 +99,12 @@ def changes_in(feed: Feed) -> Feed:
     return Counter(row[:2] for row in feed.elements())
 
 
+def lost_to_expiry(readings: Readings, truth: Feed, span: list[int]) -> Feed:
+    """Deletions that emptied a file in the oldest snapshot that is kept. Expiry removes that file from both lakes."""
+    lost_in_both = truth - changes_in(readings.lake) - changes_in(readings.twin)
+    return Counter((at, rowid) for at, rowid in lost_in_both if at == span[0])
+
+
 def rows_that_ducklake_misdates(lake: Lake, span: list[int]) -> set[int]:
     """The ids of the rows deleted from a file with a snapshot column by a delete file without one."""
 
@@ -156,12 +162,14 @@ def compare(lake: Lake, twin: Lake, seed: int, folder: Path) -> list[Cause]:
     causes = []
     for kind, readings in differing.items():
         truth = true_changes(twin, kind, span)
+        if kind == "deletions":
+            truth -= lost_to_expiry(readings, truth, span)
         cause = cause_of(readings, truth, misdated_rows)
         causes.append(cause)
         print(f"seed {seed}, {kind} in snapshots {span[0]} to {span[-1]}: {cause.value}")
         for name, feed in vars(readings).items():
             found = changes_in(feed)
-            print(f"  {name}: lacks {list(truth - found)[:4]}, adds {list(found - truth)[:4]}", flush=True)
+            print(f"  {name}: lacks {list(truth - found)}, adds {list(found - truth)}", flush=True)
     return causes
 
 

@@ -148,7 +148,7 @@ def test_a_random_history_reads_the_same_when_it_is_reorganized_and_maintained(o
 
 
 def test_each_difference_between_the_change_feeds_is_a_known_fault_of_ducklake():
-    assert compare_seeds([0, 1, 20, 74, 219])[Cause.UNEXPLAINED] == 0
+    assert compare_seeds([0, 1, 20, 74, 219, 1228])[Cause.UNEXPLAINED] == 0
 
 
 def test_versions_of_a_row_stay_apart_when_a_flush_wrote_deletes_from_both_sides_of_the_expiry(open_lake):
