@@ -16,7 +16,8 @@ const PAUSE_SHARE: f64 = 0.4;
 /// So many of the latest gaps are compared with earlier ones, to foretell the next.
 const GAPS_COMPARED: usize = 4;
 /// After this many pauses that were too short for the commit, it takes the next one however long it needs.
-const MOST_MISSED_PAUSES: usize = 8;
+/// With fewer, more writers are aborted. With more, their files pile up meanwhile.
+const MOST_MISSED_PAUSES: usize = 12;
 const POLLS_IN_A_GAP: u32 = 30;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
 const LONGEST_POLL: Duration = Duration::from_millis(100);
