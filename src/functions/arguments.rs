@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::catalog::{Access, Catalog, LakeName, Scope};
 use crate::host::{Call, Value};
-use crate::model::{Error, PartitionFilter, Result, Timestamp, size};
+use crate::model::{Error, PartitionFilter, Result, Timestamp, size, span};
 
 /// The named arguments that say where a lake's catalog and files are, for when DuckDB does not tell.
 pub const LAKE: [&str; 3] = ["metadata_catalog", "metadata_schema", "data_path"];
@@ -153,14 +153,18 @@ pub fn count(call: &Call, name: &str) -> Result<Option<u64>> {
     Ok(optional::<Count>(call, name)?.map(|count| count.0))
 }
 
-/// An interval, or text that DuckDB reads as one.
+/// An interval, or text that DuckDB reads as one. Only zero needs no unit.
 pub fn span(call: &Call, name: &str) -> Result<Option<Duration>> {
-    let micros = match call.argument(name) {
+    let text = match call.argument(name) {
         None => return Ok(None),
-        Some(Value::Interval(micros)) => Some(*micros),
-        Some(Value::Text(text)) => cast(call, text, "INTERVAL")?,
-        Some(_) => None,
+        Some(Value::Interval(micros)) => format!("{micros} microseconds"),
+        Some(Value::Int(number)) => number.to_string(),
+        Some(Value::Float(number)) => number.to_string(),
+        Some(Value::Text(text)) => text.clone(),
+        Some(_) => String::new(),
     };
+    span::require_unit(&text).map_err(|problem| Error::argument(name, problem))?;
+    let micros = cast(call, &text, "INTERVAL")?;
     let micros = micros.ok_or_else(|| Error::argument(name, "it must be an interval, such as INTERVAL 5 MINUTES"))?;
     let micros = u64::try_from(micros).map_err(|_| Error::argument(name, "it must not be negative"))?;
     Ok(Some(Duration::from_micros(micros)))
@@ -168,7 +172,7 @@ pub fn span(call: &Call, name: &str) -> Result<Option<Duration>> {
 
 /// A timestamp, or an interval before now.
 pub fn moment(call: &Call, name: &str) -> Result<Option<Timestamp>> {
-    let unreadable = || Error::argument(name, "it must be a timestamp, or an interval before now that is not negative");
+    let unreadable = || Error::argument(name, "it must be a timestamp, or an interval before now that has a unit and is not negative");
     match call.argument(name) {
         Some(Value::Time(time)) => return Ok(Some(*time)),
         Some(Value::Text(text)) if cast(call, text, "INTERVAL")?.is_none() => {

@@ -132,17 +132,11 @@ pub fn options(call: &Call) -> Result<Options> {
     Ok(Options {
         limits: Limits::new(threads as usize, memory.unwrap_or(u64::MAX)),
         verify: arguments::flag(call, "verify")?,
-        check_pages: arguments::flag(call, "check_pages")?,
-        keep_imported_files: arguments::flag(call, "keep_imported_files")?,
+        check_pages: arguments::optional(call, "check_pages")?.unwrap_or(true),
+        keep_imported_files: arguments::optional(call, "keep_imported_files")?.unwrap_or(true),
         overrides: overridden_table_options(call)?,
         progress: call.progress(),
     })
-}
-
-/// As `options`, with `check_pages` on by default. Once the inputs are gone, damage that was copied cannot be undone.
-pub fn options_where_inputs_are_removed(call: &Call) -> Result<Options> {
-    let check_pages = arguments::optional(call, "check_pages")?.unwrap_or(true);
-    Ok(Options { check_pages, ..options(call)? })
 }
 
 fn numeric_setting(call: &Call, name: &str) -> Result<Option<u64>> {

@@ -88,6 +88,7 @@ fn given_settings(call: &Call) -> Result<PolicySettings> {
         purge: arguments::optional(call, "purge")?,
         no_cleanup: arguments::optional(call, "no_cleanup")?,
         check_pages: arguments::optional(call, "check_pages")?,
+        keep_imported_files: arguments::optional(call, "keep_imported_files")?,
         ..settings::policy(call)?
     };
     given.validate()?;

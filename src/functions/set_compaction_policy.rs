@@ -15,7 +15,7 @@ const ONLY_FOR_THE_LAKE: [&str; 3] = ["expire_older_than", "orphans_older_than",
 
 pub fn function() -> Function {
     let named =
-        [&settings::POLICY[..], &settings::LAYOUT, &compaction::SIZES, &UNATTENDED, &UPKEEP, &["reset"]].concat();
+        [&settings::POLICY[..], &settings::LAYOUT, &compaction::SIZES, &UNATTENDED, &UPKEEP, &["keep_imported_files", "reset"]].concat();
     signature::on_tables("set_compaction_policy", &named, settings::COLUMNS_WITH_WARNING, run)
 }
 
@@ -69,6 +69,7 @@ fn given_settings(call: &Call) -> Result<PolicySettings> {
         orphans_older_than: arguments::span(call, "orphans_older_than")?,
         longest_transaction: arguments::span(call, "longest_transaction")?,
         purge: arguments::optional(call, "purge")?,
+        keep_imported_files: arguments::optional(call, "keep_imported_files")?,
         ..settings::policy(call)?
     })
 }

@@ -41,6 +41,7 @@ pub const COLUMNS_WITH_WARNING: Columns = &[
     ("orphans_older_than", Type::Interval),
     ("longest_transaction", Type::Interval),
     ("purge", Type::Bool),
+    ("keep_imported_files", Type::Bool),
     ("warning", Type::Text),
 ];
 
@@ -139,5 +140,6 @@ pub fn row(table: Option<&Table>, settings: PolicySettings) -> Vec<Value> {
         settings.orphans_older_than.into(),
         settings.longest_transaction.into(),
         settings.purge.into(),
+        settings.keep_imported_files.into(),
     ]
 }

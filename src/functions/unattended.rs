@@ -26,7 +26,7 @@ pub fn named(own: &[&'static str]) -> Vec<&'static str> {
 pub fn settings(call: &Call) -> Result<Settings> {
     let workers = workers(call)?;
     let check_interval = period(call, "check_interval")?.unwrap_or(CHECK_INTERVAL);
-    let mut options = compaction::options_where_inputs_are_removed(call)?;
+    let mut options = compaction::options(call)?;
     let shares = workers.max(1);
     options.limits = Limits::new(options.limits.threads.div_ceil(shares), options.limits.memory / shares as u64);
     let settings = Settings {
@@ -38,6 +38,7 @@ pub fn settings(call: &Call) -> Result<Settings> {
         initiator: arguments::optional(call, "initiator")?.unwrap_or(true),
         cleaner: arguments::optional(call, "cleaner")?.unwrap_or(true),
         check_pages: arguments::optional(call, "check_pages")?,
+        keep_imported_files: arguments::optional(call, "keep_imported_files")?,
         budget: compaction::budget(call)?,
         options,
     };

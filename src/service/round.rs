@@ -105,7 +105,10 @@ impl<'a> Round<'a> {
 }
 
 fn read_rules(member: &Member, compactor: &Compactor) -> Result<Rules> {
-    let arguments =
-        PolicySettings { cleaner_retention: member.settings.cleaner_retention, ..PolicySettings::default() };
+    let arguments = PolicySettings {
+        cleaner_retention: member.settings.cleaner_retention,
+        keep_imported_files: member.settings.keep_imported_files,
+        ..PolicySettings::default()
+    };
     Rules::read(&compactor.catalog, Caller::Unattended, arguments, compactor.cancel())
 }

@@ -16,6 +16,7 @@ pub struct Settings {
     pub cleaner: bool,
     /// Left out, each table's stored policy decides, and else pages are checked.
     pub check_pages: Option<bool>,
+    pub keep_imported_files: Option<bool>,
     /// For all workers together, in each round.
     pub budget: Budget,
     /// For each worker.

@@ -58,6 +58,11 @@ impl Rules {
         self.settings(table).purge == Some(true)
     }
 
+    /// Whether a file that the lake did not write stays in storage.
+    pub fn keeps_imported_files(&self, table: Option<TableId>) -> bool {
+        self.settings(table).keep_imported_files != Some(false)
+    }
+
     pub fn longest_transaction(&self) -> Duration {
         self.settings(None).longest_transaction.unwrap_or(LONGEST_TRANSACTION)
     }
@@ -70,7 +75,7 @@ impl Rules {
 
     /// The age at which an orphan is removed.
     pub fn orphan_age(&self) -> Option<Duration> {
-        let age = self.settings(None).orphans_older_than.or(self.options_that_turn_on().delete_older_than)?;
+        let age = self.settings(None).orphans_older_than?;
         Some(age.max(self.longest_transaction()))
     }
 

@@ -50,10 +50,12 @@ def test_a_damaged_dictionary_is_refused_by_the_name_of_its_file(lake, check_pag
     assert healthy_rows(lake) == before
 
 
-def test_check_pages_finds_damage_in_a_page_that_is_copied(lake):
+@pytest.mark.parametrize("function", ["merge_adjacent_files", "compact_lake", "maintain_lake"])
+def test_damage_in_a_page_that_is_copied_is_found_by_default(lake, function):
     path = fill(lake)
     flip(path, path.read_bytes().index(lake.value("SELECT md5('7000')").encode()), 128)
-    assert path.name in failures(lake.merge(on_error="report", check_pages=True))
+    lake.call("set_compaction_policy", policy="bin_pack")
+    assert path.name in failures(lake.call(function, on_error="report"))
 
 
 def test_a_damaged_repetition_level_is_refused_without_check_pages(lake):

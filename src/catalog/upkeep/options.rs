@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Error, Result};
+use crate::model::{Cancel, Error, Result, span};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct LakeOptions {
     pub expire_older_than: Option<Duration>,
-    /// DuckLake applies it to scheduled files and to orphans.
     pub delete_older_than: Option<Duration>,
 }
 
@@ -30,14 +29,13 @@ impl Catalog {
     }
 
     fn interval_of_option(&self, name: &str, text: &str) -> Result<Duration> {
+        let refusal = |problem: &str| {
+            Error::Lake(format!("the option {name} of lake '{}': {problem}; change it with set_option", self.lake.name))
+        };
+        span::require_unit(text).map_err(|problem| refusal(&problem))?;
         let sql = "SELECT TRY(epoch_us($1::VARCHAR::INTERVAL))";
         let micros = self.connection().query(sql, &[text.into()], |mut row| row.next::<Option<i64>>())?.pop().flatten();
-        match micros {
-            Some(micros) => Ok(Duration::from_micros(micros.max(0).unsigned_abs())),
-            None => Err(Error::Lake(format!(
-                "the option {name} of lake '{}' is '{text}', which is no interval; change it with set_option",
-                self.lake.name
-            ))),
-        }
+        let micros = micros.and_then(|micros| u64::try_from(micros).ok());
+        micros.map(Duration::from_micros).ok_or_else(|| refusal(&format!("'{text}' is negative, or is no interval")))
     }
 }

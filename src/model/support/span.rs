@@ -1,4 +1,4 @@
-//! Lengths of time as users read them.
+//! Lengths of time as users write and read them.
 
 use std::time::Duration;
 
@@ -12,6 +12,16 @@ pub fn show(span: Duration) -> String {
         None if seconds == 1 => "1 second".into(),
         None => format!("{seconds} seconds"),
     }
+}
+
+/// Refuses text that is a number other than zero, which DuckDB would read as seconds.
+pub fn require_unit(text: &str) -> Result<(), String> {
+    let has_unit = text.contains(|character: char| character.is_alphabetic() || character == ':');
+    if has_unit || !text.contains(|character| matches!(character, '1'..='9')) {
+        return Ok(());
+    }
+    let number = text.trim();
+    Err(format!("it must be an interval, and '{number}' has no unit: write '{number} days' or '{number} seconds'"))
 }
 
 #[cfg(test)]

@@ -98,6 +98,9 @@ pub struct PolicySettings {
     /// Whether upkeep erases deleted values once no retained snapshot sees them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purge: Option<bool>,
+    /// Whether files from `ducklake_add_data_files` stay in storage once the lake no longer needs them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_imported_files: Option<bool>,
 }
 
 impl PolicySettings {
@@ -130,6 +133,7 @@ impl PolicySettings {
             orphans_older_than: self.orphans_older_than.or(wider.orphans_older_than),
             longest_transaction: self.longest_transaction.or(wider.longest_transaction),
             purge: self.purge.or(wider.purge),
+            keep_imported_files: self.keep_imported_files.or(wider.keep_imported_files),
         }
     }
 
