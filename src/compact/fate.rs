@@ -63,8 +63,9 @@ impl Ended {
     pub fn outcomes_of_bad_files(&self) -> Vec<Outcome> {
         let mut outcomes = Vec::new();
         for BadFile { path, cause } in &self.bad_files {
-            let reason = format!("{}; it was set aside", Error::file(path, cause));
-            outcomes.push(Outcome { bad_file: Some(path.clone()), ..self.outcome(Status::Failed, reason) });
+            let error = Error::file(path, cause);
+            let reason = format!("{error}; it was set aside");
+            outcomes.push(Outcome { bad_file: Some(error), ..self.outcome(Status::Failed, reason) });
         }
         outcomes
     }

@@ -75,7 +75,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let mut rows = Vec::new();
     for ((table, listing), keys) in tables.iter().zip(listings).zip(all_keys) {
         let settings = stored.of(table.id);
-        let policy = policies::due(table, &settings, None)?;
+        let policy = policies::due(table, &settings)?;
         let facts = TableFacts {
             table,
             policy: policy.chosen.name,

@@ -12,20 +12,24 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
 const KEPT: usize = 100;
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Whether the initiator may queue this work: the same is not open, and has not just failed or been aborted.
+/// Whether the initiator may queue this work: no open request will do it, and it has not just failed or been aborted.
 pub fn admits(queue: &Queue, work: &Work) -> bool {
-    let related: Vec<_> = related(queue, work).collect();
-    if related.iter().any(|request| request.state.is_open()) {
+    if queue.requests.iter().any(|request| request.state.is_open() && covers(&request.work, work)) {
         return false;
     }
     let unsuccessful: Vec<_> =
-        related.into_iter().take_while(|request| matches!(request.state, State::Failed | State::Aborted)).collect();
-    pause_after_failures(&unsuccessful, work).max(pause_after_abort(&unsuccessful)) <= queue.now
+        related(queue, work).take_while(|request| matches!(request.state, State::Failed | State::Aborted)).collect();
+    pause_after_failures(&unsuccessful, work).max(pause_after_abort(&unsuccessful, work)) <= queue.now
 }
 
 /// Whether such work has been queued after a request. A plan that is older than that may be for the same files.
 pub fn has_news(queue: &Queue, after: RequestId, work: &Work) -> bool {
-    related(queue, work).any(|request| request.id > after)
+    queue.requests.iter().any(|request| request.id > after && covers(&request.work, work))
+}
+
+/// The initiator's requests do all that is due, whichever kind it found.
+fn covers(queued: &Work, work: &Work) -> bool {
+    (queued.due.is_some() || queued.kind == work.kind) && queued.overlaps(work)
 }
 
 /// The error of the newest request for such work, if that has failed.
@@ -53,10 +57,14 @@ fn pause_after_failures(unsuccessful: &[&Request], work: &Work) -> Timestamp {
 }
 
 /// When the pause ends. Only the abort of one of the initiator's own requests asks it to hold back.
-fn pause_after_abort(unsuccessful: &[&Request]) -> Timestamp {
+fn pause_after_abort(unsuccessful: &[&Request], work: &Work) -> Timestamp {
     let aborted = unsuccessful.iter().find(|request| request.state == State::Aborted && request.work.due.is_some());
-    match aborted.and_then(|request| request.ended) {
-        Some(ended) => ended.plus(FIRST_PAUSE),
+    match aborted {
+        // One with an error was not aborted by a user, and says nothing against the files that are written after it.
+        Some(request) if request.error.is_some() && work.newest_write > request.work.newest_write => {
+            Timestamp::default()
+        }
+        Some(request) => request.ended.unwrap_or_default().plus(FIRST_PAUSE),
         None => Timestamp::default(),
     }
 }

@@ -66,7 +66,7 @@ fn plan(compactor: &Compactor, tables: &mut [&mut Seen]) -> Result<()> {
     let mut findings = BTreeMap::<TableId, Vec<Finding>>::new();
     let mut subjects = Vec::new();
     for seen in tables.iter() {
-        match policies::due_subject(&seen.table, &seen.settings, None) {
+        match policies::due_subject(&seen.table, &seen.settings) {
             Ok(subject) => subjects.push(subject),
             Err(error) => findings.entry(seen.table.id).or_default().push(failure(None, error.to_string())),
         }
@@ -94,33 +94,46 @@ fn failure(partition: Option<String>, reason: String) -> Finding {
     Finding { kind: Kind::Minor, partition, reason, newest_write: None }
 }
 
-/// For each kind, one piece of work for each partition, or one for the table.
+/// The work for each partition that is due, or for the table if they are many or no filter tells them apart.
 fn works_of(seen: &Seen, findings: Vec<Finding>) -> Vec<Work> {
-    let mut by_kind = BTreeMap::<Kind, BTreeMap<Option<String>, Work>>::new();
-    for Finding { kind, partition, reason, newest_write } in findings {
-        let filter = partition.as_deref().and_then(|label| PartitionFilter::parse(label).ok());
-        let first = Work {
-            partition: filter,
-            pool: seen.settings.pool.clone(),
-            due: Some(reason),
-            ..Work::on(&seen.table, kind)
-        };
-        let work = by_kind.entry(kind).or_default().entry(partition).or_insert(first);
-        work.newest_write = work.newest_write.max(newest_write);
+    let mut by_partition = BTreeMap::<Option<String>, Vec<Finding>>::new();
+    for finding in findings {
+        by_partition.entry(finding.partition.clone()).or_default().push(finding);
     }
+    let filter_of = |label: &Option<String>| label.as_deref().and_then(|label| PartitionFilter::parse(label).ok());
+    let filters: Vec<_> = by_partition.keys().map(filter_of).collect();
+    if filters.len() <= SEPARATE_PARTITIONS && !any_overlap(&filters) {
+        let partitions = filters.into_iter().zip(by_partition.values());
+        return partitions.flat_map(|(filter, findings)| works_within(seen, filter, findings)).collect();
+    }
+    let findings: Vec<Finding> = by_partition.into_values().flatten().collect();
+    let due = Some(format!("{} partitions are due", filters.len()));
+    works_within(seen, None, &findings).into_iter().map(|work| Work { due: due.clone(), ..work }).collect()
+}
+
+fn any_overlap(filters: &[Option<PartitionFilter>]) -> bool {
+    let overlap = |one: &Option<PartitionFilter>, other: &Option<PartitionFilter>| match (one, other) {
+        (Some(one), Some(other)) => !one.excludes(other),
+        _ => true,
+    };
+    filters.iter().enumerate().any(|(place, one)| filters[..place].iter().any(|other| overlap(one, other)))
+}
+
+/// A major request does the merges too. The minor one after it is admitted only while the major is held back after
+/// failures, so that small files do not pile up meanwhile.
+fn works_within(seen: &Seen, partition: Option<PartitionFilter>, findings: &[Finding]) -> Vec<Work> {
     let mut works = Vec::new();
-    for (kind, partitions) in by_kind {
-        let has_unpartitioned_files = partitions.len() > 1 && partitions.contains_key(&None);
-        if partitions.len() > SEPARATE_PARTITIONS || has_unpartitioned_files {
-            works.push(Work {
-                pool: seen.settings.pool.clone(),
-                due: Some(format!("{} partitions are due", partitions.len())),
-                newest_write: partitions.values().filter_map(|work| work.newest_write).max(),
-                ..Work::on(&seen.table, kind)
-            });
-        } else {
-            works.extend(partitions.into_values());
-        }
+    for kind in [Kind::Major, Kind::Minor] {
+        let of_kind = || findings.iter().filter(|finding| finding.kind == kind);
+        let Some(first) = of_kind().next() else { continue };
+        works.push(Work {
+            partition: partition.clone(),
+            pool: seen.settings.pool.clone(),
+            due: Some(first.reason.clone()),
+            newest_write: of_kind().filter_map(|finding| finding.newest_write).max(),
+            merges_only: !works.is_empty(),
+            ..Work::on(&seen.table, kind)
+        });
     }
     works
 }

@@ -145,6 +145,10 @@ pub fn finish(queue: &mut Queue, claim: &Claim, result: &Result<()>) -> Option<R
             request.end(State::Failed, Some(error.to_string()), now);
         }
         Ok(()) if request.totals.freed > 0 => request.end(State::ReadyForCleaning, None, now),
+        Ok(()) if request.work.due.is_some() && request.totals.files_in == 0 => {
+            let error = "it compacted nothing: its files were no longer due, or would have become no fewer";
+            request.end(State::Aborted, Some(error.into()), now);
+        }
         Ok(()) => request.end(State::Succeeded, None, now),
     }
     Some(request.clone())

@@ -1,12 +1,10 @@
 //! Carries out one request.
 
-use std::time::Instant;
-
 use super::member::Member;
 use super::queue::Claimed;
 use super::{events, policies};
 use crate::catalog::Scope;
-use crate::compact::{Budget, Compaction, Compactor, Options, Selection, Subject};
+use crate::compact::{Budget, Compaction, Compactor, Options, Selection};
 use crate::model::{Cancel, Error, Kind, Outcome, Result, Status};
 
 pub(super) struct Worked {
@@ -34,7 +32,6 @@ pub(super) fn work(member: &Member, claimed: Claimed, budget: Budget, cancel: Ca
 }
 
 fn compact(member: &Member, Claimed { claim, work }: Claimed, budget: Budget, cancel: Cancel) -> Result<Vec<Outcome>> {
-    let start = Instant::now();
     let mut catalog = member.open(&cancel)?;
     catalog.claim = Some(claim);
     let settings = catalog.stored_policies(&cancel)?.of(work.table);
@@ -43,25 +40,12 @@ fn compact(member: &Member, Claimed { claim, work }: Claimed, budget: Budget, ca
     let Some(table) = compactor.all_tables(&Scope::default())?.into_iter().find(|table| table.id == work.table) else {
         return Err(Error::Lake(format!("table {}.{} has been dropped", work.schema, work.name)));
     };
-    let run = |subject: Subject, budget: Budget| {
-        compactor.run(&Compaction {
-            selection: Selection { partition: work.partition.clone(), ..Selection::default() },
-            budget,
-            settle: work.due.is_none() && work.kind == Kind::Minor,
-            ..Compaction::of(&[subject])
-        })
-    };
-    let mut outcomes = run(policies::subject_of_work(&work, &table, &settings)?, budget)?;
-    // The small files that the major compaction would have taken must not pile up while it waits for its turn.
-    if work.kind == Kind::Major && outcomes.iter().any(|outcome| outcome.status == Status::Conflict) {
-        let rest = Budget {
-            max_bytes: budget.max_bytes.map(|most| most.saturating_sub(bytes_written(&outcomes))),
-            max_duration: budget.max_duration.map(|span| span.saturating_sub(start.elapsed())),
-            ..budget
-        };
-        outcomes.extend(run(policies::subject_without_majors(&table, &settings)?, rest)?);
-    }
-    Ok(outcomes)
+    compactor.run(&Compaction {
+        selection: Selection { partition: work.partition.clone(), ..Selection::default() },
+        budget,
+        settle: work.due.is_none() && work.kind == Kind::Minor,
+        ..Compaction::of(&[policies::subject_of_work(&work, &table, &settings)?])
+    })
 }
 
 fn bytes_written(outcomes: &[Outcome]) -> u64 {
@@ -73,9 +57,8 @@ fn result_of(outcomes: &[Outcome]) -> Result<()> {
     if let Some(outcome) = failed.iter().find(|outcome| outcome.bad_file.is_none()) {
         return Err(Error::Lake(outcome.reason.clone()));
     }
-    if let Some(Outcome { bad_file: Some(path), reason, .. }) = failed.first() {
-        let cause = reason.strip_prefix(&Error::file(path, "").to_string()).unwrap_or(reason);
-        return Err(Error::file(path, cause));
+    if let Some(error) = failed.iter().find_map(|outcome| outcome.bad_file.clone()) {
+        return Err(error);
     }
     match outcomes.iter().find(|outcome| outcome.status == Status::Conflict || outcome.deferred) {
         Some(outcome) => Err(Error::Deferred(format!("it waits for the next round: {}", outcome.reason))),

@@ -6,7 +6,7 @@ use crate::files::{HOUR, at, just_after, sized};
 
 fn due(files: &[Candidate], now: Timestamp, small_file_threshold: Option<u64>) -> Vec<Kind> {
     let chosen = Chosen::new(&PolicySettings::default(), 512 * MB, None).unwrap();
-    let plan = Due { chosen, small_file_threshold, only: None }.plan(files, now);
+    let plan = Due { chosen, small_file_threshold }.plan(files, now);
     plan.groups.iter().map(|group| group.kind).collect()
 }
 

@@ -60,7 +60,8 @@ fn open_work_is_not_queued_twice() {
     let mut queue = Queue::default();
     let claim = start(&mut queue, work(1));
     assert!(!admits(&queue, &work(1)) && !admits(&queue, &within("p=1")));
-    assert!(admits(&queue, &Work { kind: Kind::Major, ..work(1) }));
+    assert!(!admits(&queue, &Work { kind: Kind::Major, ..work(1) }));
+    commit(&mut queue, &claim);
     queue::finish(&mut queue, &claim, &Ok(()));
     assert!(admits(&queue, &work(1)));
     assert!(has_news(&queue, RequestId(0), &work(1)) && !has_news(&queue, claim.request, &work(1)));
@@ -88,4 +89,22 @@ fn a_bad_file_pauses_only_until_new_files_are_due() {
         assert!(!admits(&queue, &written_at(5)));
         assert_eq!(admits(&queue, &written_at(6)), admits_new_files);
     }
+}
+
+#[test]
+fn a_due_request_that_did_nothing_is_no_success_and_pauses_until_new_files_are_due() {
+    let written_at = |snapshot| Work { newest_write: Some(SnapshotId(snapshot)), ..work(1) };
+    let mut queue = Queue::default();
+    let claim = start(&mut queue, written_at(5));
+    assert_eq!(queue::finish(&mut queue, &claim, &Ok(())).unwrap().state, State::Aborted);
+    assert!(admits(&queue, &written_at(6)));
+    assert_eq!(pause(&mut queue, &written_at(5)), 5);
+}
+
+#[test]
+fn merges_go_on_while_a_major_compaction_keeps_failing() {
+    let major = Work { kind: Kind::Major, ..work(1) };
+    let mut queue = Queue::default();
+    (0..2).for_each(|_| run(&mut queue, major.clone(), failure()));
+    assert!(!admits(&queue, &major) && admits(&queue, &Work { merges_only: true, ..work(1) }));
 }

@@ -43,6 +43,7 @@ fn heartbeats_keep_a_request_and_silence_loses_it() {
     let second = take(&mut queue, &worker("a")).unwrap();
     assert!(!queue::heartbeat(&mut queue, &first, MINUTE));
     assert_eq!(queue::finish(&mut queue, &first, &failure()), None);
+    commit(&mut queue, &second);
     assert_eq!(queue::finish(&mut queue, &second, &Ok(())).unwrap().state, State::Succeeded);
 }
 

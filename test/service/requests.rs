@@ -42,5 +42,12 @@ pub fn start(queue: &mut Queue, work: Work) -> Claim {
 
 pub fn run(queue: &mut Queue, work: Work, result: Result<()>) {
     let claim = start(queue, work);
+    if result.is_ok() {
+        commit(queue, &claim);
+    }
     assert!(queue::finish(queue, &claim, &result).is_some());
+}
+
+pub fn commit(queue: &mut Queue, claim: &Claim) {
+    queue.requests.iter_mut().find(|request| request.is_held_by(claim)).unwrap().totals.files_in += 2;
 }

@@ -174,7 +174,7 @@ fn note_unreadable(whole: &mut TablePlan, table: &Table, partition: &PartitionPl
     for (&position, error) in &partition.unreadable {
         let file = &partition.files[position];
         let failed = Outcome::new(table, &partition.partition, Status::Failed, error);
-        whole.left.push(Outcome { bad_file: Some(file.stored.path.clone()), ..failed });
+        whole.left.push(Outcome { bad_file: Some(error.clone().about_file(&file.stored.path)), ..failed });
         whole.unreadable.push(file.id);
     }
 }

@@ -75,6 +75,14 @@ impl Error {
         }
     }
 
+    /// Any error as an `Error::File`, with this path unless it has one.
+    pub fn about_file(self, path: &str) -> Self {
+        match self {
+            Self::File { .. } => self,
+            other => Self::file(path, other),
+        }
+    }
+
     /// Runs `work`, and turns a panic in it into an error.
     pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {

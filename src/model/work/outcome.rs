@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{DataFile, Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
+use crate::model::{DataFile, Error, Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -43,8 +43,8 @@ pub struct Outcome {
     pub partition: Option<String>,
     pub status: Status,
     pub reason: String,
-    /// The path of the missing or damaged file that a failed outcome is about.
-    pub bad_file: Option<String>,
+    /// The `Error::File` of the missing or damaged file that a failed outcome is about.
+    pub bad_file: Option<Error>,
     /// Whether it is skipped only because the call's budget had no room for it, and so is still due.
     pub deferred: bool,
     pub files_processed: u64,

@@ -53,6 +53,9 @@ pub struct Work {
     /// The snapshot of the newest rows that the initiator found due.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newest_write: Option<SnapshotId>,
+    /// Whether to leave out the major compactions that are due, since those keep failing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub merges_only: bool,
 }
 
 impl Work {
@@ -67,6 +70,7 @@ impl Work {
             pool: None,
             due: None,
             newest_write: None,
+            merges_only: false,
         }
     }
 

@@ -8,8 +8,6 @@ use crate::policy::layout::Layout;
 pub struct Due {
     pub chosen: Chosen,
     pub small_file_threshold: Option<u64>,
-    /// Whether groups of just one kind are wanted.
-    pub only: Option<Kind>,
 }
 
 impl Due {
@@ -45,14 +43,9 @@ impl Due {
 
 impl Policy for Due {
     fn plan(&self, files: &[Candidate], now: Timestamp) -> Plan {
-        let mut plan = self.apply_threshold(files, now, self.chosen.policy.plan(files, now));
-        if let Some(kind) = self.only {
-            plan.keep_groups(|group| group.kind == kind, "it is another request's");
-        }
-        plan
+        self.apply_threshold(files, now, self.chosen.policy.plan(files, now))
     }
 
-    /// The merges stand in for a major compaction, so `only` does not hold them back.
     fn plan_minor(&self, files: &[Candidate], now: Timestamp) -> Plan {
         self.apply_threshold(files, now, self.chosen.policy.plan_minor(files, now))
     }
