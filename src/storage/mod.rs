@@ -3,6 +3,7 @@
 mod drafts;
 mod early_sync;
 mod files;
+mod listing;
 pub mod paths;
 mod spill;
 mod staging;
@@ -10,5 +11,6 @@ mod sync;
 
 pub use drafts::{Draft, Drafts};
 pub use files::Storage;
+pub use listing::ListedFile;
 pub use spill::{SpillFile, Spilled};
 pub use staging::Staging;

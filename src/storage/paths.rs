@@ -95,6 +95,11 @@ pub(super) fn new_path(folder: &str, role: Role, first_input: FileId) -> String 
     format!("{folder}ducklake-{}{}", Uuid::from_bytes(bytes), role.ending())
 }
 
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
 /// The UUID and the role in a name that `new_path` could have given.
 fn parse_name(name: &str) -> Option<(Uuid, Role)> {
     let (uuid, ending) = name.strip_prefix("ducklake-")?.split_at_checked(uuid::fmt::Hyphenated::LENGTH)?;
@@ -105,7 +110,7 @@ fn parse_name(name: &str) -> Option<(Uuid, Role)> {
 
 /// The low 32 bits of the first input's id, if one of our tasks wrote this file. In DuckLake's own they are random.
 pub fn first_input_of(path: &str) -> Option<u32> {
-    let (uuid, _) = parse_name(path.rsplit(['/', '\\']).next()?)?;
+    let (uuid, _) = parse_name(file_name(path))?;
     Some(uuid.as_u128() as u32)
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::extent::Extent;
-use super::listing;
 use super::report::{Done, Report, Step, StepStatus};
 use super::rules::Rules;
 use crate::catalog::{Catalog, ScheduledFile};
@@ -136,7 +135,7 @@ impl<'a> DueRows<'a> {
         paths.retain(|path| !in_use.contains(*path));
         paths.sort_unstable();
         paths.dedup();
-        let bytes = listing::sizes(storage, &paths, cancel)?.iter().sum();
+        let bytes = storage.sizes(&paths, cancel)?.iter().flatten().sum();
         Ok(Self { ids: files.iter().map(|file| file.id).collect(), paths, bytes })
     }
 }
@@ -189,8 +188,8 @@ pub fn freeable_bytes(catalog: &Catalog, tables: &[Table], cancel: &Cancel) -> R
                 paths.push(file.path.as_str());
             }
         }
-        for (table, size) in owners.into_iter().zip(listing::sizes(&storage, &paths, cancel)?) {
-            *freeable.entry(table).or_default() += size;
+        for (table, size) in owners.into_iter().zip(storage.sizes(&paths, cancel)?) {
+            *freeable.entry(table).or_default() += size.unwrap_or(0);
         }
         Ok(())
     })?;

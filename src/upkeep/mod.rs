@@ -5,7 +5,6 @@ pub mod cleanup;
 pub mod expire;
 mod extent;
 pub mod flush;
-mod listing;
 mod order;
 pub mod orphans;
 pub mod purge;

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::cleanup::HELD;
 use super::extent::Extent;
-use super::listing::{self, ListedFile, file_name};
 use super::report::{Done, Report, Step, StepStatus};
 use super::rules::Rules;
 use crate::catalog::Catalog;
 use crate::model::{Cancel, Result, TableId, Timestamp, span};
-use crate::storage::paths;
+use crate::storage::paths::{self, file_name};
+use crate::storage::{ListedFile, Storage};
 
 /// A task that has not been committed after this long is taken to be abandoned.
 const LONGEST_TASK: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -87,7 +87,8 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
 /// for an orphan.
 pub fn find(catalog: &Catalog, extent: &Extent, age: Duration, cancel: &Cancel) -> Result<Unnamed> {
     let now = Timestamp::now();
-    let listed = list_extent(catalog, extent, cancel)?;
+    let mut listed = list_extent(catalog, extent, cancel)?;
+    listed.retain(|file| file.path.ends_with(".parquet") || file.path.ends_with(".puffin"));
     // For the same reason this comes first: a task that commits later has its inputs here, or its outputs named below.
     let replaceable = catalog.replaceable_files(cancel)?;
     let replaceable: foldhash::HashSet<u32> = replaceable.into_iter().map(|file| file.0 as u32).collect();
@@ -109,12 +110,13 @@ pub fn find(catalog: &Catalog, extent: &Extent, age: Duration, cancel: &Cancel) 
 
 fn list_extent(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -> Result<Vec<ListedFile>> {
     let data_path = &catalog.lake.data_path;
+    let storage = Storage::new(catalog.connection())?;
     if extent.is_whole_lake {
-        return listing::list(catalog.connection(), data_path, cancel);
+        return storage.list(data_path, cancel);
     }
     let mut listed = Vec::new();
     for table in extent.tables.iter().filter(|table| table.folder.starts_with(data_path)) {
-        listed.extend(listing::list(catalog.connection(), &table.folder, cancel)?);
+        listed.extend(storage.list(&table.folder, cancel)?);
     }
     Ok(listed)
 }

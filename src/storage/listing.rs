@@ -1,0 +1,99 @@
+//! What storage holds, whatever the catalog says.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::files::Storage;
+use super::paths::local;
+use crate::model::{Cancel, Error, Result, Timestamp, is_remote, parallel};
+
+/// Requests to remote storage that wait at once.
+const REMOTE_REQUESTS: usize = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListedFile {
+    /// It begins with the folder that was listed, as that was spelled.
+    pub path: String,
+    pub size: u64,
+    pub modified: Timestamp,
+}
+
+impl Storage {
+    /// The files in a folder, at any depth. It follows no link, and leaves out a file that vanishes meanwhile.
+    pub fn list(&self, folder: &str, cancel: &Cancel) -> Result<Vec<ListedFile>> {
+        let connection = self.connect()?;
+        let pattern = literal_in_pattern(folder);
+        let Some(local_folder) = local(folder) else {
+            // The store's listing has these columns, so no object is opened.
+            let sql = "SELECT filename, size, last_modified::TIMESTAMPTZ FROM system.main.read_blob($1)
+                       WHERE last_modified IS NOT NULL";
+            return connection.interruptible(cancel, || {
+                connection.query(sql, &[format!("{pattern}**").into()], |mut row| {
+                    Ok(ListedFile { path: row.next()?, size: row.next()?, modified: row.next()? })
+                })
+            });
+        };
+        // DuckDB says whether the folder may be read. Its own listing opens each file, and fails on one that has gone.
+        connection.execute("FROM system.main.glob($1) LIMIT 1", &[format!("{pattern}*").into()])?;
+        let mut files = Vec::new();
+        let mut folders = vec![(folder.to_string(), local_folder)];
+        while let Some((spelled, folder)) = folders.pop() {
+            cancel.check()?;
+            unless_gone(read_folder(&spelled, &folder, &mut files, &mut folders))
+                .map_err(|error| Error::file(&spelled, error))?;
+        }
+        files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(files)
+    }
+
+    /// The size of each file, or why it cannot be opened.
+    pub fn sizes(&self, paths: &[&str], cancel: &Cancel) -> Result<Vec<Result<u64>>> {
+        let width = if paths.iter().any(|path| is_remote(path)) { REMOTE_REQUESTS } else { 1 };
+        parallel::collect(width, paths, |path| {
+            cancel.check()?;
+            Ok::<_, Error>(self.size(path))
+        })
+    }
+}
+
+fn read_folder(
+    spelled: &str,
+    folder: &Path,
+    files: &mut Vec<ListedFile>,
+    folders: &mut Vec<(String, PathBuf)>,
+) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        // No catalog can hold a name that is not UTF-8.
+        let Ok(name) = entry.file_name().into_string() else { continue };
+        let Some(metadata) = unless_gone(entry.metadata())? else { continue };
+        if metadata.is_dir() {
+            folders.push((format!("{spelled}{name}/"), entry.path()));
+        } else if metadata.is_file() {
+            let since_1970 = metadata.modified()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+            let modified = Timestamp::default().plus(since_1970);
+            files.push(ListedFile { path: format!("{spelled}{name}"), size: metadata.len(), modified });
+        }
+    }
+    Ok(())
+}
+
+/// A folder that may not be read, such as `lost+found`, holds nothing that could be removed.
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Unescaped, a folder named `a*` would also list its neighbours, whose files would all pass for orphans.
+pub(super) fn literal_in_pattern(folder: &str) -> String {
+    let mut pattern = String::new();
+    for character in folder.chars() {
+        match character {
+            '*' | '?' | '[' => pattern.extend(['[', character, ']']),
+            _ => pattern.push(character),
+        }
+    }
+    pattern
+}
