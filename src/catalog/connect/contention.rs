@@ -1,7 +1,7 @@
 //! Tells the errors that another transaction causes from those that no retry can mend.
 //!
-//! DuckDB's C API gives PostgreSQL's and SQLite's errors only as text. A message may quote statements, paths and
-//! names, which can hold any word. So only the start of the database's own cause is looked at.
+//! DuckDB's C API gives PostgreSQL's and SQLite's errors only as text. A message may quote paths and names,
+//! which can hold any word. So only the start of the database's own cause is looked at.
 
 use crate::model::{Contention, Error};
 
@@ -39,7 +39,7 @@ pub fn classify(error: Error) -> Error {
 
 /// A message is a chain such as `TransactionContext Error: Failed to commit: <cause>`.
 fn contention_in(message: &str) -> Option<Contention> {
-    for link in after_statement(message).lines().flat_map(|line| line.split(": ")) {
+    for link in message.lines().flat_map(|line| line.split(": ")) {
         for (start, kind) in CAUSES {
             if link.trim_start().starts_with(start) {
                 return Some(kind);
@@ -53,21 +53,13 @@ fn contention_in(message: &str) -> Option<Contention> {
     None
 }
 
-/// What follows the statement in `Failed to execute query "<statement>": <cause>`, or all of any other message.
-fn after_statement(message: &str) -> &str {
-    // Some messages end with the place in our statement.
-    let message = message.split_once("\nLINE ").map_or(message, |(before, _)| before);
-    let quotes_statement = message.split_once('"').is_some_and(|(before, _)| before.ends_with(" query "));
-    if !quotes_statement {
-        return message;
-    }
-    let parts = message.rsplit_once("\": ERROR: ").or_else(|| message.rsplit_once("\": "));
-    parts.map_or(message, |(_, cause)| cause)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn contention_in(message: &str) -> Option<Contention> {
+        super::contention_in(&Error::database(message.into()).to_string())
+    }
 
     #[test]
     fn each_databases_lost_races_and_locks_can_pass() {

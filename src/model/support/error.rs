@@ -54,9 +54,10 @@ impl Error {
         Self::Argument { name: name.into(), problem: problem.into() }
     }
 
-    /// What DuckDB says, less any password: its errors about PostgreSQL quote the connection string.
+    /// What DuckDB says, less the statement that failed, and less any password: its errors about PostgreSQL quote the
+    /// connection string.
     pub fn database(message: String) -> Self {
-        Self::Database(super::secrets::hide(&message))
+        Self::Database(super::secrets::hide(&without_statement(&message)))
     }
 
     pub fn format(problem: impl Into<String>) -> Self {
@@ -91,4 +92,17 @@ impl Error {
             Err(Self::Internal(formatted.or(literal).unwrap_or("a panic without a message").into()))
         })
     }
+}
+
+/// DuckDB ends a message with the place in the statement. Its PostgreSQL and SQLite extensions quote the whole
+/// statement, as in `Failed to execute query "<statement>": <cause>`.
+fn without_statement(message: &str) -> String {
+    let message = message.split_once("\nLINE ").map_or(message, |(before, _)| before).trim_end();
+    if let Some((before, rest)) = message.split_once('"')
+        && before.ends_with(" query ")
+        && let Some((_, cause)) = rest.rsplit_once("\": ERROR: ").or_else(|| rest.rsplit_once("\": "))
+    {
+        return format!("{}: {}", before.trim_end(), cause.trim_start());
+    }
+    message.into()
 }

@@ -76,11 +76,10 @@ impl Engine<'_> {
     }
 }
 
-/// DuckDB's message may quote the statement or the stack, and does not always name the file.
+/// DuckDB's message may quote the stack, and does not always name the file.
 fn blame(error: Error, inputs: &[Shaped]) -> Error {
     let Error::Database(message) = error else { return error };
-    let ends = ["\n\nLINE ", "\n\nStack Trace"].iter().filter_map(|sign| message.find(sign));
-    let cause = &message[..ends.min().unwrap_or(message.len())];
+    let cause = message.split_once("\n\nStack Trace").map_or(message.as_str(), |(cause, _)| cause);
     match inputs {
         [] => Error::Database(cause.into()),
         [only] => Error::file(&only.file.stored.path, cause),
