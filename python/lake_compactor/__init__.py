@@ -3,11 +3,13 @@
 from lake_compactor.compaction import Group, compact_lake, merge_adjacent_files, reorganize_files, rewrite_data_files
 from lake_compactor.extension import connect, extension_path, load
 from lake_compactor.plot import plot_key_ranges, plot_tiers
+from lake_compactor.reporting import Report, report
 from lake_compactor.upkeep import Problem, Step, check_lake, maintain_lake
 
 __all__ = [
     "Group",
     "Problem",
+    "Report",
     "Step",
     "check_lake",
     "compact_lake",
@@ -19,5 +21,6 @@ __all__ = [
     "plot_key_ranges",
     "plot_tiers",
     "reorganize_files",
+    "report",
     "rewrite_data_files",
 ]

@@ -130,10 +130,10 @@ def _files_by_tier(con: duckdb.DuckDBPyConnection, lake: str, scope: dict[str, o
     query = f"""SELECT min_file_size, max_file_size, sum(files)
                 FROM (SELECT unnest(size_histogram, recursive := true) FROM {status.sql}) GROUP BY ALL ORDER BY ALL"""
     tiers = con.execute(query, status.parameters).fetchall()
-    return {_tier_label(least, bound): files for least, bound, files in tiers}
+    return {tier_label(least, bound): files for least, bound, files in tiers}
 
 
-def _tier_label(least: int, bound: int | None) -> str:
+def tier_label(least: int, bound: int | None) -> str:
     if bound is None:
         return f"≥ {least / 1e6:g} MB"
     if least == 0:

@@ -33,6 +33,7 @@ const COLUMNS: Columns = &[
     ("inlined_rows", Type::Int),
     ("retained_snapshots", Type::Int),
     ("freeable_bytes", Type::Int),
+    ("files_after", Type::Int),
 ];
 
 pub fn function() -> Function {
@@ -137,5 +138,6 @@ fn row(facts: &TableFacts, health: Health) -> Vec<Value> {
         facts.inlined_rows.into(),
         facts.retained_snapshots.into(),
         facts.freeable_bytes.into(),
+        health.files_after.into(),
     ]
 }

@@ -10,6 +10,7 @@ mod compaction_policies;
 mod compaction_progress;
 mod compaction_status;
 mod execute_compaction;
+mod lake_storage;
 mod maintain_lake;
 mod merge_adjacent_files;
 mod plan_compaction;
@@ -51,5 +52,6 @@ pub fn all() -> Vec<Function> {
         commit_compaction::function(),
         maintain_lake::function(),
         check_lake::function(),
+        lake_storage::function(),
     ]
 }

@@ -2,14 +2,15 @@
 
 import json
 import os
-import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import threading
 import urllib.request
 from contextlib import contextmanager
-from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
@@ -18,58 +19,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from psycopg.conninfo import conninfo_to_dict
 
-from harness import EXTENSION, identifier, literal, stray_files, wait_until
-from harness.database import TOOLS, extension_file
+from harness import identifier, literal, stray_files, wait_until
 from harness.user import ROOT
-from lake_compactor.command import flags, main
+from lake_compactor.command import flags
 
-
-@dataclass
-class Ended:
-    status: int
-    out: str
-    err: str
-
-    @property
-    def rows(self):
-        return [json.loads(line) for line in self.out.splitlines()]
-
-
-@pytest.fixture(autouse=True)
-def surroundings(monkeypatch):
-    monkeypatch.setenv("LAKE_COMPACTOR", str(EXTENSION))
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    yield
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-
-
-@pytest.fixture
-def command_line(tmp_path):
-    """The words of a command on a lake, with an --init file that loads what the lake needs."""
-
-    def words(command, lake, *further, address=None, init=""):
-        extensions = ["ducklake", *lake.catalog.extensions, *lake.store.extensions]
-        script = f"SET autoinstall_known_extensions = false; SET secret_directory = {literal(TOOLS / 'secrets')};"
-        script += "".join(f"LOAD {literal(extension_file(name))};" for name in extensions)
-        (tmp_path / "init.sql").write_text(f"{script}{lake.store.secret};\n{init}", encoding="utf-8-sig")
-        return [command, address or f"ducklake:{lake.catalog.address}", "--init", str(tmp_path / "init.sql"), *further]
-
-    return words
-
-
-@pytest.fixture
-def run(command_line, capsys):
-    def ended(command, lake, *further, **changes):
-        lake.detach()
-        try:
-            status = main(command_line(command, lake, *further, **changes))
-        except SystemExit as usage:
-            status = usage.code
-        lake.attach(lake.catalog, lake.store)
-        return Ended(status, *capsys.readouterr())
-
-    return ended
+pytest_plugins = ["commands"]
 
 
 @pytest.fixture
@@ -94,7 +48,8 @@ def test_compact_takes_sql_arguments_as_flags_and_prints_an_object_for_each_row(
     ended = run("compact", any_lake, *words, "--verify", "--no-major", "--threads", "1", "--json")
     (row,) = ended.rows
     assert (ended.status, ended.err) == (0, "")
-    assert list(row) == any_lake.con.sql("FROM compact_lake('lake')").columns
+    assert list(row) == [*any_lake.con.sql("FROM compact_lake('lake')").columns, "time"]
+    assert datetime.fromisoformat(row["time"]).tzinfo
     assert (row["status"], row["files_processed"], row["partition"]) == ("merged", 4, None)
     assert isinstance(row["duration"], float)
     assert (len(any_lake.files()), len(any_lake.files("other"))) == (1, 4)
@@ -123,7 +78,7 @@ def test_the_switches_are_the_arguments_that_must_be_true_or_false(lake):
 
 def test_people_get_a_table_in_which_names_are_only_text(run, lake):
     lake.fill(identifier("a\n\x1b[2Jb"))
-    header, _, row = run("status", lake).out.splitlines()
+    header, _, row, *_ = run("status", lake, "--all").out.splitlines()
     assert header.split()[:5] == ["schema_name", "table_name", "policy", "files", "bytes"]
     assert re.match(r"main +a\\n\\x1b\[2Jb +adaptive +4 +[\d.]+kB ", row)
     assert run("status", lake, "--json").rows[0]["table_name"] == "a\n\x1b[2Jb"
@@ -175,6 +130,8 @@ def test_check_exits_with_1_only_for_an_error(run, lake):
         (["status", "--init", "absent.sql"], "absent.sql: No such file"),
         (["serve", "--workers", "-1"], "--workers: "),
         (["serve", "--metrics-port", "70000"], "from 0 to 65535"),
+        (["maintain", "--metrics-file", "absent/lake.prom"], "a folder that exists"),
+        (["report", "--html", "."], "a folder that exists"),
         (["tidy"], "invalid choice"),
     ],
 )
@@ -235,7 +192,7 @@ def test_a_terminal_gets_a_bar_and_sigterm_leaves_nothing_behind(start, lake):
     lake.fill(files=4, rows=3000)
     lake.sql("CALL lake.set_option('parquet_row_group_size', 6000)")
     lake.detach()
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     subprocess.run(["stty", "cols", "100", "rows", "24"], stdin=terminal, check=True)
     with start("compact", lake, "--policy", "bin_pack", "--max-bytes-per-second", "100", stderr=terminal) as process:
         os.close(terminal)
@@ -252,10 +209,17 @@ def test_a_terminal_gets_a_bar_and_sigterm_leaves_nothing_behind(start, lake):
 def scrape(url):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(url) as answer:
-        families = text_string_to_metric_families(answer.read().decode())
+        return samples(answer.read().decode())
+
+
+def metrics_in(file):
+    return set(re.findall(r"lake_compactor_(\w+)", (ROOT / file).read_text()))
+
+
+def samples(text):
     return {
         (sample.name.removeprefix("lake_compactor_"), sample.labels.get("table")): sample.value
-        for family in families
+        for family in text_string_to_metric_families(text)
         for sample in family.samples
     }
 
@@ -276,8 +240,7 @@ def test_serve_compacts_tells_prometheus_on_loopback_and_stops_on_sigterm(start,
         waiting = scrape(url)
         assert (waiting["up", None], waiting["small_files", odd]) == (1, 3)
         assert waiting["bytes_due", odd] > 0
-        documented = re.findall(r"lake_compactor_(\w+)", (ROOT / "docs" / "running-a-lake.md").read_text())
-        assert set(documented) == {name for name, _ in waiting}
+        assert metrics_in("docs/running-a-lake.md") == {name for name, _ in waiting} | {"last_run_timestamp_seconds"}
 
         lake.call("set_compaction_policy", odd, enabled=True)
         wait_until(lambda: scrape(url)["files", odd] == 1)
@@ -296,3 +259,101 @@ def test_serve_says_when_its_port_is_taken(run, lake, postgres):
     ended = run("serve", lake, "--metrics-port", str(postgres.port))
     assert ended.status == 1
     assert "cannot serve metrics" in ended.err
+
+
+def test_serve_counts_the_groups_that_lose_to_another_commit(start, open_lake, s3, proxy):
+    lake = open_lake("postgres", s3.store(port=proxy.port))
+    lake.fill()
+    lake.call("set_compaction_policy", policy="bin_pack")
+    drop_during_the_next_upload(lake, proxy)
+    with start("serve", lake, "--check-interval", "100 ms", "--metrics-port", "0", "--json") as process:
+        url = json.loads(process.stdout.readline())["message"].split()[-1]
+        wait_until(lambda: scrape(url)["conflicts_total", None] == 1)
+
+
+def drop_during_the_next_upload(lake, proxy):
+    once = threading.Lock()
+
+    def drop(request):
+        if request.method == "PUT" and once.acquire(blocking=False):
+            with lake.twin() as writer:
+                writer.sql("DROP TABLE lake.t")
+
+    proxy.intercept = drop
+
+
+def test_a_metrics_file_has_every_metric_and_its_counters_go_on_from_run_to_run(run, open_lake, s3, proxy, tmp_path):
+    lake = open_lake("postgres", s3.store(port=proxy.port), data_inlining_row_limit=10)
+    lake.fill()
+    lake.fill("slow", files=1, rows=3)
+    file = tmp_path / "shop.prom"
+    file.write_text("not metrics {")
+    words = ["--policy", "bin_pack", "--metrics-file", str(file)]
+    drop_during_the_next_upload(lake, proxy)
+    assert run("compact", lake, *words).out.endswith("Total: 1 conflict.\n")
+    first = samples(file.read_text())
+    assert metrics_in("examples/alerts.yml") <= {name for name, _ in first} == metrics_in("docs/running-a-lake.md")
+    assert (first["conflicts_total", None], first["inlined_rows", "slow"]) == (1, 3)
+    assert first["snapshots", None] == len(lake.snapshots())
+    assert first["freeable_bytes", None] == lake.value("SELECT sum(size) FROM read_blob(?)", lake.store.path + "*/t/*")
+    assert first["last_success_timestamp_seconds", None] == 0
+
+    lake.fill("other")
+    assert run("maintain", lake, *words).status == 0
+    assert run("maintain", lake, *words, address=f"ducklake:{tmp_path}/typo.ducklake").status == 1
+    down = samples(file.read_text())
+    assert [down[name, None] for name in ("up", "failures_total", "conflicts_total")] == [0, 1, 1]
+    assert down["last_success_timestamp_seconds", None] > first["last_run_timestamp_seconds", None]
+    assert 'lake_compactor_up{lake="shop"} 0' in file.read_text()
+
+
+def test_people_get_what_was_done_and_a_total_and_the_rest_on_request(run, lake):
+    lake.fill("busy")
+    lake.fill("idle", files=1)
+    lake.call("set_compaction_policy", policy="bin_pack")
+    status = run("status", lake).out
+    assert re.search(r"Total: 2 tables, 5 files of [\d.]+kB \(5 small\), 0 inlined rows; 4 files due.\n$", status)
+    assert ("busy" in status, "idle" in status, "idle" in run("status", lake, "--all").out) == (True, False, True)
+
+    planned = run("maintain", lake, "--dry-run").out
+    assert re.search(r"Total: would compact 4 files into 1, would write [\d.]+kB.\n$", planned)
+    assert ("skipped" in planned, "skipped" in run("maintain", lake, "--dry-run", "--all").out) == (False, True)
+    retention = ["--expire-older-than=0s", "--delete-older-than=0s", "--longest-transaction=0s"]
+    done = run("maintain", lake, *retention).out
+    assert re.search(r"Total: compacted 4 files into 1, wrote \S+, expired 8 snapshots, removed 4 files of ", done)
+    idle = run("maintain", lake, "--target-file-size", "128").out
+    assert re.fullmatch(r"--all adds .*\nWarning: .*128.*\nTotal: nothing to do.\n", idle)
+
+
+def test_no_reason_quotes_the_statement_that_failed(run, any_lake):
+    any_lake.fill()
+    table = f"{any_lake.metadata}.ducklake_files_scheduled_for_deletion"
+    any_lake.sql(f"ALTER TABLE {table} RENAME schedule_start TO other")
+    ended = run("maintain", any_lake, "--policy", "bin_pack", "--delete-older-than", "1 day", "--json")
+    reasons = [row["reason"] for row in ended.rows if row["status"] == "failed"]
+    assert any("schedule_start" in reason for reason in reasons)
+    assert [reason for reason in reasons if re.search("SELECT|INSERT INTO|LINE ", reason)] == []
+
+
+def test_a_lake_is_worked_on_under_another_data_path_only_if_its_files_are_there(run, open_lake, tmp_path):
+    lake = open_lake(data_inlining_row_limit=10)
+    lake.fill()
+    lake.fill("slow", files=1, rows=3)
+    stored, moved = Path(lake.store.path), tmp_path / "moved"
+    shutil.move(stored, moved)
+    words = ["--policy", "bin_pack", "--flush-threshold", "1", "--data-path"]
+    mistyped = run("maintain", lake, *words, str(tmp_path / "typo"))
+    assert (mistyped.status, list(tmp_path.glob("typo/**/*.parquet"))) == (1, [])
+    assert "the lake's files are not there" in mistyped.err
+
+    assert run("maintain", lake, *words, str(moved)).status == 0
+    assert run("check", lake, "--data-path", str(moved)).status == 0
+    shutil.copytree(moved, stored, dirs_exist_ok=True)
+    assert (len(lake.files()), len(lake.files("slow"))) == (1, 1)
+    assert lake.sql("SELECT sum(id) FROM lake.t UNION ALL SELECT sum(id) FROM lake.slow") == [(79800,), (3,)]
+
+
+def test_the_version_is_that_of_the_extension(run, lake):
+    built = lake.value("SELECT extension_version FROM duckdb_extensions() WHERE extension_name = 'lake_compactor'")
+    ended = run("--version", lake)
+    assert (ended.status, ended.out) == (0, f"lake-compactor {built[1:]}, on DuckDB {duckdb.__version__}\n")

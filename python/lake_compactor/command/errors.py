@@ -19,6 +19,8 @@ class CommandError(Exception):
 
 
 def without_secrets(error: Exception) -> str:
-    message = QUOTED_STATEMENT.sub("", str(error))
-    message = PASSWORD.sub("=***", message)
-    return PASSWORD_IN_URL.sub(r"\1:***@", message)
+    return without_passwords(QUOTED_STATEMENT.sub("", str(error)))
+
+
+def without_passwords(text: str) -> str:
+    return PASSWORD_IN_URL.sub(r"\1:***@", PASSWORD.sub("=***", text))

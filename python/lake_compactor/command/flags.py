@@ -20,6 +20,7 @@ class Command:
 
 
 COMMANDS = {
+    "report": Command("lake_storage", "show on one screen how the lake is, and what to run next"),
     "maintain": Command("maintain_lake", "flush, compact, expire snapshots, and remove files that are not needed"),
     "compact": Command("compact_lake", "do the compactions that each table's policy finds due"),
     "check": Command("check_lake", "list the lake's problems, and change nothing"),
@@ -56,6 +57,9 @@ class Invocation:
     as_json: bool
     metrics_host: str
     metrics_port: int | None
+    metrics_file: Path | None
+    show_all: bool
+    html: Path | None
     #: The named arguments of the SQL function.
     arguments: dict[str, object]
 
@@ -71,13 +75,13 @@ class Invocation:
 def parse(con: duckdb.DuckDBPyConnection, words: list[str] | None) -> Invocation:
     """Exits with 2 on bad usage."""
     parser = argparse.ArgumentParser("lake-compactor", description="Keeps a DuckLake in shape.", epilog=EXIT_STATUS)
+    parser.add_argument("--version", action="version", version=versions(con))
     commands = parser.add_subparsers(dest="command", required=True)
     signatures = named_arguments(con)
     for name, command in COMMANDS.items():
         own = commands.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
         _add_common_flags(own)
-        if name == "serve":
-            _add_metrics_flags(own)
+        _add_output_flags(own, name)
         group = own.add_argument_group(f"arguments of {command.function}", VALUES)
         for argument in signatures.get(command.function, []):
             _add_sql_flag(group, argument)
@@ -90,8 +94,17 @@ def parse(con: duckdb.DuckDBPyConnection, words: list[str] | None) -> Invocation
         as_json=given.pop("json"),
         metrics_host=given.pop("metrics_host", LOOPBACK),
         metrics_port=given.pop("metrics_port", None),
+        metrics_file=given.pop("metrics_file", None),
+        show_all=given.pop("all", False),
+        html=given.pop("html", None),
         arguments={name: value for name, value in given.items() if value is not None},
     )
+
+
+def versions(con: duckdb.DuckDBPyConnection) -> str:
+    query = "SELECT ltrim(extension_version, 'v') FROM duckdb_extensions() WHERE extension_name = 'lake_compactor'"
+    ((version,),) = con.execute(query).fetchall()
+    return f"lake-compactor {version}, on DuckDB {duckdb.__version__}"
 
 
 def named_arguments(con: duckdb.DuckDBPyConnection) -> dict[str, list[str]]:
@@ -113,9 +126,16 @@ def _add_common_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object for each row")
 
 
-def _add_metrics_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--metrics-port", metavar="PORT", type=_port, help="serve Prometheus metrics on this port")
-    parser.add_argument("--metrics-host", metavar="HOST", default=LOOPBACK, help="their address (%(default)s)")
+def _add_output_flags(parser: argparse.ArgumentParser, command: str) -> None:
+    if command == "serve":
+        parser.add_argument("--metrics-port", metavar="PORT", type=_port, help="serve Prometheus metrics on this port")
+        parser.add_argument("--metrics-host", metavar="HOST", default=LOOPBACK, help="their address (%(default)s)")
+    else:
+        parser.add_argument("--metrics-file", metavar="FILE.prom", type=_output, help="write Prometheus metrics to it")
+    if command in ("maintain", "compact", "status"):
+        parser.add_argument("--all", action="store_true", help="also print the rows on what is left alone")
+    if command == "report":
+        parser.add_argument("--html", metavar="FILE", type=_output, help="also write the report as a page with plots")
 
 
 def _add_sql_flag(group: argparse._ArgumentGroup, argument: str) -> None:
@@ -139,6 +159,13 @@ def _address(text: str) -> str:
     if not text.lower().startswith("ducklake:"):
         raise argparse.ArgumentTypeError("it must begin with ducklake:, as in ducklake:shop.ducklake")
     return text
+
+
+def _output(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{path} is not a file in a folder that exists")
+    return path
 
 
 def _port(text: str) -> int:

@@ -4,18 +4,52 @@ import json
 from datetime import datetime, timedelta
 
 from tabulate import tabulate
-from tqdm import tqdm
 
+from lake_compactor import totals
 from lake_compactor.sql import Record
+from lake_compactor.wording import count, printable, size
 
 #: Columns that only --json shows, so that a table's row fits a wide terminal.
-DETAILS = {"size_histogram", "ingestion_rate", "last_write", "row_count", "bytes_read", "method", "snapshot_id"}
+DETAILS = {
+    "files_after",
+    "size_histogram",
+    "ingestion_rate",
+    "last_write",
+    "row_count",
+    "bytes_read",
+    "method",
+    "snapshot_id",
+    "warning",
+}
 #: Columns of sentences. They come last, where their length moves no other column.
 SENTENCES = ("reason", "last_failure", "problem", "remedy")
 
 
 def print_json(row: Record) -> None:
-    print(json.dumps(row, default=_json_value), flush=True)
+    """A row that has no time of its own gets the present one."""
+    timed = row | {"time": row.get("time") or datetime.now().astimezone()}
+    print(json.dumps(timed, default=_json_value), flush=True)
+
+
+def print_status(rows: list[Record], show_all: bool) -> None:
+    _print_some(rows, rows if show_all else [row for row in rows if row["due"] or row["last_failure"]])
+    print(f"Total: {totals.describe_status(rows)}; {count(totals.total(rows, 'files_due'), 'file')} due.")
+
+
+def print_work(rows: list[Record], show_all: bool) -> None:
+    _print_some(rows, rows if show_all else [row for row in rows if row["status"] != "skipped"])
+    # Every row repeats it.
+    for warning in {row["warning"] for row in rows} - {None}:
+        print(f"Warning: {printable(warning)}")
+    print(f"Total: {', '.join(totals.describe_work(rows)) or 'nothing to do'}.")
+
+
+def _print_some(rows: list[Record], shown: list[Record]) -> None:
+    if shown:
+        print_table(shown)
+        print()
+    if len(shown) < len(rows):
+        print(f"--all adds {count(len(rows) - len(shown), 'row')} on what is left alone, and why.")
 
 
 def print_table(rows: list[Record]) -> None:
@@ -29,15 +63,14 @@ def cell(column: str, value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, int) and "bytes" in column:
-        return f"{value} B" if value < 1000 else tqdm.format_sizeof(value, "B")
+        return size(value)
     if isinstance(value, float):
         return f"{value:.2f}"
     if isinstance(value, timedelta):
         return f"{value.total_seconds():.2f} s"
     if isinstance(value, datetime):
         return value.isoformat(" ", "seconds")
-    # A line break or an escape code in a table's name must not act on the terminal.
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(value))
+    return printable(str(value))
 
 
 def _json_value(value: datetime | timedelta) -> str | float:

@@ -1,5 +1,6 @@
 """`lake-compactor serve`: runs the background compactor, and prints its log until a signal stops it."""
 
+import re
 import signal
 import time
 from contextlib import ExitStack, closing
@@ -8,7 +9,7 @@ from datetime import datetime, timezone
 import duckdb
 
 from lake_compactor.command.flags import LAKE, Invocation
-from lake_compactor.command.metrics import LakeMetrics, serving
+from lake_compactor.command.metrics import Counts, LakeMetrics, serving
 from lake_compactor.command.output import cell, print_json
 from lake_compactor.sql import function_call, records
 
@@ -17,6 +18,8 @@ TICK = 0.25
 #: DuckDB keeps its log in memory, so it is emptied at this length.
 LONGEST_LOG = 5000
 FAILURE_LEVELS = ("WARN", "WARNING", "ERROR")
+#: How the log gives the status of a group, and of a step of upkeep, that lost to another commit.
+CONFLICT = re.compile(r": conflict: | \(conflict\): ")
 
 
 class Log:
@@ -29,8 +32,8 @@ class Log:
         con.execute("SET enabled_log_types = 'lake_compactor'; SET logging_mode = 'ENABLE_SELECTED'")
         con.execute("SET enable_logging = true")
 
-    def print_new_entries(self) -> int:
-        """Returns how many of them are failures."""
+    def print_new_entries(self, counts: Counts) -> None:
+        """Adds the failures and conflicts among them to `counts`."""
         query = "SELECT timestamp, log_level, message FROM duckdb_logs() OFFSET ?"
         entries = self._con.execute(query, [self._printed]).fetchall()
         self._printed += len(entries)
@@ -39,7 +42,8 @@ class Log:
             self._printed = 0
         for moment, level, message in entries:
             self._print(moment, level, message)
-        return sum(level in FAILURE_LEVELS for _, level, _ in entries)
+            counts.failures += level in FAILURE_LEVELS
+            counts.conflicts += bool(CONFLICT.search(message))
 
     def note(self, message: str) -> None:
         self._print(datetime.now(timezone.utc), "INFO", message)
@@ -57,9 +61,10 @@ def serve(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> None:
     for stopping in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stopping, lambda number, _: signals.append(number))
     log = Log(con, invocation.as_json)
+    counts = Counts()
 
     with ExitStack() as running:
-        metrics = running.enter_context(closing(LakeMetrics(con, invocation.location)))
+        metrics = running.enter_context(closing(LakeMetrics(con, invocation.location, counts)))
         if invocation.metrics_port is not None:
             port = running.enter_context(serving(metrics, invocation.metrics_host, invocation.metrics_port))
             log.note(f"metrics are at http://{invocation.metrics_host}:{port}/metrics")
@@ -67,10 +72,10 @@ def serve(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> None:
         try:
             log.note(f"worker {started['worker']} has started")
             while not signals:
-                metrics.failures += log.print_new_entries()
+                log.print_new_entries(counts)
                 time.sleep(TICK)
         finally:
             # It puts unfinished requests back in the queue, and removes their files.
             records(con, function_call("stop_compactor", [LAKE], invocation.location))
-    log.print_new_entries()
+    log.print_new_entries(counts)
     log.note(f"worker {started['worker']} has stopped")

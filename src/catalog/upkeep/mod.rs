@@ -9,6 +9,7 @@ mod integrity;
 mod options;
 mod schedule;
 mod snapshots;
+mod storage;
 
 pub use bounds::{ColumnBounds, ColumnEvidence, FileEvidence, Tightening};
 pub use ducklake::Flushed;
@@ -19,3 +20,4 @@ pub use integrity::DanglingRows;
 pub use options::LakeOptions;
 pub use schedule::ScheduledFile;
 pub use snapshots::Expirable;
+pub use storage::{HeldFiles, Holder};

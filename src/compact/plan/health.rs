@@ -36,6 +36,8 @@ pub struct Health {
     pub due: Option<Kind>,
     /// The files that are due, and the bytes that they are expected to become.
     pub work: Tally,
+    /// The files that are expected to take the place of those that are due.
+    pub files_after: u64,
     pub reason: Reason,
     /// `None` where the table has no keys, or the catalog no bounds on them.
     pub overlap: Option<f64>,
@@ -93,6 +95,7 @@ impl Health {
                 files: partition.plan.files_in_groups().count() as u64,
                 bytes: groups.iter().map(|group| worth::cost(files, group)).sum(),
             },
+            files_after: groups.iter().map(|group| worth::cost(files, group).div_ceil(group.target.max(1))).sum(),
             reason: foremost.map_or_else(|| why_nothing_is_due(partition, policy), |group| group.reason.clone()),
             overlap: Spread::of(files).overlap(),
         }

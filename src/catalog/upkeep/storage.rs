@@ -1,0 +1,73 @@
+//! How much storage the files that the catalog names take, by what keeps them there.
+
+use crate::catalog::Catalog;
+use crate::model::{Cancel, Result, Timestamp};
+
+/// What keeps a file in storage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    /// A table's present rows are in it.
+    Tables,
+    /// Only earlier snapshots read it.
+    Snapshots,
+    /// As `Snapshots`, but its table has been dropped.
+    DroppedTables,
+    /// No snapshot reads it, and it is scheduled for deletion.
+    Cleanup,
+}
+
+impl Holder {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tables => "tables",
+            Self::Snapshots => "snapshots",
+            Self::DroppedTables => "dropped tables",
+            Self::Cleanup => "cleanup",
+        }
+    }
+}
+
+/// The data and delete files of one holder.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HeldFiles {
+    pub holder: Holder,
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Catalog {
+    /// One entry for each holder but `Cleanup`, whose sizes the catalog does not have.
+    pub fn held_files(&self, cancel: &Cancel) -> Result<Vec<HeldFiles>> {
+        let sql = "WITH files AS (
+                       SELECT table_id, file_size_bytes, end_snapshot FROM {lake}.ducklake_data_file
+                       UNION ALL SELECT d.table_id, d.file_size_bytes, coalesce(d.end_snapshot, f.end_snapshot)
+                       FROM {lake}.ducklake_delete_file d LEFT JOIN {lake}.ducklake_data_file f USING (data_file_id))
+                   SELECT t.table_id IS NULL AS is_dropped, f.end_snapshot IS NOT NULL AS has_ended,
+                          count(*) AS files, coalesce(sum(file_size_bytes), 0)::BIGINT AS bytes
+                   FROM files f LEFT JOIN {lake}.ducklake_table t ON t.table_id = f.table_id AND t.end_snapshot IS NULL
+                   GROUP BY 1, 2";
+        let groups = self.patiently(cancel, |_| {
+            self.query(sql, &[], |mut row| {
+                let holder = match (row.next()?, row.next()?) {
+                    (true, _) => Holder::DroppedTables,
+                    (false, true) => Holder::Snapshots,
+                    (false, false) => Holder::Tables,
+                };
+                Ok(HeldFiles { holder, files: row.next()?, bytes: row.next()? })
+            })
+        })?;
+        let total = |holder| {
+            let own = || groups.iter().filter(move |group| group.holder == holder);
+            HeldFiles { holder, files: own().map(|own| own.files).sum(), bytes: own().map(|own| own.bytes).sum() }
+        };
+        Ok([Holder::Tables, Holder::Snapshots, Holder::DroppedTables].map(total).to_vec())
+    }
+
+    /// How many snapshots are retained, and the date of the oldest.
+    pub fn snapshots_and_first_date(&self, cancel: &Cancel) -> Result<(u64, Option<Timestamp>)> {
+        let sql =
+            "SELECT count(*) AS snapshots, min(snapshot_time::TIMESTAMPTZ) AS oldest FROM {lake}.ducklake_snapshot";
+        let mut found = self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))?;
+        Ok(found.pop().unwrap_or_default())
+    }
+}
