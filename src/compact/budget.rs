@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::plan::forecast;
 use crate::model::size::show;
-use crate::model::{Cancel, Error, Outcome, Result, Status, Task};
+use crate::model::{Cancel, Error, Outcome, Result, Settings, Status, Task};
 
 /// A group counts as this many times its forecast, so that `max_bytes` holds where the forecast is low.
 const MARGIN: f64 = 1.15;
@@ -22,6 +22,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    pub fn new(settings: &Settings) -> Self {
+        let Settings { max_bytes, max_duration, max_bytes_per_second, .. } = *settings;
+        Self { max_bytes, max_duration, max_bytes_per_second }
+    }
+
     /// The most that the call may write, also by its rate and its time together.
     pub(super) fn bytes(&self) -> Option<u64> {
         let (Some(rate), Some(span)) = (self.max_bytes_per_second, self.max_duration) else { return self.max_bytes };

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::budget::Meter;
 use super::compaction::{Agenda, Compaction};
+use super::options::Options;
 use super::plan::{Planning, forecast, key_fields, plan_table};
 use super::turn::Turn;
 use crate::catalog::{Catalog, FileBounds, Listing, PartitionFiles, PartitionSelection};
@@ -15,7 +16,7 @@ pub(super) struct Chooser<'a> {
     pub rewriter: &'a Rewriter,
     pub compaction: &'a Compaction<'a>,
     pub partitions: Option<PartitionSelection>,
-    pub keep_imported_files: bool,
+    pub options: &'a Options,
     pub meter: &'a Meter,
 }
 
@@ -84,7 +85,7 @@ impl Chooser<'_> {
             admit: &admit,
             most_files: most_files.map(|most| most.saturating_sub(turn.files_created)),
             explain: dry_run,
-            keep_imported_files: self.keep_imported_files,
+            keep_imported_files: self.options.settings(subject.table.id).keep_imported_files,
             minor_only: turn.minor_only,
             later_schemas: &turn.later_schemas,
             bounds,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::fate::{BadFile, Ended, Executed, Fate};
+use super::options::Options;
 use super::pauses::Pauses;
 use crate::catalog::{Batch, Catalog, Change, Commit, FileNames, Pause, Verdict};
 use crate::model::{
@@ -31,7 +32,7 @@ pub(super) enum Provenance {
 pub(super) struct Committer<'a> {
     pub catalog: &'a Catalog,
     pub rewriter: &'a Rewriter,
-    pub keep_imported: bool,
+    pub options: &'a Options,
     pub provenance: Provenance,
 }
 
@@ -168,7 +169,8 @@ impl Committer<'_> {
     ) -> Vec<Pending> {
         let changes: Vec<_> = all.iter().map(Pending::change).collect();
         let last_look = &|changes: &[Change]| self.look_for_outputs(changes)?.into_iter().collect();
-        let batch = Batch { changes: &changes, keep_imported: self.keep_imported, stays_together, pause, last_look };
+        let keeps_imported = &|table| self.options.settings(table).keep_imported_files;
+        let batch = Batch { changes: &changes, keeps_imported, stays_together, pause, last_look };
         let Commit { verdicts, sent } = self.catalog.commit(&batch, self.rewriter.cancel());
         let verdicts = match verdicts {
             Ok(verdicts) => verdicts,

@@ -18,7 +18,7 @@ use crate::rewrite::Rewriter;
 pub struct Compactor {
     pub catalog: Catalog,
     pub rewriter: Rewriter,
-    pub(super) options: Options,
+    pub options: Options,
 }
 
 impl Compactor {
@@ -101,14 +101,13 @@ impl Compactor {
             rewriter: &self.rewriter,
             compaction,
             partitions,
-            keep_imported_files: self.options.keep_imported_files,
+            options: &self.options,
             meter,
         })
     }
 
     pub(super) fn committer(&self, provenance: Provenance) -> Committer<'_> {
-        let keep_imported = self.options.keep_imported_files;
-        Committer { catalog: &self.catalog, rewriter: &self.rewriter, keep_imported, provenance }
+        Committer { catalog: &self.catalog, rewriter: &self.rewriter, options: &self.options, provenance }
     }
 
     /// Stores each table's first failure for `compaction_status`, and clears that of a table which only committed.

@@ -14,7 +14,7 @@ use super::pools::{self, MOST_SYNCERS, Syncers, Writers};
 use crate::host::release_free_memory;
 use crate::model::size::MIB;
 use crate::model::{Result, TableId, Task, is_remote};
-use crate::rewrite::{Execution, Rewriter};
+use crate::rewrite::Rewriter;
 
 /// Each commit aborts the DELETEs that are open on its tables, so groups wait this long for company.
 const BATCH_TIME: Duration = Duration::from_secs(5);
@@ -80,11 +80,12 @@ impl Executor<'_> {
         };
         let syncer_count = shift.syncer_count();
         let writers = Writers {
-            execution: Execution { beside: shift.writer_count(rewriter), on_write, ..self.options.execution() },
+            count: shift.writer_count(rewriter),
+            on_write,
             waiting: Mutex::new(shift.tasks.into_iter()),
             rewriter: writing,
             meter: self.meter,
-            progress,
+            options: self.options,
             interrupt: rewriter.cancel(),
         };
         let (written_sender, written) = mpsc::channel();

@@ -21,5 +21,5 @@ pub use compaction::{Agenda, Compaction, Selection};
 pub use compactor::Compactor;
 pub use options::Options;
 pub use parcel::{Parcel, ResultParcel, TaskParcel};
-pub use plan::{Subject, policy_of, subject_of, target_of};
+pub use plan::{Subject, policy_of, subject_of};
 pub use steps::execute_parcel;

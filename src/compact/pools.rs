@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use super::bad_files;
 use super::budget::{Meter, stopped_by_time, what_is_still_due};
 use super::fate::{Executed, Fate};
-use crate::model::{Cancel, Progress, Result, Rewritten, Task, parallel};
-use crate::rewrite::{Execution, Rewriter};
+use super::options::Options;
+use crate::model::{Cancel, Result, Rewritten, Task, parallel};
+use crate::rewrite::{Execution, OnWrite, Rewriter};
 
 /// Threads that wait for the disk. It syncs many files at once about as fast as one.
 pub(super) const MOST_SYNCERS: usize = 16;
@@ -22,9 +23,10 @@ pub(super) struct Writers<'a> {
     pub waiting: Mutex<std::vec::IntoIter<(usize, Task)>>,
     /// Its signal is also raised when `max_duration` has passed.
     pub rewriter: &'a Rewriter,
-    pub execution: Execution<'a>,
+    pub count: usize,
+    pub on_write: &'a OnWrite<'a>,
     pub meter: &'a Meter,
-    pub progress: &'a Progress,
+    pub options: &'a Options,
     /// The caller's signal.
     pub interrupt: &'a Cancel,
 }
@@ -32,7 +34,7 @@ pub(super) struct Writers<'a> {
 impl Writers<'_> {
     /// Where no thread can be started, the calling one writes all tasks before it returns.
     pub fn start<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, written: Sender<Executed>) {
-        if start_threads(scope, self.execution.beside, &written, |written| self.work(written)) == 0 {
+        if start_threads(scope, self.count, &written, |written| self.work(written)) == 0 {
             self.work(&written);
         }
     }
@@ -50,8 +52,10 @@ impl Writers<'_> {
             let fate = Fate::Deferred(what_is_still_due(&task, task.inputs.len(), "max_duration has passed"));
             return Executed { number, task, bad_files: Vec::new(), written: Err(fate) };
         }
-        self.progress.enter(task.table());
-        let mut executed = bad_files::execute(self.rewriter, number, task, self.execution);
+        self.options.progress.enter(task.table());
+        let execution =
+            Execution { beside: self.count, on_write: self.on_write, ..self.options.execution(task.table().id) };
+        let mut executed = bad_files::execute(self.rewriter, number, task, execution);
         if executed.written.is_err() && self.rewriter.cancel().is_raised() && !self.interrupt.is_raised() {
             executed.written = Err(stopped_by_time().into());
         }

@@ -21,7 +21,8 @@ use crate::storage::paths::is_output_of;
 
 /// Rewrites a task's files and syncs them. It needs no catalog, once the task has its keys.
 pub fn execute_parcel(parcel: TaskParcel, rewriter: &Rewriter, options: &Options) -> Result<ResultParcel> {
-    let mut executed = bad_files::execute(rewriter, 0, parcel.task, options.execution());
+    let execution = options.execution(parcel.task.table().id);
+    let mut executed = bad_files::execute(rewriter, 0, parcel.task, execution);
     pools::sync(rewriter, &mut executed);
     let Executed { number, task, bad_files, written } = executed;
     match written {

@@ -130,10 +130,6 @@ pub fn flag(call: &Call, name: &str) -> Result<bool> {
     Ok(optional(call, name)?.unwrap_or(false))
 }
 
-pub fn size(call: &Call, name: &str) -> Result<Option<u64>> {
-    Ok(optional::<Size>(call, name)?.map(|size| size.0))
-}
-
 /// What the caller should be told about arguments that are valid, and hardly what was meant.
 pub fn warnings(call: &Call) -> Vec<String> {
     let bare_number = match call.argument("target_file_size") {
@@ -147,10 +143,6 @@ pub fn warnings(call: &Call) -> Vec<String> {
         )],
         _ => Vec::new(),
     }
-}
-
-pub fn count(call: &Call, name: &str) -> Result<Option<u64>> {
-    Ok(optional::<Count>(call, name)?.map(|count| count.0))
 }
 
 /// An interval, or text that DuckDB reads as one. Only zero needs no unit.
@@ -172,7 +164,9 @@ pub fn span(call: &Call, name: &str) -> Result<Option<Duration>> {
 
 /// A timestamp, or an interval before now.
 pub fn moment(call: &Call, name: &str) -> Result<Option<Timestamp>> {
-    let unreadable = || Error::argument(name, "it must be a timestamp, or an interval before now that has a unit and is not negative");
+    let unreadable = || {
+        Error::argument(name, "it must be a timestamp, or an interval before now that has a unit and is not negative")
+    };
     match call.argument(name) {
         Some(Value::Time(time)) => return Ok(Some(*time)),
         Some(Value::Text(text)) if cast(call, text, "INTERVAL")?.is_none() => {

@@ -3,9 +3,9 @@
 use super::{arguments, compaction, signature};
 use crate::catalog::Access;
 use crate::host::{Call, Columns, Function, Type, Value};
-use crate::model::{PolicySettings, Result};
+use crate::model::{PolicyOwner, Result};
+use crate::upkeep::Extent;
 use crate::upkeep::check::{self, Problem};
-use crate::upkeep::{Caller, Extent, Rules};
 
 const COLUMNS: Columns = &[
     ("severity", Type::Text),
@@ -17,23 +17,20 @@ const COLUMNS: Columns = &[
 ];
 
 pub fn function() -> Function {
-    signature::on_tables("check_lake", &["deep", "longest_transaction", "threads", "memory_limit"], COLUMNS, run)
+    signature::on_tables("check_lake", &[], COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let deep = arguments::flag(call, "deep")?;
-    let given =
-        PolicySettings { longest_transaction: arguments::span(call, "longest_transaction")?, ..Default::default() };
-    let compactor = compaction::open(call, Access::Read, compaction::options(call)?)?;
+    let compactor = compaction::open(call, Access::Read)?;
     let catalog = &compactor.catalog;
     let cancel = &call.cancel;
     let scope = arguments::scope(call)?;
     let extent = Extent::new(compactor.all_tables(&scope)?, scope.is_whole_lake());
-    let rules = Rules::read(catalog, Caller::ByHand, given, cancel)?;
+    let settings = compactor.options.resolver.at(PolicyOwner::Lake);
 
-    let mut problems = check::check_files(catalog, &compactor.rewriter, &extent, deep)?;
+    let mut problems = check::check_files(catalog, &compactor.rewriter, &extent, settings.deep)?;
     problems.extend(check::check_catalog_rows(catalog, &extent, cancel)?);
-    problems.extend(check::check_orphans(catalog, &extent, rules.longest_transaction(), cancel)?);
+    problems.extend(check::check_orphans(catalog, &extent, settings.longest_transaction, cancel)?);
     problems.extend(check::check_indexes(catalog, cancel)?);
     problems.sort_by_key(|problem| problem.severity);
     Ok(problems.into_iter().map(row).collect())

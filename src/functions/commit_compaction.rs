@@ -8,10 +8,9 @@ use crate::host::{Call, Function, Value};
 use crate::model::Result;
 
 pub fn function() -> Function {
-    let named = ["keep_imported_files", "on_error"];
     Function {
         required: &["lake", "results"],
-        ..signature::on_lake("commit_compaction", &named, compaction::COLUMNS, run)
+        ..signature::on_lake("commit_compaction", &[], compaction::COLUMNS, run)
     }
 }
 
@@ -24,7 +23,6 @@ impl FromArgument for Vec<ResultParcel> {
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let parcels: Vec<ResultParcel> = arguments::required(call, "results")?;
-    let raises = compaction::raises(call)?;
-    let compactor = compaction::open(call, Access::Write, compaction::options(call)?)?;
-    compaction::rows(call, compactor.commit_parcels(parcels)?, raises)
+    let compactor = compaction::open(call, Access::Write)?;
+    compaction::rows(call, compactor.commit_parcels(parcels)?, compactor.options.of_call().on_error)
 }

@@ -4,7 +4,7 @@ use super::{arguments, compaction, signature};
 use crate::catalog::{Access, Failure, Listing};
 use crate::compact::plan::{Health, Keys, SIZE_CLASSES, Tally, health_of};
 use crate::host::{Call, Columns, Function, Type, Value};
-use crate::model::{Kind, PolicyName, PolicySettings, Result, Table};
+use crate::model::{Kind, PolicyName, Result, Settings, Table};
 use crate::service::policies;
 use crate::upkeep::freeable_bytes;
 
@@ -52,11 +52,11 @@ struct TableFacts<'a> {
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let scope = arguments::scope(call)?;
-    let compactor = compaction::open(call, Access::Read, compaction::options(call)?)?;
+    let compactor = compaction::open(call, Access::Read)?;
     let catalog = &compactor.catalog;
     let cancel = &call.cancel;
     let tables = compactor.all_tables(&scope)?;
-    let stored = catalog.stored_policies(cancel)?;
+    let resolver = &compactor.options.resolver;
     let failures = catalog.last_failures(cancel)?;
     let inlined = catalog.inlined(&tables, cancel)?;
     let retained_snapshots = catalog.retained_snapshots(cancel)?;
@@ -66,7 +66,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let mut all_keys = Vec::new();
     let mut key_fields = Vec::new();
     for listing in &listings {
-        let settings = stored.of(listing.definition.table.id);
+        let settings = resolver.of(&listing.definition.table);
         let keys = Keys::of(listing, settings.cluster_by.as_deref());
         key_fields.extend(keys.iter().flat_map(|keys| keys.fields(listing)));
         all_keys.push(keys);
@@ -75,11 +75,11 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
 
     let mut rows = Vec::new();
     for ((table, listing), keys) in tables.iter().zip(listings).zip(all_keys) {
-        let settings = stored.of(table.id);
+        let settings = resolver.of(table);
         let policy = policies::due(table, &settings)?;
         let facts = TableFacts {
             table,
-            policy: policy.chosen.name,
+            policy: settings.policy,
             last_failure: failures.get(&table.id),
             inlined_rows: inlined.get(&table.id).map_or(0, |inlined| inlined.rows),
             retained_snapshots,
@@ -98,8 +98,8 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     Ok(rows)
 }
 
-fn is_turned_off(table: &Table, settings: &PolicySettings) -> bool {
-    settings.enabled == Some(false) || table.flag("auto_compact") == Some(false)
+fn is_turned_off(table: &Table, settings: &Settings) -> bool {
+    !settings.enabled || table.flag("auto_compact") == Some(false)
 }
 
 fn histogram(tallies: &[Tally]) -> Value {

@@ -2,23 +2,13 @@
 
 use std::sync::LazyLock;
 
-use super::compaction::{self, CompactionArguments};
-use super::{arguments, compact_lake, settings};
-use crate::compact::{Compactor, Options};
+use super::{arguments, compact_lake, compaction, settings, signature};
+use crate::catalog::Access;
+use crate::compact::Compactor;
 use crate::host::{Call, Function, Type, Value};
-use crate::model::{Error, Outcome, PolicySettings, Result};
+use crate::model::{Error, OnError, Outcome, Result};
 use crate::service::events;
 use crate::upkeep::{Caller, Extent, Report, Rules, Step, StepStatus, cleanup, expire, flush, orphans, purge};
-
-const UPKEEP: [&str; 7] = [
-    "flush_threshold",
-    "expire_older_than",
-    "delete_older_than",
-    "orphans_older_than",
-    "longest_transaction",
-    "purge",
-    "no_cleanup",
-];
 
 const OWN_COLUMNS: [(&str, Type); 4] = [
     ("snapshots_expired", Type::Int),
@@ -31,71 +21,51 @@ static COLUMNS: LazyLock<Vec<(&str, Type)>> =
     LazyLock::new(|| [&[("step", Type::Text)], compaction::COLUMNS, &OWN_COLUMNS].concat());
 
 pub fn function() -> Function {
-    let named = [compact_lake::own_arguments(), UPKEEP.to_vec()].concat();
-    Function { columns: COLUMNS.as_slice(), ..compaction::function("maintain_lake", &named, run) }
+    signature::on_tables("maintain_lake", &[], COLUMNS.as_slice(), run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let given = CompactionArguments::read(call)?;
-    let given_settings = given_settings(call)?;
     let cancel = &call.cancel;
-    let catalog = arguments::catalog(call, given.access())?;
-    let rules = Rules::read(&catalog, Caller::ByHand, given_settings, cancel)?;
+    let mut options = compaction::options(call, settings::given(call)?)?;
+    let settings = options.of_call();
+    let dry_run = settings.dry_run;
+    let catalog = arguments::catalog(call, if dry_run { Access::Read } else { Access::Write })?;
+    let rules = Rules::read(&catalog, Caller::ByHand, options.resolver.arguments, cancel)?;
+    options.resolver = rules.resolver.clone();
     let extent = Extent::of(&catalog, &arguments::scope(call)?, cancel)?;
-    let check_pages = extent.tables.iter().any(|table| rules.settings(Some(table.id)).check_pages != Some(false));
-    let compactor = Compactor::new(catalog, Options { check_pages, ..compaction::options(call)? }, cancel.clone())?;
+    let compactor = Compactor::new(catalog, options, cancel.clone())?;
     let catalog = &compactor.catalog;
-    let dry_run = given.dry_run;
     // A bad policy or filter is refused before anything has changed.
-    let subjects = compact_lake::subjects_with(call, &compactor, |_, settings| {
-        purge::for_compaction(PolicySettings { purge: rules.arguments.purge.or(settings.purge), ..settings })
-    })?;
-    if let Some(filter) = &given.selection.partition {
+    let subjects = compact_lake::subjects(call, &compactor, purge::for_compaction)?;
+    if let Some(filter) = &settings.partition {
         catalog.select_partitions(filter, &extent.tables, cancel)?;
     }
 
     // A flush leaves small files, and a major compaction leaves files that only expiry frees. Hence the order.
     let mut reports = Step::Flush.attempt(|| flush::run(catalog, &extent.tables, &rules, dry_run, cancel))?;
-    let outcomes = compactor.run(&given.compaction(&subjects))?;
+    let outcomes = compactor.run(&compaction::of(&subjects, &settings))?;
     if outcomes.is_empty() {
         reports.push(Report::skipped(Step::Compact, "no table's policy finds anything due"));
     }
+    let tidy_policies = || if dry_run { Ok(Vec::new()) } else { catalog.tidy_policies(cancel).map(|()| Vec::new()) };
+    reports.extend(Step::Expire.attempt(tidy_policies)?);
     reports.extend(Step::Expire.attempt(|| expire::run(catalog, &extent, &rules, dry_run, cancel))?);
     if !dry_run {
         reports.extend(Step::Expire.attempt(|| purge::bounds::run(catalog, &extent.tables, &rules, cancel))?);
     }
     reports.extend(Step::Cleanup.attempt(|| cleanup::run(catalog, &extent, &rules, dry_run, cancel))?);
+    reports.extend(Step::Cleanup.attempt(tidy_policies)?);
     reports.extend(Step::Orphans.attempt(|| orphans::run(catalog, &extent, &rules, dry_run, cancel))?);
     reports.extend(Step::Cleanup.attempt(|| purge::retained::run(catalog, &extent, &rules, cancel))?);
 
     events::outcomes(catalog.connection(), &catalog.lake.name, &outcomes);
     events::reports(catalog, &reports);
     let warning = compaction::log_warnings(call)?;
-    if given.raises {
+    if settings.on_error == OnError::Raise {
         compaction::raise_first_failure(&outcomes)?;
         raise_first_failed_step(&reports)?;
     }
     Ok(rows(outcomes, reports, warning))
-}
-
-fn given_settings(call: &Call) -> Result<PolicySettings> {
-    let given = PolicySettings {
-        flush_threshold: arguments::count(call, "flush_threshold")?,
-        expire_older_than: arguments::span(call, "expire_older_than")?,
-        delete_older_than: arguments::span(call, "delete_older_than")?,
-        orphans_older_than: arguments::span(call, "orphans_older_than")?,
-        longest_transaction: arguments::span(call, "longest_transaction")?,
-        purge: arguments::optional(call, "purge")?,
-        no_cleanup: arguments::optional(call, "no_cleanup")?,
-        check_pages: arguments::optional(call, "check_pages")?,
-        keep_imported_files: arguments::optional(call, "keep_imported_files")?,
-        ..settings::policy(call)?
-    };
-    given.validate()?;
-    if given.purge == Some(true) && given.major == Some(false) {
-        return Err(Error::argument("purge", "it needs major compactions, so it cannot go with major => false"));
-    }
-    Ok(given)
 }
 
 fn raise_first_failed_step(reports: &[Report]) -> Result<()> {

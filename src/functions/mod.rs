@@ -1,4 +1,4 @@
-//! The SQL functions, one to a file: arguments in, rows out.
+//! The SQL functions, with a file for each or for a few that belong together: arguments in, rows out.
 
 mod abort_compaction;
 mod arguments;
@@ -6,31 +6,28 @@ mod check_lake;
 mod commit_compaction;
 mod compact_lake;
 mod compaction;
-mod compaction_policies;
 mod compaction_progress;
+mod compaction_settings;
 mod compaction_status;
+mod compactor;
 mod execute_compaction;
 mod lake_storage;
 mod maintain_lake;
 mod merge_adjacent_files;
 mod plan_compaction;
+mod policies;
 mod reorganize_files;
 mod request_compaction;
 mod requests;
 mod rewrite_data_files;
-mod run_compactor;
-mod set_compaction_policy;
 mod settings;
 mod show_compactions;
 mod signature;
-mod start_compactor;
-mod stop_compactor;
-mod unattended;
 
 use crate::host::Function;
 
 pub fn all() -> Vec<Function> {
-    vec![
+    let mut all = vec![
         merge_adjacent_files::function("merge_adjacent_files"),
         // After `USE lake`, DuckLake's own macro hides the first name.
         merge_adjacent_files::function("compact_files"),
@@ -39,19 +36,18 @@ pub fn all() -> Vec<Function> {
         compact_lake::function(),
         compaction_status::function(),
         compaction_progress::function(),
-        set_compaction_policy::function(),
-        compaction_policies::function(),
+        compaction_settings::function(),
         request_compaction::function(),
         abort_compaction::function(),
         show_compactions::function(),
-        run_compactor::function(),
-        start_compactor::function(),
-        stop_compactor::function(),
         plan_compaction::function(),
         execute_compaction::function(),
         commit_compaction::function(),
         maintain_lake::function(),
         check_lake::function(),
         lake_storage::function(),
-    ]
+    ];
+    all.extend(policies::functions());
+    all.extend(compactor::functions());
+    all
 }

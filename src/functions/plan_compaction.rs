@@ -1,13 +1,10 @@
 //! `plan_compaction(lake [, table], …)`: what `compact_lake` would do, as tasks that can be executed elsewhere.
 
-use super::compaction::{self, CompactionArguments};
-use super::{compact_lake, settings, signature};
+use super::{compact_lake, compaction, signature};
 use crate::catalog::Access;
 use crate::compact::Parcel;
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Kind, Outcome, Result, Status};
-
-const BOUNDS: [&str; 5] = ["max_compacted_files", "max_bytes", "partition", "older_than", "keep_imported_files"];
 
 const COLUMNS: Columns = &[
     ("schema_name", Type::Text),
@@ -22,19 +19,13 @@ const COLUMNS: Columns = &[
 ];
 
 pub fn function() -> Function {
-    signature::on_tables(
-        "plan_compaction",
-        &[&compaction::SIZES[..], &settings::POLICY, &settings::LAYOUT, &BOUNDS].concat(),
-        COLUMNS,
-        run,
-    )
+    signature::on_tables("plan_compaction", &[], COLUMNS, run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let given = CompactionArguments::read(call)?;
-    let compactor = compaction::open(call, Access::Read, compaction::options(call)?)?;
-    let subjects = compact_lake::subjects(call, &compactor)?;
-    let agenda = compactor.choose_tasks(&given.compaction(&subjects))?;
+    let compactor = compaction::open(call, Access::Read)?;
+    let subjects = compact_lake::subjects(call, &compactor, |settings| settings)?;
+    let agenda = compactor.choose_tasks(&compaction::of(&subjects, &compactor.options.of_call()))?;
     let mut rows = Vec::new();
     for parcel in compactor.parcels_of(agenda.tasks)? {
         let task = &parcel.task;

@@ -1,21 +1,19 @@
 //! `request_compaction(lake, table, …)`: queues a compaction by hand, and gives its id.
 
-use super::{arguments, signature, unattended};
+use super::{arguments, settings, signature};
 use crate::catalog::{Access, Catalog};
 use crate::host::{Call, Function, Type, Value};
-use crate::model::{Cancel, Error, Kind, PartitionFilter, Result, State, Table, Work};
+use crate::model::{Cancel, Error, Kind, PartitionFilter, Resolver, Result, Settings, State, Table, Work};
 use crate::service::{events, queue};
 
 pub fn function() -> Function {
-    let function =
-        signature::on_tables("request_compaction", &["type", "partition", "pool"], &[("id", Type::Int)], run);
+    let function = signature::on_tables("request_compaction", &["type"], &[("id", Type::Int)], run);
     Function { optional: &["table_name", "type"], ..function }
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let kind = kind(call)?;
-    let partition: Option<PartitionFilter> = arguments::optional(call, "partition")?;
-    let pool = unattended::pool(call)?;
+    let given = settings::given(call)?;
     let scope = arguments::scope(call)?;
     let catalog = arguments::catalog(call, Access::Write)?;
     let cancel = &call.cancel;
@@ -23,10 +21,11 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         Some(table) if scope.table.is_some() => table,
         _ => return Err(Error::argument("table_name", "it must be given")),
     };
+    let resolver = Resolver { arguments: given, stored: catalog.stored_policies(cancel)?, ..Resolver::default() };
+    let Settings { partition, pool, .. } = resolver.of(&table);
     if let Some(filter) = &partition {
         require_files(&catalog, &table, filter, cancel)?;
     }
-    let pool = pool.or(catalog.stored_policies(cancel)?.of(table.id).pool);
     let work = Work { partition, pool, ..Work::on(&table, kind) };
     catalog.prepare_queue(cancel)?;
     let request = catalog.change_queue(&State::OPEN, cancel, |queue| Ok(queue::add(queue, work.clone())))?;

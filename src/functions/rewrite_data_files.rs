@@ -1,29 +1,16 @@
 //! `rewrite_data_files(lake [, table], …)`: writes files anew without their deleted rows.
 
-use super::arguments;
-use super::compaction::{self, CompactionArguments};
+use super::compaction;
+use crate::catalog::Access;
 use crate::host::{Call, Function, Value};
-use crate::model::{PolicySettings, Result};
-use crate::policy::Major;
+use crate::model::Result;
 
 pub fn function() -> Function {
-    compaction::function(
-        "rewrite_data_files",
-        &[&compaction::BUDGET[..], &["partition", "delete_threshold"]].concat(),
-        run,
-    )
+    compaction::function("rewrite_data_files", run)
 }
 
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let delete_threshold = arguments::optional(call, "delete_threshold")?;
-    let settings = PolicySettings { delete_threshold, ..compaction::sizes(call)? };
-    compaction::check_sizes(&settings)?;
-    let given = CompactionArguments::read(call)?;
-    let compactor = given.open(call)?;
-    let subjects = compaction::subjects_by_size(call, &compactor, &settings, |table, sizes| {
-        let delete_threshold = delete_threshold.or(table.number("rewrite_delete_threshold"));
-        Major { delete_threshold: delete_threshold.unwrap_or(Major::DEFAULT_THRESHOLD), sizes }
-    })?;
-    let outcomes = compactor.run(&given.compaction(&subjects))?;
-    compaction::rows(call, outcomes, given.raises)
+    let compactor = compaction::open(call, Access::Write)?;
+    let subjects = compaction::subjects_by_size(call, &compactor, |chosen| chosen.major)?;
+    compaction::run(call, &compactor, &subjects)
 }

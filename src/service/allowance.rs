@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::compact::Budget;
-use crate::model::RequestId;
+use crate::model::{RequestId, Settings};
 
 pub(super) struct Allowance {
     budget: Budget,
@@ -24,8 +24,9 @@ pub(super) struct Grant {
 }
 
 impl Allowance {
-    pub fn new(budget: Budget, workers: usize) -> Self {
-        let workers = workers.max(1) as u64;
+    pub fn new(settings: &Settings) -> Self {
+        let budget = Budget::new(settings);
+        let workers = settings.workers.max(1) as u64;
         Self { budget, workers, start: Instant::now(), bytes_left: budget.max_bytes, put_off: BTreeSet::new() }
     }
 

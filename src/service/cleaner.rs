@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::events;
 use super::memory::Memory;
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Result, State, Table};
+use crate::model::{Cancel, PolicyOwner, Result, State, Table};
 use crate::upkeep::{Extent, Report, Rules, Step, StepStatus, cleanup, expire, flush, orphans, purge};
 
 /// Listing a lake's storage is costly, so orphans are looked for this often, or as often as one can come of age.
@@ -41,7 +41,11 @@ pub(super) fn clean(
     memory: &mut Memory,
     cancel: &Cancel,
 ) -> Result<Vec<Report>> {
-    let mut reports = Step::Expire.attempt(|| expire::run(catalog, extent, rules, false, cancel))?;
+    let mut reports = Vec::new();
+    if rules.resolver.stored.by_owner.keys().any(|&owner| owner != PolicyOwner::Lake) {
+        reports = Step::Expire.attempt(|| catalog.tidy_policies(cancel).map(|()| Vec::new()))?;
+    }
+    reports.extend(Step::Expire.attempt(|| expire::run(catalog, extent, rules, false, cancel))?);
     if reports.iter().any(|report| report.status == StepStatus::Expired) {
         let enabled: Vec<Table> = memory.tables.values().map(|seen| seen.table.clone()).collect();
         reports.extend(Step::Expire.attempt(|| purge::bounds::run(catalog, &enabled, rules, cancel))?);

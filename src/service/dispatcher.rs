@@ -62,7 +62,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 pool: settings.pool.clone(),
                 timeout: settings.worker_timeout,
             },
-            allowance: Allowance::new(settings.budget, settings.workers),
+            allowance: Allowance::new(settings),
             cancel: cancel.child(),
             busy: Vec::new(),
             ended: Vec::new(),
@@ -75,7 +75,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
 
     /// Renews the budget, and takes again the requests that were put off.
     pub fn begin_round(&mut self) {
-        self.allowance = Allowance::new(self.member.settings.budget, self.member.settings.workers);
+        self.allowance = Allowance::new(&self.member.settings);
     }
 
     /// Gives the requests that it has started workers for.

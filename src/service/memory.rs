@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::catalog::{Activity, Attachment, Bookmark, Catalog, StoredPolicies};
-use crate::model::{Cancel, PolicySettings, RequestId, Result, SnapshotId, Table, TableId, Timestamp, Work};
+use crate::catalog::{Activity, Attachment, Bookmark, Catalog};
+use crate::model::{Cancel, RequestId, Resolver, Result, Settings, SnapshotId, Table, TableId, Timestamp, Work};
 
 /// A catalog can also change without a snapshot, as when it is mended by hand.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
@@ -36,7 +36,7 @@ pub(super) struct News {
 /// One table at the last look.
 pub(super) struct Seen {
     pub table: Table,
-    pub settings: PolicySettings,
+    pub settings: Settings,
     /// No later snapshot has changed it.
     changed_at: SnapshotId,
     /// Whether it may have inlined rows that have not been counted.
@@ -98,12 +98,12 @@ impl Memory {
     }
 
     /// Keeps what is known of each of these tables that is still as it was, and forgets all else.
-    pub fn update(&mut self, News { activity, date }: News, tables: Vec<Table>, stored: &StoredPolicies) {
+    pub fn update(&mut self, News { activity, date }: News, tables: Vec<Table>, resolver: &Resolver) {
         let oldest_before = self.bookmark.map(|bookmark| bookmark.oldest).unwrap_or_default();
         let mut before = std::mem::take(&mut self.tables);
         for table in tables {
             let id = table.id;
-            let settings = stored.of(id);
+            let settings = resolver.of(&table);
             let is_touched = activity.touched.as_ref().is_none_or(|touched| touched.contains(&id));
             let mut seen = match before.remove(&id) {
                 Some(seen) if !is_touched && seen.table == table && seen.settings == settings => seen,

@@ -14,10 +14,8 @@ pub mod policies;
 pub mod queue;
 mod round;
 mod runs;
-mod settings;
 mod worker;
 
 pub use member::Member;
 pub use round::RunSummary;
 pub use runs::{run_for, run_once};
-pub use settings::Settings;

@@ -1,25 +1,25 @@
 //! The policies that requests are carried out by.
 
 use crate::compact::{Subject, policy_of};
-use crate::model::{Kind, PolicySettings, Result, Table, Work};
+use crate::model::{Kind, Result, Settings, Table, Work};
 use crate::policy::{Due, Policy, Thorough};
 use crate::upkeep::purge;
 
-pub fn due(table: &Table, settings: &PolicySettings) -> Result<Due> {
+pub fn due(table: &Table, settings: &Settings) -> Result<Due> {
     let chosen = policy_of(table, &purge::for_compaction(settings.clone()))?;
     Ok(Due { chosen, small_file_threshold: settings.small_file_threshold })
 }
 
-pub(super) fn due_subject(table: &Table, settings: &PolicySettings) -> Result<Subject> {
+pub(super) fn due_subject(table: &Table, settings: &Settings) -> Result<Subject> {
     let policy = due(table, settings)?;
     Ok(Subject { table: table.clone(), fewest_inputs: policy.chosen.sizes.fewest_inputs(), policy: Box::new(policy) })
 }
 
 /// The initiator's request gets all that the policy finds due by now, as in `compact_lake`. One made by hand takes
 /// only its sizes from the stored policy, and waits for nothing.
-pub(super) fn subject_of_work(work: &Work, table: &Table, settings: &PolicySettings) -> Result<Subject> {
+pub(super) fn subject_of_work(work: &Work, table: &Table, settings: &Settings) -> Result<Subject> {
     if work.merges_only {
-        return due_subject(table, &PolicySettings { major: Some(false), purge: None, ..settings.clone() });
+        return due_subject(table, &Settings { major: false, purge: false, ..settings.clone() });
     }
     if work.due.is_some() {
         return due_subject(table, settings);

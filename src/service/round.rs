@@ -7,7 +7,7 @@ use super::memory::Memory;
 use super::{cleaner, history, initiator};
 use crate::catalog::{Catalog, Scope};
 use crate::compact::Compactor;
-use crate::model::{Cancel, Error, PolicySettings, Queue, Request, RequestId, Result, State};
+use crate::model::{Cancel, Error, Queue, Request, RequestId, Result, State};
 use crate::upkeep::{Caller, Extent, Report, Rules, Step, StepStatus};
 
 /// What a run has done, for its caller.
@@ -33,7 +33,7 @@ pub(super) struct Round<'a> {
 
 impl<'a> Round<'a> {
     pub fn open(member: &'a Member, catalog: Catalog, cancel: &Cancel) -> Result<Self> {
-        let compactor = Compactor::new(catalog, member.settings.options.clone(), cancel.clone())?;
+        let mut compactor = Compactor::new(catalog, member.options.clone(), cancel.clone())?;
         let catalog = &compactor.catalog;
         let mut memory = Memory::take(&member.attachment);
         let (open, news, rules, tables) = catalog.read_together(cancel, || {
@@ -42,10 +42,9 @@ impl<'a> Round<'a> {
             Ok((open, news, read_rules(member, &compactor)?, compactor.all_tables(&Scope::default())?))
         })?;
         let mut enabled = tables.clone();
-        enabled.retain(|table| {
-            table.flag("auto_compact") != Some(false) && rules.stored.of(table.id).enabled != Some(false)
-        });
-        memory.update(news, enabled, &rules.stored);
+        enabled.retain(|table| table.flag("auto_compact") != Some(false) && rules.settings(Some(table.id)).enabled);
+        memory.update(news, enabled, &rules.resolver);
+        compactor.options.resolver = rules.resolver.clone();
         let extent = Extent::new(tables, true);
         Ok(Self { member, compactor, open, rules, extent, memory, failures: BTreeSet::new() })
     }
@@ -105,10 +104,6 @@ impl<'a> Round<'a> {
 }
 
 fn read_rules(member: &Member, compactor: &Compactor) -> Result<Rules> {
-    let arguments = PolicySettings {
-        cleaner_retention: member.settings.cleaner_retention,
-        keep_imported_files: member.settings.keep_imported_files,
-        ..PolicySettings::default()
-    };
+    let arguments = member.options.resolver.arguments.clone();
     Rules::read(&compactor.catalog, Caller::Unattended, arguments, compactor.cancel())
 }

@@ -4,7 +4,7 @@ use super::member::Member;
 use super::queue::Claimed;
 use super::{events, policies};
 use crate::catalog::Scope;
-use crate::compact::{Budget, Compaction, Compactor, Options, Selection};
+use crate::compact::{Budget, Compaction, Compactor, Selection};
 use crate::model::{Cancel, Error, Kind, Outcome, Result, Status};
 
 pub(super) struct Worked {
@@ -34,12 +34,13 @@ pub(super) fn work(member: &Member, claimed: Claimed, budget: Budget, cancel: Ca
 fn compact(member: &Member, Claimed { claim, work }: Claimed, budget: Budget, cancel: Cancel) -> Result<Vec<Outcome>> {
     let mut catalog = member.open(&cancel)?;
     catalog.claim = Some(claim);
-    let settings = catalog.stored_policies(&cancel)?.of(work.table);
-    let check_pages = member.settings.check_pages.or(settings.check_pages).unwrap_or(true);
-    let compactor = Compactor::new(catalog, Options { check_pages, ..member.settings.options.clone() }, cancel)?;
+    let mut options = member.options.clone();
+    options.resolver.stored = catalog.stored_policies(&cancel)?;
+    let compactor = Compactor::new(catalog, options, cancel)?;
     let Some(table) = compactor.all_tables(&Scope::default())?.into_iter().find(|table| table.id == work.table) else {
         return Err(Error::Lake(format!("table {}.{} has been dropped", work.schema, work.name)));
     };
+    let settings = compactor.options.resolver.of(&table);
     compactor.run(&Compaction {
         selection: Selection { partition: work.partition.clone(), ..Selection::default() },
         budget,

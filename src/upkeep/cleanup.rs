@@ -30,7 +30,7 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
         let reason = "clean-up is off; to turn it on, give delete_older_than or store it with set_compaction_policy";
         return Ok(vec![Report::skipped(Step::Cleanup, reason)]);
     };
-    if rules.is_held(&rules.stored, None) {
+    if rules.is_held(&rules.resolver.stored, None) {
         return Ok(vec![Report::skipped(Step::Cleanup, HELD)]);
     }
     let now = Timestamp::now();

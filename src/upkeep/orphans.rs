@@ -32,7 +32,7 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
         let reason = "the removal of orphans is off; to turn it on, give orphans_older_than or store it with set_compaction_policy";
         return Ok(vec![Report::skipped(Step::Orphans, reason)]);
     };
-    if rules.is_held(&rules.stored, None) {
+    if rules.is_held(&rules.resolver.stored, None) {
         return Ok(vec![Report::skipped(Step::Orphans, HELD)]);
     }
     let Unnamed { orphans, pending } = find(catalog, extent, age, cancel)?;

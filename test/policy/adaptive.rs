@@ -1,5 +1,5 @@
 use lake_compactor::model::size::{KB, MB};
-use lake_compactor::model::{Candidate, Plan, Timestamp};
+use lake_compactor::model::{Candidate, Plan, Settings, Timestamp};
 use lake_compactor::policy::{Adaptive, BinPack, Ingestion, OlderThan, Policy};
 
 use crate::files::*;
@@ -9,7 +9,7 @@ fn adaptive(merge_factor: f64) -> Adaptive {
 }
 
 fn plan(files: &[Candidate], now: Timestamp) -> Plan {
-    adaptive(Adaptive::DEFAULT_MERGE_FACTOR).plan(files, now)
+    adaptive(Settings::default().merge_factor).plan(files, now)
 }
 
 #[test]

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use lake_compactor::model::size::{KB, MB};
-use lake_compactor::model::{Candidate, Group, Kind, Plan, PolicyName, PolicySettings};
+use lake_compactor::model::{Candidate, Group, Kind, Plan, PolicyName, Stated};
 use lake_compactor::policy::{Chosen, Policy, worth};
 
 use crate::files::*;
 
 fn policies(major: bool) -> impl Iterator<Item = Box<dyn Policy>> {
     [PolicyName::Adaptive, PolicyName::Tiered, PolicyName::BinPack].into_iter().flat_map(move |name| {
-        let settings = PolicySettings { policy: Some(name), major: Some(major), ..PolicySettings::default() };
-        Chosen::new(&settings, 200 * MB, None).map(|chosen| chosen.policy)
+        let settings =
+            Stated { policy: Some(name), major: Some(major), target_file_size: Some(200 * MB), ..Stated::default() };
+        Chosen::new(&settings.or_defaults()).map(|chosen| chosen.policy)
     })
 }
 

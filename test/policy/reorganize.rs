@@ -1,5 +1,5 @@
 use lake_compactor::model::size::MB;
-use lake_compactor::model::{Candidate, FileId, KeyRange, Kind, Plan, PolicySettings, Run};
+use lake_compactor::model::{Candidate, FileId, KeyRange, Kind, Plan, Run, Stated};
 use lake_compactor::policy::layout::{Layout, Majors};
 use lake_compactor::policy::{BinPack, Chosen, Policy, Reorganize, join_into_runs};
 
@@ -101,8 +101,8 @@ fn a_pinned_file_makes_its_group_major_unless_majors_are_off() {
 
 #[test]
 fn on_a_stream_a_new_file_is_not_folded_into_the_big_run() {
-    let settings = PolicySettings { reorganize: Some(true), ..PolicySettings::default() };
-    let policy = Chosen::new(&settings, TARGET, None).unwrap().policy;
+    let settings = Stated { reorganize: Some(true), target_file_size: Some(TARGET), ..Stated::default() };
+    let policy = Chosen::new(&settings.or_defaults()).unwrap().policy;
     let mut files = run_of(10);
     files.push(small(spanning(0, 999)));
     assert!(policy.plan(&files, at(100 * HOUR)).groups.is_empty());

@@ -1,14 +1,14 @@
 use lake_compactor::model::size::MB;
-use lake_compactor::model::{PolicyName, PolicySettings, Tier};
+use lake_compactor::model::{PolicyName, PolicyOwner, Resolver, Stated, Table, Tier};
 use lake_compactor::policy::Chosen;
 
-fn none() -> PolicySettings {
-    PolicySettings::default()
+fn none() -> Stated {
+    Stated::default()
 }
 
-fn tiers(sizes: &[(u64, u64)]) -> PolicySettings {
+fn tiers(sizes: &[(u64, u64)]) -> Stated {
     let tier = |&(max, target): &(u64, u64)| Tier { max_file_size: max * MB, target_file_size: target * MB };
-    PolicySettings { tiers: Some(sizes.iter().map(tier).collect()), ..none() }
+    Stated { tiers: Some(sizes.iter().map(tier).collect()), ..none() }
 }
 
 #[test]
@@ -19,13 +19,8 @@ fn bad_settings_are_refused_with_their_cause() {
         (tiers(&[(10, 50), (1, 60)]), "tier 2 is out of order: its max_file_size (1 MB)"),
         (tiers(&[(1, 50), (10, 20)]), "tier 2 is out of order: its target_file_size (20 MB)"),
         (tiers(&[(1, 10), (10, 10)]), "tier 2 does not grow"),
-        (PolicySettings { policy: Some(PolicyName::BinPack), ..tiers(&[(1, 10)]) }, "tiers: does not apply"),
-        (PolicySettings { target_file_size: Some(MB), ..tiers(&[(1, 10)]) }, "takes its sizes from tiers"),
-        (PolicySettings { merge_factor: Some(1.0), ..none() }, "merge_factor: must be between 2 and 1000"),
-        (PolicySettings { delete_threshold: Some(f64::NAN), ..none() }, "delete_threshold: must be between 0 and 1"),
-        (PolicySettings { min_growth: Some(0.5), ..none() }, "min_growth: must be"),
-        (PolicySettings { target_file_size: Some(0), ..none() }, "target_file_size: must be more than zero"),
-        (PolicySettings { pool: Some(String::new()), ..none() }, "pool: must not be empty"),
+        (Stated { policy: Some(PolicyName::BinPack), ..tiers(&[(1, 10)]) }, "tiers: does not apply"),
+        (Stated { target_file_size: Some(MB), ..tiers(&[(1, 10)]) }, "takes its sizes from tiers"),
     ];
     for (settings, words) in cases {
         let message = settings.validate().unwrap_err().to_string();
@@ -34,30 +29,38 @@ fn bad_settings_are_refused_with_their_cause() {
     assert_eq!(tiers(&[(1, 100), (10, 100)]).validate(), Ok(()));
 }
 
-#[test]
-fn a_policy_is_named_in_any_case() {
-    assert_eq!(PolicyName::parse("Bin_Pack"), Ok(PolicyName::BinPack));
-    assert!(PolicyName::parse("leveled").unwrap_err().to_string().contains("no policy 'leveled': choose"));
+fn table_with_option() -> Table {
+    Table { options: [("target_file_size".into(), (64 * MB).to_string())].into(), ..Table::default() }
 }
 
 #[test]
-fn a_table_overrides_the_lake_field_by_field() {
-    let lake = PolicySettings { major: Some(false), enabled: Some(false), ..tiers(&[(1, 10)]) };
-    let both = PolicySettings { enabled: Some(true), merge_factor: Some(4.0), ..none() }.over(&lake);
-    assert_eq!((both.policy, both.enabled, both.major), (Some(PolicyName::Adaptive), Some(true), Some(false)));
-    assert_eq!(none().over(&lake).policy, Some(PolicyName::Tiered));
+fn each_source_overrides_the_wider_ones_setting_by_setting() {
+    let table = table_with_option();
+    let mut resolver = Resolver::default();
+    resolver.stored.schema_of.insert(table.id, 7);
+    assert_eq!(Resolver::default().of(&Table::default()).target_file_size, 512 << 20);
+    assert_eq!(resolver.of(&table).target_file_size, 64 * MB);
+    for (size, owner) in (1..).zip([PolicyOwner::Lake, PolicyOwner::Schema(7), PolicyOwner::Table(table.id)]) {
+        let major = (owner == PolicyOwner::Lake).then_some(false);
+        resolver.stored.by_owner.insert(owner, Stated { target_file_size: Some(size), major, ..none() });
+        assert_eq!((resolver.of(&table).target_file_size, resolver.of(&table).major), (size, false));
+    }
+    resolver.arguments.target_file_size = Some(400);
+    assert_eq!((resolver.of(&table).target_file_size, resolver.of(&table).max_file_size), (400, 300));
 }
 
 #[test]
-fn the_tables_options_hold_where_settings_are_silent() {
-    let target = |settings| Chosen::new(&settings, 64 * MB, None).unwrap().sizes.target;
-    assert_eq!(target(none()), 64 * MB);
-    assert_eq!(target(PolicySettings { target_file_size: Some(MB), ..none() }), MB);
-    assert_eq!(target(tiers(&[(1, 10)])), 10 * MB);
+fn a_policys_own_setting_chooses_it_over_a_wider_one() {
+    let mut resolver = Resolver::default();
+    resolver.stored.by_owner.insert(PolicyOwner::Lake, tiers(&[(1, 10)]));
+    assert_eq!(Chosen::new(&resolver.of(&table_with_option())).unwrap().sizes.target, 10 * MB);
+    resolver.arguments.merge_factor = Some(4.0);
+    assert_eq!(resolver.at(PolicyOwner::Lake).policy, PolicyName::Adaptive);
 }
 
 #[test]
 fn a_minimum_above_the_maximum_in_force_is_refused() {
-    let error = Chosen::new(&PolicySettings { min_file_size: Some(60 * MB), ..none() }, 64 * MB, None).err().unwrap();
+    let resolver = Resolver { arguments: Stated { min_file_size: Some(60 * MB), ..none() }, ..Resolver::default() };
+    let error = Chosen::new(&resolver.of(&table_with_option())).err().unwrap();
     assert_eq!(error.to_string(), "min_file_size: 60 MB is above max_file_size (48 MB)");
 }

@@ -1,11 +1,11 @@
 use lake_compactor::model::size::{KB, MB};
-use lake_compactor::model::{Candidate, Plan, Tier, Timestamp};
+use lake_compactor::model::{Candidate, Plan, Settings, Tier, Timestamp};
 use lake_compactor::policy::{BinPack, Policy, Tiered, worth};
 
 use crate::files::*;
 
 fn plan_at(files: &[Candidate], now: Timestamp) -> Plan {
-    Tiered::new(&Tiered::DEFAULT_TIERS, &BinPack::with_target(512 * MB)).plan(files, now)
+    Tiered::new(&Settings::default().tiers, &BinPack::with_target(512 * MB)).plan(files, now)
 }
 
 fn plan(files: &[Candidate]) -> Plan {

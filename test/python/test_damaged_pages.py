@@ -58,6 +58,14 @@ def test_damage_in_a_page_that_is_copied_is_found_by_default(lake, function):
     assert path.name in failures(lake.call(function, on_error="report"))
 
 
+def test_a_stored_check_pages_holds_for_its_own_table_in_any_function(lake):
+    path = fill(lake)
+    flip(path, path.read_bytes().index(lake.value("SELECT md5('7000')").encode()), 128)
+    lake.fill("other", files=2)
+    lake.call("set_compaction_policy", "other", check_pages=False)
+    assert path.name in failures(lake.call("compact_lake", policy="bin_pack", on_error="report"))
+
+
 def test_a_damaged_repetition_level_is_refused_without_check_pages(lake):
     path = fill(lake)
     flip(path, pq.read_metadata(path).row_group(0).column(3).data_page_offset + 40, 1)

@@ -260,7 +260,7 @@ def test_catalog_rows_and_files_level_off_on_a_stream(open_lake):
         ("orphans_older_than => NULL", "orphans_older_than: it must be an interval"),
         ("flush_threshold => 0", "flush_threshold: it must be a whole number"),
         ("purge => true, major => false", "purge: it needs major compactions"),
-        ("policy => 'best', flush_threshold => 1", "there is no policy 'best'"),
+        ("policy => 'best', flush_threshold => 1", "policy: it must be .* not 'best'"),
         ("partition => 'day=1', flush_threshold => 1", "partition: "),
     ],
 )

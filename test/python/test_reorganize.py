@@ -237,7 +237,7 @@ def test_the_call_can_be_narrowed_to_a_partition_and_to_a_count_of_outputs(lake)
         ({"cluster_by": ["k DESC"]}, "without expressions or directions"),
         ({"cluster_by": ["s"]}, "type struct, which has no order.*choose a column"),
         ({"cluster_by": []}, "the list is empty"),
-        ({"cluster_by": [None]}, "a list of column names"),
+        ({"cluster_by": [None]}, "cluster_by: it must be text"),
         ({"cluster_by": ["k", "K"]}, "twice"),
         ({"cluster_by": ["k"] * 9}, "at most 8"),
         ({"cluster_by": ["id"]}, r"contradicts the SORTED BY \(k\).*RESET SORTED BY"),

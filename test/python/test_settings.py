@@ -42,3 +42,63 @@ def test_ducklakes_option_removes_no_orphan(lake):
     lake.sql("CALL lake.set_option('delete_older_than', '1 day')")
     lake.call("maintain_lake")
     assert Path(orphan).exists()
+
+
+def in_force(lake, name, *table, **named):
+    (row,) = [row for row in lake.call("compaction_settings", *table, **named) if row["name"] == name]
+    return row["value"], row["source"]
+
+
+def test_each_source_overrides_the_one_before_and_is_named(any_lake):
+    lake = any_lake
+    lake.fill(files=1)
+    assert in_force(lake, "target_file_size", "t") == ("512MiB", "default")
+    lake.sql("CALL lake.set_option('target_file_size', '4MB', schema => 'main')")
+    assert in_force(lake, "target_file_size") == ("512MiB", "default")
+    assert in_force(lake, "target_file_size", schema="main") == ("4MB", "ducklake")
+    assert in_force(lake, "max_file_size", "t") == ("3MB", "default")
+    for source, table, schema in [("lake", [], {}), ("schema", [], {"schema": "main"}), ("table", ["t"], {})]:
+        store(lake, *table, **schema, target_file_size=f"{len(source)}GB", delete_older_than="36 hours")
+        assert in_force(lake, "target_file_size", "t") == (f"{len(source)}GB", source)
+        assert in_force(lake, "cleaner_retention", "t") == ("36 hours", source)
+    store(lake, no_cleanup=True)
+    store(lake, "t", no_cleanup=False)
+    assert in_force(lake, "no_cleanup", "t") == ("true", "lake")
+    lake.sql("SET threads = 3")
+    assert in_force(lake, "threads") == ("3", "session")
+
+
+def test_a_merge_and_a_rewrite_go_by_the_stored_sizes(lake):
+    lake.fill(files=3)
+    store(lake, "t", policy="tiered", min_input_files=4, delete_threshold=0.9)
+    lake.sql("DELETE FROM lake.t WHERE id % 2 = 0")
+    assert (lake.merge(), lake.rewrite()) == ([], [])
+    assert [row["status"] for row in lake.merge(min_input_files=3)] == ["merged"]
+
+
+def test_each_table_of_one_call_goes_by_its_own_keep_imported_files(lake, tmp_path):
+    for table in "tu":
+        lake.sql(f"CREATE TABLE lake.{table} (id BIGINT)")
+        for number in range(2):
+            path = tmp_path / f"{table}{number}.parquet"
+            lake.sql(f"COPY (SELECT {number}::BIGINT AS id) TO '{path}'")
+            lake.sql(f"CALL ducklake_add_data_files('lake', '{table}', '{path}')")
+    store(lake, "u", keep_imported_files=False)
+    lake.merge()
+    lake.call("maintain_lake", delete_older_than=0)
+    assert sorted(path.name for path in tmp_path.glob("*.parquet")) == ["t0.parquet", "t1.parquet"]
+
+
+def test_a_bad_option_of_ducklake_stops_nothing_where_it_is_not_used(lake):
+    lake.fill(files=2)
+    lake.sql("CALL lake.set_option('expire_older_than', '7')")
+    snapshots = lake.snapshots()
+    lake.call("run_compactor", on_error="raise")
+    lake.call("maintain_lake", expire_older_than="7 days")
+    assert set(snapshots) <= set(lake.snapshots())
+
+
+def test_every_function_that_a_setting_names_takes_it(lake):
+    taken = dict(lake.sql("SELECT function_name, parameters FROM duckdb_functions() WHERE function_type = 'table'"))
+    for name, function in lake.sql("SELECT name, unnest(functions) FROM compaction_settings()"):
+        assert name in taken[function]

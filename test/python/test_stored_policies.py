@@ -4,6 +4,7 @@ from datetime import timedelta
 import duckdb
 import pytest
 from streams import flush, statuses, stream
+from upkept import AT_ONCE, maintain
 
 from harness.checks import unchanged
 
@@ -75,14 +76,108 @@ def test_settings_add_up_until_they_are_reset(any_lake):
     assert stored(any_lake) == []
 
 
-def test_a_policy_follows_a_rename_and_ends_with_its_table(lake):
-    flush(lake)
-    store(lake, "t", major=False)
-    lake.sql("ALTER TABLE lake.t RENAME TO u")
-    assert [row["table_name"] for row in stored(lake)] == ["u"]
+def test_null_unsets_one_setting(any_lake):
+    store(any_lake, merge_factor=4, major=False)
+    any_lake.sql("CALL set_compaction_policy('lake', merge_factor => NULL, pool => 'heavy')")
+    assert stored(any_lake) == [{"major": False, "pool": "heavy"}]
+    any_lake.sql("CALL set_compaction_policy('lake', major => NULL, pool => NULL)")
+    assert row_count(any_lake) == 0
+
+
+def test_tiers_or_merge_factor_alone_replaces_the_stored_policy(lake):
+    for setting, policy in [
+        ("policy => 'bin_pack'", "bin_pack"),
+        ("merge_factor => 4", "adaptive"),
+        ("tiers => [{'max_file_size': 1, 'target_file_size': 9}]", "tiered"),
+        ("merge_factor => 5", "adaptive"),
+    ]:
+        assert lake.value(f"SELECT policy FROM set_compaction_policy('lake', {setting})") == policy
+
+
+def test_a_schemas_policy_lies_between_the_lakes_and_the_tables(any_lake):
+    any_lake.sql("CREATE SCHEMA lake.raw")
+    store(any_lake, policy="bin_pack", min_input_files=9)
+    store(any_lake, schema="RAW", min_input_files=2)
+    for table in ("t", "raw.t", "raw.u"):
+        any_lake.fill(table, files=2)
+    store(any_lake, "raw.u", min_input_files=9)
+    assert [(row.get("schema_name"), row.get("table_name")) for row in stored(any_lake)] == [
+        (None, None),
+        ("raw", None),
+        ("raw", "u"),
+    ]
+    assert [(row["schema_name"], row["table_name"]) for row in any_lake.call("compact_lake")] == [("raw", "t")]
+    any_lake.sql("DROP TABLE lake.raw.t; DROP TABLE lake.raw.u; DROP SCHEMA lake.raw")
+    maintain(any_lake, **AT_ONCE)
+    assert row_count(any_lake) == 1
+
+
+def row_count(lake):
+    lake.reopen()
+    return lake.value(f"SELECT count(*) FROM {lake.metadata}.lake_compactor_policy")
+
+
+def pools(lake):
+    return {row["table_name"]: row["pool"] for row in lake.call("compaction_policies")}
+
+
+SWAP = [
+    "CREATE TABLE lake.t__tmp (id INTEGER)",
+    "ALTER TABLE lake.t RENAME TO t__backup",
+    "ALTER TABLE lake.t__tmp RENAME TO t",
+    "DROP TABLE lake.t__backup",
+]
+REPLACEMENTS = {
+    "replace": ["CREATE OR REPLACE TABLE lake.t (id INTEGER)"],
+    "drop and create": ["DROP TABLE lake.t; CREATE TABLE lake.t (id INTEGER)"],
+    "swap": SWAP,
+    "swap in a transaction": [SWAP[0], f"BEGIN; {SWAP[1]}; {SWAP[2]}; COMMIT", SWAP[3]],
+}
+
+
+@pytest.mark.parametrize("between", ["nothing", "our upkeep", "ducklake's expiry"])
+@pytest.mark.parametrize("statements", REPLACEMENTS.values(), ids=REPLACEMENTS)
+def test_a_policy_passes_to_the_table_that_takes_the_name(lake, statements, between):
+    lake.sql("CREATE TABLE lake.t (id INTEGER)")
+    store(lake, "t", pool="heavy")
+    for statement in statements * 2:
+        lake.sql(statement)
+        if between == "our upkeep":
+            maintain(lake, **AT_ONCE)
+        elif between == "ducklake's expiry":
+            lake.expire()
+    assert pools(lake) == {"t": "heavy"}
+    maintain(lake)
+    assert row_count(lake) == 1
+    store(lake, "t", reset=True)
+    lake.sql("CREATE OR REPLACE TABLE lake.t (id INTEGER)")
+    assert (pools(lake), row_count(lake)) == ({}, 0)
+
+
+def test_a_policy_follows_a_rename_and_passes_on_only_under_names_that_it_has_held_for(any_lake):
+    lake = any_lake
+    lake.sql("CREATE TABLE lake.staging (id INTEGER); ALTER TABLE lake.staging RENAME TO t")
+    store(lake, "t", pool="heavy")
+    lake.sql("ALTER TABLE lake.t RENAME TO u; CREATE TABLE lake.staging (id INTEGER); CREATE TABLE lake.T (id INTEGER)")
+    assert pools(lake) == {"T": "heavy", "u": "heavy"}
+    store(lake, "t", reset=True)
+    lake.sql("CREATE OR REPLACE TABLE lake.u (id INTEGER); CREATE OR REPLACE TABLE lake.t (id INTEGER)")
+    assert pools(lake) == {"u": "heavy"}
     lake.sql("DROP TABLE lake.u")
-    flush(lake, "u")
-    assert stored(lake) == []
+    maintain(lake, **AT_ONCE)
+    assert row_count(lake) == 0
+
+
+def test_a_hold_outlasts_its_table_and_is_lifted_on_the_successor(lake):
+    lake.fill(files=2)
+    store(lake, "t", no_cleanup=True)
+    files = lake.stored_files()
+    lake.sql("CREATE OR REPLACE TABLE lake.t (id INTEGER)")
+    maintain(lake, **AT_ONCE)
+    assert lake.stored_files() == files
+    lake.sql("CALL set_compaction_policy('lake', 't', no_cleanup => NULL)")
+    maintain(lake, **AT_ONCE)
+    assert (lake.stored_files(), row_count(lake)) == (set(), 0)
 
 
 def test_stock_ducklake_does_not_notice_a_stored_policy(open_lake, any_lake):
@@ -123,7 +218,7 @@ def test_a_read_only_lake_can_be_read_and_not_set(open_lake, any_lake):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("lake_compactor_format SET version = 2", "has format 2, .* upgrade lake_compactor"),
+        ("lake_compactor_format SET version = 99", "has format 99, .* upgrade lake_compactor"),
         ("lake_compactor_policy SET settings = 'none'", "table_id -1 of lake_compactor_policy .* cannot be read"),
     ],
 )
@@ -155,12 +250,6 @@ def test_the_settings_of_reorganizing_and_upkeep_are_kept(any_lake):
         of_lake | {name: timedelta(hours=count) for name, count in hours.items()},
         {"schema_name": "main", "table_name": "t"} | of_table,
     ]
-
-
-def test_a_policy_without_newer_settings_is_stored_as_the_first_release_reads_it(lake):
-    store(lake, policy="bin_pack")
-    fields = lake.value(f"SELECT json_keys(settings) FROM {lake.metadata}.lake_compactor_policy")
-    assert (len(fields), fields[-1]) == (15, "pool")
 
 
 def test_a_setting_is_refused_for_a_scope_that_it_cannot_hold_for(lake):

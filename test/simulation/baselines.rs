@@ -3,8 +3,8 @@
 //! They know nothing of DuckLake's contract, so each of their merges is carried out as a major compaction:
 //! it may join any files and drops deleted rows, as it does at home.
 
-use lake_compactor::model::{Candidate, Group, Kind, Plan, Timestamp};
-use lake_compactor::policy::{Policy, Tiered};
+use lake_compactor::model::{Candidate, Group, Kind, Plan, Settings, Timestamp};
+use lake_compactor::policy::Policy;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
@@ -71,7 +71,7 @@ fn merge_everything(files: &[Candidate], target: u64) -> Vec<Vec<usize>> {
 
 fn fixed_tiers(files: &[Candidate]) -> Vec<Vec<usize>> {
     let (mut merges, mut least) = (Vec::new(), 0);
-    for tier in Tiered::DEFAULT_TIERS {
+    for tier in Settings::default().tiers {
         let chosen = those(files, |file| (least..tier.max_file_size).contains(&file.size));
         merges.extend(runs(files, chosen, tier.target_file_size).0);
         least = tier.max_file_size;

@@ -9,12 +9,12 @@ mod traces;
 
 use contest::{BASELINES, build, lucene_frontier, ours, rewrites_at, theirs};
 use lake_compactor::model::size::MB;
-use lake_compactor::model::{PolicyName, PolicySettings};
+use lake_compactor::model::{PolicyName, Stated};
 use lake_compactor::policy::Policy;
 use traces::{Flush, HOUR, MINUTE, Trace};
 
 fn policy(name: PolicyName) -> Box<dyn Policy> {
-    build(&PolicySettings { policy: Some(name), ..PolicySettings::default() })
+    build(&Stated { policy: Some(name), ..Stated::default() })
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn the_replayed_trace_has_its_recorded_figures() {
     let minutes = replay.flushing_minutes.iter().flat_map(|&(start, end)| start..end);
     let flush = |minute| Flush { second: minute * MINUTE, bytes: replay.flush_bytes, ..Flush::default() };
     let trace = Trace { name: "replay", flushes: minutes.map(flush).collect(), seconds: replay.minutes * MINUTE };
-    let policy = build(&PolicySettings { target_file_size: Some(replay.target), ..PolicySettings::default() });
+    let policy = build(&Stated { target_file_size: Some(replay.target), ..Stated::default() });
     let outcome = lake::run(&trace, policy.as_ref(), |_, _| ());
     let rounded = |figure: f64| (figure * 100.0).round() / 100.0;
     assert_eq!(

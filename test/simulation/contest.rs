@@ -1,7 +1,7 @@
 //! The policies that are compared, each at its defaults and across its knob.
 
 use lake_compactor::model::size::MB;
-use lake_compactor::model::{PolicyName, PolicySettings};
+use lake_compactor::model::{PolicyName, Stated};
 use lake_compactor::policy::{Chosen, Policy};
 
 use crate::baselines::{Baseline, Rule};
@@ -20,12 +20,13 @@ pub const BASELINES: [(&str, Rule); 4] = [
 
 /// One of our policies, built as `compact_lake` builds it.
 #[expect(clippy::expect_used, reason = "the simulator's settings are fixed")]
-pub fn build(settings: &PolicySettings) -> Box<dyn Policy> {
-    Chosen::new(settings, TARGET, None).expect("valid settings").policy
+pub fn build(settings: &Stated) -> Box<dyn Policy> {
+    let settings = settings.clone().over(&Stated { target_file_size: Some(TARGET), ..Stated::default() });
+    Chosen::new(&settings.or_defaults()).expect("valid settings").policy
 }
 
 pub fn ours(trace: &Trace, policy: PolicyName, merge_factor: Option<f64>) -> Outcome {
-    let settings = PolicySettings { policy: Some(policy), merge_factor, ..PolicySettings::default() };
+    let settings = Stated { policy: Some(policy), merge_factor, ..Stated::default() };
     run(trace, build(&settings).as_ref(), |_, _| ())
 }
 

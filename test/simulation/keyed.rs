@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use lake_compactor::model::{Candidate, FileId, Group, KeyRange, PolicySettings, Run, Timestamp};
+use lake_compactor::model::{Candidate, FileId, Group, KeyRange, Run, Stated, Timestamp};
 use lake_compactor::policy::layout::{Pile, Spread, cut_to_step, steps_after};
 use lake_compactor::policy::{Chosen, Policy};
 
@@ -135,8 +135,9 @@ pub struct StreamOutcome {
 pub fn stream(keys: usize, targets: usize, seed: u64) -> StreamOutcome {
     const FLUSHES: usize = 400;
     const ROWS: usize = 40;
-    let settings = PolicySettings { reorganize: Some(true), ..PolicySettings::default() };
-    let policy = Chosen::new(&settings, bytes_of(FLUSHES * ROWS / targets), None).expect("valid settings").policy;
+    let target_file_size = Some(bytes_of(FLUSHES * ROWS / targets));
+    let settings = Stated { reorganize: Some(true), target_file_size, ..Stated::default() };
+    let policy = Chosen::new(&settings.or_defaults()).expect("valid settings").policy;
     let mut random = Rng::with_seed(seed);
     let mut partition = KeyedPartition::default();
     let mut shares = Vec::new();

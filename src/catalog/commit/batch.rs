@@ -16,7 +16,7 @@ pub struct Change<'a> {
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
     pub changes: &'a [Change<'a>],
-    pub keep_imported: bool,
+    pub keeps_imported: &'a dyn Fn(TableId) -> bool,
     /// Whether the others are postponed while some changes lack new deletes. That saves writers a second commit.
     pub stays_together: bool,
     /// A commit that is not ready before this pause is over is postponed.
@@ -44,8 +44,8 @@ impl<'a> Batch<'a> {
     }
 
     /// Whether an input may be removed from storage once no snapshot needs it.
-    pub(super) fn may_remove(&self, input: &DataFile) -> bool {
-        !self.keep_imported || input.mapping.is_none()
+    pub(super) fn may_remove(&self, change: &Change, input: &DataFile) -> bool {
+        input.mapping.is_none() || !(self.keeps_imported)(change.task.table().id)
     }
 }
 

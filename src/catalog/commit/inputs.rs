@@ -52,9 +52,11 @@ impl Catalog {
         let has_imports = batch.replaced_inputs().any(|input| input.mapping.is_some());
         let still_imported = if has_imports { self.imported_paths()? } else { HashSet::default() };
         let mut unused = Vec::new();
-        for input in batch.replaced_inputs() {
-            if batch.may_remove(input) && !still_imported.contains(&input.stored.path) {
-                unused.push((input.id, input.stored.path.as_str()));
+        for change in batch.changes.iter().filter(|change| !change.task.history.retains_inputs()) {
+            for input in &change.task.inputs {
+                if batch.may_remove(change, input) && !still_imported.contains(&input.stored.path) {
+                    unused.push((input.id, input.stored.path.as_str()));
+                }
             }
         }
         unused.extend(delete_files.iter().map(|file| (file.id, file.stored.path.as_str())));

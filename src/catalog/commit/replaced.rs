@@ -59,7 +59,7 @@ impl Catalog {
 fn files_to_clean_up(batch: &Batch, change: &Change) -> Vec<FileId> {
     let mut files = Vec::new();
     for input in &change.task.inputs {
-        if batch.may_remove(input) {
+        if batch.may_remove(change, input) {
             files.push(input.id);
         }
         files.extend(input.deletes.files.iter().map(|file| file.id));

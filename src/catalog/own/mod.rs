@@ -3,8 +3,8 @@
 mod failures;
 mod own_tables;
 mod policies;
+mod policy_names;
 mod queue;
 pub(super) mod replaced;
 
 pub use failures::Failure;
-pub use policies::StoredPolicies;

@@ -24,7 +24,12 @@ type Formats = BTreeMap<String, u64>;
 impl Catalog {
     /// Whether the table is there to be read. It writes nothing, so it serves a read-only lake.
     pub(in crate::catalog) fn has_own_table(&self, table: &OwnTable) -> Result<bool> {
-        Ok(self.format_of(table, &self.formats()?)? > 0)
+        Ok(self.format_of_own_table(table)? > 0)
+    }
+
+    /// The number of its steps that the table has taken.
+    pub(super) fn format_of_own_table(&self, table: &OwnTable) -> Result<usize> {
+        self.format_of(table, &self.formats()?)
     }
 
     /// Creates the table, or brings it to today's format. Call it inside `patiently`, which retries a lost race.

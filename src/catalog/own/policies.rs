@@ -1,86 +1,173 @@
-//! The stored policies of a lake and of its tables.
+//! The stored policies of a lake, its schemas and its tables.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::own_tables::OwnTable;
+use super::policy_names::{Naming, PolicyRow, PolicyRows, follow_names};
+use super::replaced::REPLACED;
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Error, PolicySettings, Result, TableId};
+use crate::model::{Cancel, Error, PolicyOwner, Result, Stated, StoredPolicies, TableId};
 
 const POLICIES: OwnTable = OwnTable {
     name: "lake_compactor_policy",
-    steps: &["CREATE TABLE {lake}.lake_compactor_policy (table_id BIGINT PRIMARY KEY, settings VARCHAR NOT NULL)"],
+    steps: &[
+        "CREATE TABLE {lake}.lake_compactor_policy (table_id BIGINT PRIMARY KEY, settings VARCHAR NOT NULL)",
+        "ALTER TABLE {lake}.lake_compactor_policy ADD COLUMN table_names VARCHAR",
+    ],
 };
 
-/// Stands for the lake in the primary key, which cannot be NULL.
-const WHOLE_LAKE: TableId = TableId(-1);
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct StoredPolicies {
-    pub lake: PolicySettings,
-    /// By id, so that a policy follows its table through a rename. Dropped tables may be among them.
-    pub tables: BTreeMap<TableId, PolicySettings>,
+/// In the column `table_id`, -1 stands for the lake, and the numbers below it for the schemas.
+fn key_of(owner: PolicyOwner) -> i64 {
+    match owner {
+        PolicyOwner::Table(table) => table.0,
+        PolicyOwner::Lake => -1,
+        PolicyOwner::Schema(schema) => -2 - schema,
+    }
 }
 
-impl StoredPolicies {
-    /// The table's settings over the lake's.
-    pub fn of(&self, table: TableId) -> PolicySettings {
-        self.tables.get(&table).cloned().unwrap_or_default().over(&self.lake)
-    }
-
-    /// What is stored for just this table, or for the lake.
-    pub fn entry(&mut self, table: Option<TableId>) -> &mut PolicySettings {
-        match table {
-            Some(table) => self.tables.entry(table).or_default(),
-            None => &mut self.lake,
-        }
+fn owner_of(key: i64) -> PolicyOwner {
+    match key {
+        0.. => PolicyOwner::Table(TableId(key)),
+        -1 => PolicyOwner::Lake,
+        _ => PolicyOwner::Schema(-2 - key),
     }
 }
 
 impl Catalog {
+    /// The policies as they hold now, after any renames and replacements. It writes nothing.
     pub fn stored_policies(&self, cancel: &Cancel) -> Result<StoredPolicies> {
-        self.patiently(cancel, |_| self.read_policies())
-    }
-
-    /// Replaces what is stored for a table, or for the lake, by what `change` makes of the present policies.
-    pub fn store_policy(
-        &self,
-        table: Option<TableId>,
-        change: impl Fn(StoredPolicies) -> Result<PolicySettings>,
-        cancel: &Cancel,
-    ) -> Result<PolicySettings> {
         self.patiently(cancel, |_| {
-            let settings = change(self.read_policies()?)?;
-            self.prepare_own_table(&POLICIES)?;
-            let json = serde_json::to_string(&settings).map_err(|error| Error::Internal(error.to_string()))?;
-            let row = [table.unwrap_or(WHOLE_LAKE).0.into(), json.into()];
-            self.execute("DELETE FROM {lake}.lake_compactor_policy WHERE table_id = $1", &row)?;
-            if settings != PolicySettings::default() {
-                self.execute("INSERT INTO {lake}.lake_compactor_policy (table_id, settings) VALUES ($1, $2)", &row)?;
-            }
-            Ok(settings)
+            let mut rows = self.policy_rows()?;
+            let namings = self.namings(&rows)?;
+            follow_names(&mut rows, &namings);
+            Ok(policies_of(rows, &namings))
         })
     }
 
-    fn read_policies(&self) -> Result<StoredPolicies> {
-        let mut policies = StoredPolicies::default();
-        if self.has_own_table(&POLICIES)? {
-            self.for_each("SELECT table_id, settings FROM {lake}.lake_compactor_policy", &[], |mut row| {
-                let table: TableId = row.next()?;
-                let settings = serde_json::from_str(row.next()?).map_err(|cause| {
-                    let (name, lake) = (POLICIES.name, &self.lake.name);
-                    Error::Lake(format!(
-                        "the row for table_id {table} of {name} in the catalog of '{lake}' cannot be read ({cause}); \
-                         delete it, and set the policy again"
-                    ))
-                })?;
-                if table == WHOLE_LAKE {
-                    policies.lake = settings;
-                } else {
-                    policies.tables.insert(table, settings);
-                }
-                Ok(())
-            })?;
+    /// Changes one policy, unless `check` refuses all policies as they would then be. It gives the changed one.
+    pub fn store_policy(
+        &self,
+        owner: PolicyOwner,
+        change: impl Fn(&Stated) -> Result<Stated>,
+        check: impl Fn(StoredPolicies) -> Result<()>,
+        cancel: &Cancel,
+    ) -> Result<Stated> {
+        self.patiently(cancel, |_| {
+            let stored = self.policy_rows()?;
+            let mut rows = stored.clone();
+            let namings = if owner == PolicyOwner::Lake { self.namings(&rows)? } else { self.all_namings()? };
+            follow_names(&mut rows, &namings);
+            let row = rows.entry(owner).or_default();
+            row.settings = change(&row.settings)?;
+            let changed = row.settings.clone();
+            follow_names(&mut rows, &namings);
+            check(policies_of(rows.clone(), &namings))?;
+            self.write_policy_rows(&stored, rows, &namings)?;
+            Ok(changed)
+        })
+    }
+
+    /// Stores the renames and replacements, whose history an expiry erases, and deletes the rows that have no more use.
+    pub fn tidy_policies(&self, cancel: &Cancel) -> Result<()> {
+        self.patiently(cancel, |_| {
+            let stored = self.policy_rows()?;
+            let mut rows = stored.clone();
+            let namings = self.namings(&rows)?;
+            follow_names(&mut rows, &namings);
+            self.write_policy_rows(&stored, rows, &namings)
+        })
+    }
+
+    fn policy_rows(&self) -> Result<PolicyRows> {
+        let names = match self.format_of_own_table(&POLICIES)? {
+            0 => return Ok(PolicyRows::new()),
+            1 => "'[]' AS table_names",
+            _ => "coalesce(table_names, '[]')",
+        };
+        let sql = format!("SELECT table_id, settings, {names} FROM {{lake}}.lake_compactor_policy");
+        let rows = self.query(&sql, &[], |mut row| {
+            let key: i64 = row.next()?;
+            let unreadable = |cause: serde_json::Error| {
+                Error::Lake(format!(
+                    "the row for table_id {key} of {} in the catalog of '{}' cannot be read ({cause}); upgrade \
+                     lake_compactor if a newer release wrote it, or else delete it and set the policy again",
+                    POLICIES.name, self.lake.name
+                ))
+            };
+            let settings = serde_json::from_str(row.next()?).map_err(unreadable)?;
+            let names = serde_json::from_str(row.next()?).map_err(unreadable)?;
+            Ok((owner_of(key), PolicyRow { settings, names }))
+        })?;
+        Ok(rows.into_iter().collect())
+    }
+
+    /// The lake's own policy needs none.
+    fn namings(&self, rows: &PolicyRows) -> Result<Vec<Naming>> {
+        if rows.keys().all(|&owner| owner == PolicyOwner::Lake) { Ok(Vec::new()) } else { self.all_namings() }
+    }
+
+    fn all_namings(&self) -> Result<Vec<Naming>> {
+        let sql = "SELECT table_id, schema_id, table_name, begin_snapshot, end_snapshot IS NULL
+                   FROM {lake}.ducklake_table ORDER BY begin_snapshot, table_id";
+        self.query(sql, &[], |mut row| {
+            let table = row.next()?;
+            let name = (row.next()?, row.next::<&str>()?.to_lowercase());
+            Ok(Naming { table, name, begin: row.next()?, is_live: row.next()? })
+        })
+    }
+
+    fn write_policy_rows(&self, stored: &PolicyRows, mut rows: PolicyRows, namings: &[Naming]) -> Result<()> {
+        self.keep_rows_in_use(&mut rows, namings)?;
+        if rows == *stored {
+            return Ok(());
         }
-        Ok(policies)
+        self.prepare_own_table(&POLICIES)?;
+        let owners: BTreeSet<_> = stored.keys().chain(rows.keys()).collect();
+        let internal = |error: serde_json::Error| Error::Internal(error.to_string());
+        for owner in owners.into_iter().filter(|owner| stored.get(owner) != rows.get(owner)) {
+            let key = key_of(*owner);
+            self.execute("DELETE FROM {lake}.lake_compactor_policy WHERE table_id = $1", &[key.into()])?;
+            if let Some(row) = rows.get(owner) {
+                let settings = serde_json::to_string(&row.settings).map_err(internal)?;
+                let names = serde_json::to_string(&row.names).map_err(internal)?;
+                let sql =
+                    "INSERT INTO {lake}.lake_compactor_policy (table_id, settings, table_names) VALUES ($1, $2, $3)";
+                self.execute(sql, &[key.into(), settings.into(), names.into()])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A dropped table's row stays while files that we replaced in it wait. It also stays until the table has expired,
+    /// if it holds files back or has not passed to another table.
+    fn keep_rows_in_use(&self, rows: &mut PolicyRows, namings: &[Naming]) -> Result<()> {
+        rows.retain(|_, row| row.settings != Stated::default());
+        let retained: BTreeSet<_> = namings.iter().map(|naming| PolicyOwner::Table(naming.table)).collect();
+        let mut in_use = BTreeSet::from([PolicyOwner::Lake]);
+        in_use.extend(namings.iter().filter(|naming| naming.is_live).map(|naming| PolicyOwner::Table(naming.table)));
+        for (&owner, row) in rows.iter() {
+            if retained.contains(&owner) && (row.settings.no_cleanup == Some(true) || !row.has_passed_on()) {
+                in_use.insert(owner);
+            }
+        }
+        if rows.keys().all(|owner| in_use.contains(owner)) {
+            return Ok(());
+        }
+        let sql = "SELECT schema_id FROM {lake}.ducklake_schema";
+        in_use.extend(self.query(sql, &[], |mut row| row.next().map(PolicyOwner::Schema))?);
+        if self.has_own_table(&REPLACED)? {
+            let sql = "SELECT DISTINCT table_id FROM {lake}.lake_compactor_replaced";
+            in_use.extend(self.query(sql, &[], |mut row| row.next().map(PolicyOwner::Table))?);
+        }
+        rows.retain(|owner, _| in_use.contains(owner));
+        Ok(())
+    }
+}
+
+fn policies_of(rows: PolicyRows, namings: &[Naming]) -> StoredPolicies {
+    let in_schemas = namings.iter().filter(|naming| rows.contains_key(&PolicyOwner::Schema(naming.name.0)));
+    StoredPolicies {
+        schema_of: in_schemas.map(|naming| (naming.table, naming.name.0)).collect(),
+        by_owner: rows.into_iter().map(|(owner, row)| (owner, row.settings)).collect(),
     }
 }

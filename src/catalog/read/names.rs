@@ -33,7 +33,7 @@ impl Names<'_> {
         let lake = self.lake;
         let mut given_schema = None;
         if let Some(name) = &scope.schema {
-            let id = self.schema_named(name).ok_or_else(|| self.no_schema(name))?.id;
+            let id = self.schema_id(name)?;
             self.tables.retain(|table| table.schema_id == id);
             given_schema = self.schemas.0.iter().find(|schema| schema.id == id);
         }
@@ -60,6 +60,10 @@ impl Names<'_> {
             message += &format!("; did you mean '{other}'?");
         }
         Err(Error::Lake(message))
+    }
+
+    pub fn schema_id(&self, name: &str) -> Result<i64> {
+        self.schema_named(name).map(|schema| schema.id).ok_or_else(|| self.no_schema(name))
     }
 
     /// A top-level schema whose name holds a dot wins over a nested one, which quotes reach: `"sales"."eu"`.

@@ -52,6 +52,15 @@ impl Catalog {
         names.tables_in(scope)
     }
 
+    /// The id and the label of the schema with this name, or else of every live schema.
+    pub fn schemas(&self, name: Option<&str>, cancel: &Cancel) -> Result<Vec<(i64, String)>> {
+        let schemas = self.patiently(cancel, |_| self.live_schemas())?;
+        let names = Names { lake: &self.lake.name, schemas, tables: Vec::new() };
+        let wanted = name.map(|name| names.schema_id(name)).transpose()?;
+        let found = names.schemas.0.into_iter().filter(|schema| wanted.is_none_or(|id| id == schema.id));
+        Ok(found.map(|schema| (schema.id, schema.label)).collect())
+    }
+
     /// The folder of a nested schema is relative to the data path too, and not to its parent's folder.
     fn live_schemas(&self) -> Result<Schemas> {
         let parent = self.version().column_or_null("ducklake_schema", "parent_schema_id");

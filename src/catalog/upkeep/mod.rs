@@ -17,7 +17,6 @@ pub use files::{EndedFile, EndedFiles};
 pub use indexes::MissingIndex;
 pub use inlined::Inlined;
 pub use integrity::DanglingRows;
-pub use options::LakeOptions;
 pub use schedule::ScheduledFile;
 pub use snapshots::Expirable;
 pub use storage::{HeldFiles, Holder};

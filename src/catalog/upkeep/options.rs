@@ -1,34 +1,23 @@
-//! DuckLake's own options on how long things are kept.
+//! DuckLake's own options of the lake and of its schemas.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::catalog::Catalog;
 use crate::model::{Cancel, Error, Result, span};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LakeOptions {
-    pub expire_older_than: Option<Duration>,
-    pub delete_older_than: Option<Duration>,
-}
-
 impl Catalog {
-    pub fn lake_options(&self, cancel: &Cancel) -> Result<LakeOptions> {
+    /// The options in force for a schema, or for the lake, by name.
+    pub fn options(&self, schema: Option<i64>, cancel: &Cancel) -> Result<BTreeMap<String, String>> {
         let sql = "SELECT key, value FROM {lake}.ducklake_metadata
-                   WHERE key IN ('expire_older_than', 'delete_older_than') AND scope IS NULL AND value <> ''";
-        let stored: Vec<(String, String)> =
-            self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))?;
-        let mut options = LakeOptions::default();
-        for (name, text) in stored {
-            let span = Some(self.interval_of_option(&name, &text)?);
-            match name.as_str() {
-                "expire_older_than" => options.expire_older_than = span,
-                _ => options.delete_older_than = span,
-            }
-        }
-        Ok(options)
+                   WHERE (scope IS NULL OR (scope = 'schema' AND scope_id = $1)) AND value <> ''
+                   ORDER BY scope NULLS FIRST";
+        let read = |_| self.query(sql, &[schema.into()], |mut row| Ok((row.next()?, row.next()?)));
+        Ok(self.patiently(cancel, read)?.into_iter().collect())
     }
 
-    fn interval_of_option(&self, name: &str, text: &str) -> Result<Duration> {
+    /// Reads the text of the option with this name.
+    pub fn duration_of_option(&self, name: &str, text: &str) -> Result<Duration> {
         let refusal = |problem: &str| {
             Error::Lake(format!("the option {name} of lake '{}': {problem}; change it with set_option", self.lake.name))
         };

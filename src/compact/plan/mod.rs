@@ -20,5 +20,5 @@ mod tasks;
 pub use health::{Health, SIZE_CLASSES, Tally, health_of};
 pub use keys::{Keys, key_fields};
 pub use planning::{Planning, TablePlan};
-pub use subject::{Subject, policy_of, subject_of, target_of};
+pub use subject::{Subject, policy_of, subject_of};
 pub use table::plan_table;

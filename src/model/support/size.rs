@@ -66,6 +66,15 @@ pub fn show(bytes: u64) -> String {
     format!("{amount} {}", ["bytes", "KB", "MB", "GB", "TB"][power as usize])
 }
 
+/// A size that `parse` reads back exactly, such as `512MiB`.
+pub fn spell(bytes: u64) -> String {
+    let units = [(1000 * MB, "GB"), (1 << 30, "GiB"), (MB, "MB"), (MIB, "MiB"), (KB, "KB")];
+    match units.into_iter().find(|&(unit, _)| bytes > 0 && bytes.is_multiple_of(unit)) {
+        Some((unit, name)) => format!("{}{name}", bytes / unit),
+        None => bytes.to_string(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,6 +14,15 @@ pub fn show(span: Duration) -> String {
     }
 }
 
+/// A length of time that DuckDB reads back exactly, such as `36 hours`.
+pub fn spell(span: Duration) -> String {
+    let seconds = span.as_secs_f64();
+    let units = [(86_400.0, "day"), (3600.0, "hour"), (60.0, "minute")];
+    let whole = units.into_iter().find(|&(length, _)| seconds > 0.0 && seconds % length == 0.0);
+    let (length, name) = whole.unwrap_or((1.0, "second"));
+    format!("{} {name}{}", seconds / length, if seconds == length { "" } else { "s" })
+}
+
 /// Refuses text that is a number other than zero, which DuckDB would read as seconds.
 pub fn require_unit(text: &str) -> Result<(), String> {
     let has_unit = text.contains(|character: char| character.is_alphabetic() || character == ':');

@@ -1,6 +1,6 @@
 //! The layout that a user asks for.
 
-use crate::model::{Candidate, PolicySettings};
+use crate::model::{Candidate, Settings};
 
 /// A file of more than this many target sizes is split.
 pub const OVERSIZE: f64 = 1.8;
@@ -29,7 +29,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(settings: &PolicySettings, target: u64, majors: Majors) -> Self {
+    pub fn new(settings: &Settings, target: u64, majors: Majors) -> Self {
         Self { cluster_by: settings.cluster_by.clone(), max_overlap: settings.max_overlap, target, majors }
     }
 

@@ -60,8 +60,6 @@ impl SmallestFiles {
 }
 
 impl Adaptive {
-    pub const DEFAULT_MERGE_FACTOR: f64 = 8.0;
-
     fn growth_wanted(&self, gathering: &SmallestFiles, silence: Duration) -> f64 {
         // Equal steps that end on the target: a merge that stops just short of it is one rewrite too many.
         let growth_to_target = self.sizes.target as f64 / gathering.largest;

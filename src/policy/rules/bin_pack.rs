@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use crate::model::size::{MB, show};
-use crate::model::{Candidate, Group, Kind, Plan, Reason, Timestamp};
+use crate::model::{Candidate, Group, Kind, Plan, Reason, Settings, Stated, Timestamp};
 use crate::policy::contract::Policy;
 use crate::policy::ingestion::Ingestion;
 use crate::policy::lookahead::fold_rounds;
@@ -22,8 +22,13 @@ pub struct BinPack {
 }
 
 impl BinPack {
+    pub fn new(settings: &Settings) -> Self {
+        let Settings { min_file_size, max_file_size, target_file_size, min_input_files, min_growth, .. } = *settings;
+        Self { min_file_size, max_file_size, target: target_file_size, min_input_files, min_growth }
+    }
+
     pub fn with_target(target: u64) -> Self {
-        Self { min_file_size: 0, max_file_size: target - target / 4, target, min_input_files: 2, min_growth: 1.5 }
+        Self::new(&Stated { target_file_size: Some(target), ..Stated::default() }.or_defaults())
     }
 
     pub fn takes(&self, file: &Candidate) -> bool {

@@ -14,8 +14,6 @@ pub struct Major {
 }
 
 impl Major {
-    pub const DEFAULT_THRESHOLD: f64 = 0.2;
-
     pub fn is_due(&self, file: &Candidate) -> bool {
         !file.hidden && file.deleted > 0 && file.deleted_share() >= self.delete_threshold
     }

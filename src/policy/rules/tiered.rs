@@ -1,7 +1,7 @@
 //! Size tiers, after Lucene: a file merges with others of its tier, once there are enough of them.
 
 use super::bin_pack::BinPack;
-use crate::model::size::{MB, show};
+use crate::model::size::show;
 use crate::model::{Candidate, Plan, Tier, Timestamp, span};
 use crate::policy::contract::Policy;
 use crate::policy::ingestion::Ingestion;
@@ -18,12 +18,6 @@ pub struct Tiered {
 }
 
 impl Tiered {
-    pub const DEFAULT_TIERS: [Tier; 3] = [
-        Tier { max_file_size: MB, target_file_size: 10 * MB },
-        Tier { max_file_size: 10 * MB, target_file_size: 50 * MB },
-        Tier { max_file_size: 50 * MB, target_file_size: 200 * MB },
-    ];
-
     /// The tiers, in ascending order, replace the maximum and the target of `sizes`.
     pub fn new(tiers: &[Tier], sizes: &BinPack) -> Self {
         let mut whole = BinPack { max_file_size: 0, ..sizes.clone() };

@@ -95,7 +95,7 @@ fn in_scheduled_files(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel:
 }
 
 fn removal_wait(rules: &Rules, table: Option<TableId>) -> Option<Duration> {
-    if rules.is_held(&rules.stored, table) { None } else { rules.wait_of(table, true) }
+    if rules.is_held(&rules.resolver.stored, table) { None } else { rules.wait_of(table, true) }
 }
 
 /// `until` is a time, or else the condition that must first be met.

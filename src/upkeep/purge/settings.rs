@@ -1,11 +1,11 @@
 //! What a purge asks of compaction.
 
-use crate::model::PolicySettings;
+use crate::model::Settings;
 
 /// The settings to compact by: under `purge`, a single deleted row makes its file due for a major compaction.
-pub fn for_compaction(settings: PolicySettings) -> PolicySettings {
-    if settings.purge != Some(true) {
+pub fn for_compaction(settings: Settings) -> Settings {
+    if !settings.purge {
         return settings;
     }
-    PolicySettings { major: Some(true), delete_threshold: Some(0.0), ..settings }
+    Settings { major: true, delete_threshold: 0.0, ..settings }
 }

@@ -1,0 +1,151 @@
+//! `set_compaction_policy` stores settings for the lake, a schema or a table, and `compaction_policies` shows them.
+
+use std::sync::LazyLock;
+
+use serde_json::Value as Json;
+
+use super::{arguments, compaction, settings, signature};
+use crate::catalog::{Access, Catalog, Scope};
+use crate::compact::plan::{Keys, policy_of};
+use crate::host::{Call, Function, Type, Value};
+use crate::model::{Cancel, Error, PolicyOwner, PolicyScope, Resolver, Result, SETTINGS, Setting, Stated, Table};
+use crate::policy::Chosen;
+
+/// Only `set_compaction_policy` has the last one.
+static COLUMNS: LazyLock<Vec<(&str, Type)>> = LazyLock::new(|| {
+    let mut columns = vec![("schema_name", Type::Text), ("table_name", Type::Text)];
+    columns.extend(storable().map(|setting| (setting.name, settings::column_type(setting.accepts))));
+    columns.push(("warning", Type::Text));
+    columns
+});
+
+pub fn functions() -> [Function; 2] {
+    [
+        signature::on_tables("set_compaction_policy", &["reset"], COLUMNS.as_slice(), set),
+        signature::on_tables("compaction_policies", &[], &COLUMNS[..COLUMNS.len() - 1], show),
+    ]
+}
+
+fn storable() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().filter(|setting| !setting.scopes.is_empty())
+}
+
+/// The lake, a schema or a table, with its names as results show them.
+pub struct Place {
+    pub owner: PolicyOwner,
+    schema: Option<String>,
+    table: Option<String>,
+}
+
+impl Place {
+    const LAKE: Self = Self { owner: PolicyOwner::Lake, schema: None, table: None };
+
+    /// The one that a scope names. `tables` are those of the scope.
+    pub fn named(catalog: &Catalog, scope: &Scope, tables: &[Table], cancel: &Cancel) -> Result<Self> {
+        let place = match (&scope.table, &scope.schema) {
+            (Some(_), _) => tables.first().map(Self::of_table),
+            (None, Some(name)) => catalog.schemas(Some(name), cancel)?.pop().map(Self::of_schema),
+            (None, None) => Some(Self::LAKE),
+        };
+        place.ok_or_else(|| Error::Internal("a name found nothing, and was not refused".into()))
+    }
+
+    fn of_table(table: &Table) -> Self {
+        Self {
+            owner: PolicyOwner::Table(table.id),
+            schema: Some(table.schema.clone()),
+            table: Some(table.name.clone()),
+        }
+    }
+
+    fn of_schema((id, label): (i64, String)) -> Self {
+        Self { owner: PolicyOwner::Schema(id), schema: Some(label), table: None }
+    }
+
+    fn row(self, policy: &Stated) -> Result<Vec<Value>> {
+        let values = settings::to_json(Stated { policy: policy.implied_policy(), ..policy.clone() })?;
+        let mut row = vec![self.schema.into(), self.table.into()];
+        for setting in storable() {
+            row.push(settings::cell(settings::column_type(setting.accepts), &values[setting.name])?);
+        }
+        Ok(row)
+    }
+}
+
+/// The policies that apply to the call's tables: the lake's, then their schemas', then their own.
+fn show(call: &Call) -> Result<Vec<Vec<Value>>> {
+    let catalog = arguments::catalog(call, Access::Read)?;
+    let scope = arguments::scope(call)?;
+    let tables = catalog.tables(&scope, &call.cancel)?;
+    let stored = catalog.stored_policies(&call.cancel)?;
+    let schemas = match scope.table {
+        Some(_) => tables.iter().map(|table| (table.schema_id, table.schema.clone())).collect(),
+        None => catalog.schemas(scope.schema.as_deref(), &call.cancel)?,
+    };
+    let places = [Place::LAKE].into_iter().chain(schemas.into_iter().map(Place::of_schema));
+    let mut rows = Vec::new();
+    for place in places.chain(tables.iter().map(Place::of_table)) {
+        if let Some(policy) = stored.by_owner.get(&place.owner) {
+            rows.push(place.row(policy)?);
+        }
+    }
+    Ok(rows)
+}
+
+fn set(call: &Call) -> Result<Vec<Vec<Value>>> {
+    let (unset, others): (Vec<_>, Vec<_>) =
+        storable().partition(|setting| call.argument(setting.name) == Some(&Value::Null));
+    let given = settings::read(call, others.into_iter())?;
+    let reset = arguments::flag(call, "reset")?;
+    if given == Stated::default() && unset.is_empty() && !reset {
+        return Err(Error::argument("policy", "give it or another setting to store, or reset => true to store none"));
+    }
+    let scope = arguments::scope(call)?;
+    let catalog = arguments::catalog(call, Access::Write)?;
+    let tables = catalog.tables(&scope, &call.cancel)?;
+    let place = Place::named(&catalog, &scope, &tables, &call.cancel)?;
+    check_scope(call, place.owner.scope())?;
+    if let (Some(table), Some(names)) = (tables.first(), &given.cluster_by) {
+        Keys::of(&catalog.list(table, &call.cancel)?, Some(names))?;
+    }
+    let change = |before: &Stated| if reset { Ok(given.clone()) } else { changed(before, &given, &unset) };
+    let check = |stored| check_policies(&Resolver { stored, ..Resolver::default() }, place.owner, &given, &tables);
+    let policy = catalog.store_policy(place.owner, change, check, &call.cancel)?;
+    let mut row = place.row(&policy)?;
+    row.push(compaction::log_warnings(call)?.into());
+    Ok(vec![row])
+}
+
+fn changed(before: &Stated, given: &Stated, unset: &[&Setting]) -> Result<Stated> {
+    let mut kept = settings::to_json(before)?;
+    for setting in unset {
+        kept[setting.name] = Json::Null;
+    }
+    let mut after = given.clone().over(&settings::from_json(kept)?);
+    // `tiers` or `merge_factor` alone chooses its policy, also where another was stored.
+    if given.implied_policy().is_some_and(|policy| after.implied_policy() != Some(policy)) {
+        after.policy = given.implied_policy();
+    }
+    Ok(after)
+}
+
+/// A bad policy is refused now, and not when it is next used and nobody may be watching.
+fn check_policies(resolver: &Resolver, owner: PolicyOwner, given: &Stated, tables: &[Table]) -> Result<()> {
+    let in_force = resolver.stated_for(owner);
+    Stated { policy: in_force.policy, ..given.clone() }.validate()?;
+    // Where no policy has a target, each table's option may allow any sizes.
+    Chosen::new(&in_force.over(&Stated { target_file_size: Some(u64::MAX), ..Stated::default() }).or_defaults())?;
+    tables.iter().try_for_each(|table| policy_of(table, &resolver.of(table)).map(drop))
+}
+
+fn check_scope(call: &Call, scope: PolicyScope) -> Result<()> {
+    let is_given = |setting: &&Setting| call.argument(setting.name).is_some_and(|value| *value != Value::Null);
+    let Some(setting) = storable().filter(is_given).find(|setting| !setting.scopes.contains(&scope)) else {
+        return Ok(());
+    };
+    let problem = match setting.scopes {
+        [PolicyScope::Table] => "it names the columns of one table, so name that table too",
+        _ => "it holds for the whole lake, so store it without naming a table or a schema",
+    };
+    Err(Error::argument(setting.name, problem))
+}
