@@ -16,10 +16,8 @@ Connect = Callable[[], duckdb.DuckDBPyConnection]
 
 #: A commit holds the catalog for a time that grows with its files.
 BATCH_FILES = 20_000
-#: The arguments of the steps after the plan.
+#: The arguments that say where a lake is. Every step takes them.
 LOCATION = ("metadata_catalog", "metadata_schema", "data_path")
-EXECUTION = ("verify", "check_pages", "threads", "memory_limit")
-COMMIT = ("keep_imported_files",)
 
 #: On a worker: one database for each call of `compact`.
 _databases: dict[str, duckdb.DuckDBPyConnection] = {}
@@ -63,10 +61,11 @@ def compact(
         raise ValueError(f"on_error must be 'raise' or 'report', not {on_error!r}")
     client = client or default_client()  # type: ignore[no-untyped-call]
     location = only(options, LOCATION)
-    planning = {name: value for name, value in options.items() if name not in EXECUTION}
+    of_execution = _settings_of(con, "execute_compaction")
+    planning = {name: value for name, value in options.items() if name not in of_execution}
     # Dask runs a task on each of a worker's threads.
-    execution = {"threads": 1} | only(options, EXECUTION)
-    committing = location | only(options, COMMIT) | {"on_error": "report"}
+    execution = {"threads": 1} | only(options, of_execution)
+    committing = location | only(options, _settings_of(con, "commit_compaction")) | {"on_error": "report"}
 
     def commit(results: list[str]) -> list[Record]:
         return records(con, function_call("commit_compaction", [lake, results], committing))
@@ -115,6 +114,11 @@ def compact(
         first = "compacting {schema_name}.{table_name} failed: {reason}".format_map(failed[0])
         raise CompactionFailed(f"{first} ({len(failed)} of {len(rows)} groups failed)", rows)
     return rows
+
+
+def _settings_of(con: duckdb.DuckDBPyConnection, function: str) -> list[str]:
+    settings = records(con, function_call("compaction_settings", [], {}))
+    return [setting["name"] for setting in settings if function in setting["functions"]]
 
 
 def _batches(tasks: Iterable[Executed], seconds: float) -> Iterator[list[str]]:

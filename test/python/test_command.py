@@ -65,15 +65,18 @@ def test_lists_are_given_as_json_or_with_commas(run, lake):
     assert flags.parse(lake.con, words).arguments == {"cluster_by": ["a", "b,c", "d"]}
 
 
-def test_the_switches_are_the_arguments_that_must_be_true_or_false(lake):
-    switches = set()
-    for function, arguments in flags.named_arguments(lake.con).items():
-        for argument in arguments:
-            with pytest.raises(duckdb.Error) as raised:
-                lake.sql(f"CALL {function}('lake', {identifier(argument)} => [[1]])")
-            if "true or false" in str(raised.value):
-                switches.add(argument)
-    assert switches == flags.SWITCHES
+@pytest.mark.parametrize("command", flags.COMMANDS)
+def test_help_has_every_argument_and_describes_each_setting(lake, command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    with pytest.raises(SystemExit):
+        flags.parse(lake.con, [command, "--help"])
+    text = capsys.readouterr().out
+    arguments = flags.named_arguments(lake.con)[flags.COMMANDS[command].function]
+    assert {flags.flag_of(name) for name in arguments} <= set(re.findall(r"--[a-z-]+", text))
+    for setting in lake.records("FROM compaction_settings() WHERE list_contains(?, name)", arguments):
+        (line,) = [line for line in text.splitlines() if setting["description"] in line]
+        assert line.endswith(f"{setting['default_value']}.")
+        assert setting["type"] == "flag" or setting["accepts"] in line
 
 
 def test_people_get_a_table_in_which_names_are_only_text(run, lake):

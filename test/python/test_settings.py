@@ -1,11 +1,15 @@
 """How settings are read, and where each one's value comes from."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 
 import duckdb
 import pytest
 from upkept import add_orphan, backdate_files
+
+import lake_compactor
+from harness.user import ROOT
 
 
 def store(lake, *table, **named):
@@ -102,3 +106,37 @@ def test_every_function_that_a_setting_names_takes_it(lake):
     taken = dict(lake.sql("SELECT function_name, parameters FROM duckdb_functions() WHERE function_type = 'table'"))
     for name, function in lake.sql("SELECT name, unnest(functions) FROM compaction_settings()"):
         assert name in taken[function]
+
+
+def manual_row(setting):
+    scopes = ", ".join(setting["scopes"]).replace("lake, schema, table", "any")
+    return f"| `{setting['name']}` | {setting['description']} | {setting['default_value']} | {scopes} |"
+
+
+def test_the_manual_lists_each_setting_under_its_topic_as_it_is_declared(lake):
+    listed = {}
+    for section in (ROOT / "docs/settings.md").read_text().split("\n### ")[1:]:
+        topic, *lines = section.splitlines()
+        listed[topic.lower()] = [line for line in lines if line.startswith("| `")]
+    declared = {}
+    for setting in lake.records("FROM compaction_settings()"):
+        declared.setdefault(setting["topic"], []).append(manual_row(setting))
+    assert listed == declared
+
+
+def test_each_python_function_passes_on_every_setting_of_its_sql_function(lake):
+    taken = lake.sql("SELECT name, unnest(functions) FROM compaction_settings()")
+    wrapped = [
+        (name, getattr(lake_compactor, function)) for name, function in taken if function in lake_compactor.__all__
+    ]
+    assert len(wrapped) > 100
+    for name, function in wrapped:
+        with pytest.raises(duckdb.Error, match=f"Error: {name}: "):
+            function(lake.con, "lake", progress=False, **{name: [[1]]})
+
+
+def test_dbt_calls_compact_lake_for_each_setting_that_a_merge_lacks(lake):
+    macro = (ROOT / "dbt/macros/compact.sql").read_text()
+    listed = re.findall(r"'(\w+)'", re.search(r"set of_policies = \[(.*?)\]", macro, re.DOTALL)[1])
+    of_policies = "'compact_lake' IN functions AND 'merge_adjacent_files' NOT IN functions"
+    assert set(lake.column(f"SELECT name FROM compaction_settings() WHERE {of_policies}")) < set(listed)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import duckdb
 
+from lake_compactor.sql import Record, function_call, records
+
 #: The name under which the lake is attached.
 LAKE = "lake"
 LOOPBACK = "127.0.0.1"
@@ -27,23 +29,16 @@ COMMANDS = {
     "status": Command("compaction_status", "show each table's files, and what is due"),
     "serve": Command("start_compactor", "compact unattended, until SIGTERM or Ctrl-C"),
 }
-#: The arguments that are true or false. DuckDB lists every argument as ANY, so this cannot be asked for.
-SWITCHES = {
-    "check_pages",
-    "cleaner",
-    "deep",
-    "dry_run",
-    "initiator",
-    "keep_imported_files",
-    "major",
-    "no_cleanup",
-    "purge",
-    "reorganize",
-    "verify",
+#: The arguments that are no settings, and so are not in `compaction_settings`.
+PLACES = {
+    "table_name": "only this table",
+    "schema": "only the tables of this schema",
+    "metadata_catalog": "the name under which the catalog database is attached",
+    "metadata_schema": "the schema of the catalog database that holds the lake",
+    "data_path": "the folder of the lake's files, if they have moved",
 }
 #: The arguments that say where a lake is. ATTACH needs them as well as each function.
 LOCATION = ("metadata_catalog", "metadata_schema", "data_path")
-VALUES = "Sizes are written as 128MB, and intervals as '7 days'. The manual's SQL pages give each argument's meaning."
 EXIT_STATUS = "It exits with 0, with 1 if work failed or check found an error, and with 2 for bad usage."
 
 
@@ -78,13 +73,12 @@ def parse(con: duckdb.DuckDBPyConnection, words: list[str] | None) -> Invocation
     parser.add_argument("--version", action="version", version=versions(con))
     commands = parser.add_subparsers(dest="command", required=True)
     signatures = named_arguments(con)
+    settings = records(con, function_call("compaction_settings", [], {}))
     for name, command in COMMANDS.items():
         own = commands.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
         _add_common_flags(own)
         _add_output_flags(own, name)
-        group = own.add_argument_group(f"arguments of {command.function}", VALUES)
-        for argument in signatures.get(command.function, []):
-            _add_sql_flag(group, argument)
+        _add_sql_flags(own, signatures.get(command.function, []), settings)
 
     given = vars(parser.parse_args(words))
     return Invocation(
@@ -138,20 +132,35 @@ def _add_output_flags(parser: argparse.ArgumentParser, command: str) -> None:
         parser.add_argument("--html", metavar="FILE", type=_output, help="also write the report as a page with plots")
 
 
-def _add_sql_flag(group: argparse._ArgumentGroup, argument: str) -> None:
-    flag = flag_of(argument)
-    if argument == "table_name":
-        group.add_argument("--table", flag, dest=argument, metavar="NAME", help="only this table")
-    elif argument == "cluster_by":
-        group.add_argument(flag, metavar="A,B", type=_names, action="extend")
-    elif argument == "tiers":
-        group.add_argument(flag, metavar="JSON", type=_tiers)
-    elif argument == "no_cleanup":
-        group.add_argument(flag, action="store_true", default=None)
-    elif argument in SWITCHES:
-        group.add_argument(flag, action=argparse.BooleanOptionalAction)
+def _add_sql_flags(parser: argparse.ArgumentParser, arguments: list[str], settings: list[Record]) -> None:
+    places = parser.add_argument_group("where")
+    for name, sentence in PLACES.items():
+        if name in arguments:
+            spellings = ["--table", flag_of(name)] if name == "table_name" else [flag_of(name)]
+            places.add_argument(*spellings, dest=name, metavar="PATH" if name == "data_path" else "NAME", help=sentence)
+    taken = [setting for setting in settings if setting["name"] in arguments]
+    for topic in dict.fromkeys(setting["topic"] for setting in taken):
+        group = parser.add_argument_group(topic)
+        for setting in taken:
+            if setting["topic"] == topic:
+                _add_setting_flag(group, setting)
+
+
+def _add_setting_flag(group: argparse._ArgumentGroup, setting: Record) -> None:
+    flag, kind = flag_of(setting["name"]), setting["type"]
+    values = "" if kind == "flag" else " Give {accepts}.".format_map(setting)
+    default = "the stored policy's, else {default_value}" if setting["scopes"] else "{default_value}"
+    text = f"{setting['description']}{values} Default: {default.format_map(setting)}.".replace("%", "%%")
+    if flag.startswith("--no-"):
+        group.add_argument(flag, action="store_true", default=None, help=text)
+    elif kind == "flag":
+        group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
+    elif kind == "columns":
+        group.add_argument(flag, metavar="A,B", type=_names, action="extend", help=text)
+    elif kind == "tiers":
+        group.add_argument(flag, metavar="JSON", type=_tiers, help=text)
     else:
-        group.add_argument(flag, metavar="VALUE")
+        group.add_argument(flag, metavar=kind.upper(), help=text)
 
 
 def _address(text: str) -> str:
