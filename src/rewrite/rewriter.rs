@@ -81,10 +81,6 @@ impl Rewriter {
     pub fn trial(&self, task: &Task) -> Result<Option<Rewritten>> {
         let staging = Staging::new(self.storage(), None, first_input(task));
         let preparer = Preparer::new(Stager { engine: self.engine(task), staging: &staging, shred: true })?;
-        // That sort changes a setting of the whole database, which a dry run must not do.
-        if preparer.needs_duckdb_to_sort() && task.table().is_encrypted() {
-            return Ok(None);
-        }
         let advice = self.advice_for(task);
         let pipeline = self.pipeline(task, Execution::default(), &advice);
         let sample = Sample::default();

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::paths::{is_http, local};
-use super::sync::{sync_each_folder_above, sync_file, sync_file_system};
+use super::sync::{create_folder, sync_file, sync_file_system};
 use crate::host::{Connection, FileReader, FileWriter, Value};
 use crate::model::{Error, Result, StoredFile};
 
@@ -105,8 +105,7 @@ impl Storage {
             return Err(error);
         }
         if !folder.exists() {
-            std::fs::create_dir_all(folder).map_err(|error| Error::file(path, error))?;
-            sync_each_folder_above(folder);
+            create_folder(folder).map_err(|error| Error::file(path, error))?;
         }
         // If the folder is there, another thread may just have made it.
         FileWriter::create(&self.connection, path)

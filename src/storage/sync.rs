@@ -4,26 +4,29 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// No more folders than this are made for one file: those of its schema, its table and its partition keys.
-const DEEPEST_NEW_FOLDER: usize = 8;
-
 pub fn sync_file(path: &Path) -> io::Result<()> {
     OpenOptions::new().write(true).open(path)?.sync_all()?;
-    if let Some(folder) = path.parent() {
-        sync_folder(folder);
-    }
-    Ok(())
+    path.parent().map_or(Ok(()), sync_folder)
 }
 
-pub fn sync_each_folder_above(new_folder: &Path) {
-    for folder in new_folder.ancestors().skip(1).take(DEEPEST_NEW_FOLDER) {
-        sync_folder(folder);
-    }
+/// Creates a folder and those above it, and syncs each that gains an entry.
+pub fn create_folder(folder: &Path) -> io::Result<()> {
+    let missing = folder.ancestors().take_while(|above| !above.as_os_str().is_empty() && !above.exists()).count();
+    std::fs::create_dir_all(folder)?;
+    folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
 }
 
 /// Not every system can sync a folder, and those that cannot keep its entries without.
-fn sync_folder(folder: &Path) {
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(windows) {
+        return Ok(());
+    }
+    // The empty path is what is above a relative one.
+    match File::open(Path::new(".").join(folder))?.sync_all() {
+        // File systems answer with either ENOTSUP or EINVAL.
+        Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput) => Ok(()),
+        result => result,
+    }
 }
 
 /// Syncs the whole file system that holds all these files, if it is one on which that is as safe as syncing each.

@@ -33,13 +33,13 @@ def test_a_failing_disk_loses_nothing(trials, env):
                 assert any(cause in error for cause in CAUSES) if error else len(judge.files()) == 1, (broken, error)
                 if not broken:
                     break
-                if broken.endswith(".parquet"):
-                    on_data_files.add(broken.split()[0])
+                if "/data/" in broken:
+                    on_data_files.add(broken.split()[0] if broken.endswith(".parquet") else "sync of a folder")
                     assert error, broken
                     assert not stray_files(judge), broken
                 trials.assert_recovers(broken)
                 judge.detach()
-    assert on_data_files == {"read", "write", "sync"}
+    assert on_data_files == {"read", "write", "sync", "sync of a folder"}
 
 
 def test_sigkill_loses_nothing(trials, env):

@@ -131,14 +131,6 @@ def test_the_call_that_a_reason_names_frees_the_files(lake):
     assert (len(lake.files()), lake.rewrite(delete_threshold=0)) == (1, [])
 
 
-def test_a_cast_uses_the_callers_time_zone(lake):
-    lake.sql("SET SESSION TimeZone = 'Asia/Tokyo'; CREATE TABLE lake.t AS SELECT TIMESTAMP '2026-01-01' AS seen")
-    lake.sql("ALTER TABLE lake.t ALTER seen TYPE TIMESTAMPTZ; INSERT INTO lake.t FROM lake.t")
-    lake.expire()
-    lake.merge(verify=True)
-    assert (lake.column("SELECT seen::VARCHAR FROM lake.t"), len(lake.files())) == (["2026-01-01 00:00:00+09"] * 2, 1)
-
-
 @pytest.mark.parametrize(
     ("default", "cause"),
     [
@@ -176,12 +168,10 @@ def test_a_column_may_have_the_name_of_an_internal_one(lake):
         ("ADD c FLOAT DEFAULT 0.1", "ALTER c TYPE DOUBLE"),
         ("ALTER n TYPE FLOAT", "ALTER n TYPE DOUBLE"),
         ("ADD s.b INTEGER DEFAULT 5", "RENAME s.b TO d"),
-        ("ADD c TIMESTAMP DEFAULT '2026-01-01 10:00:00'", "ALTER c TYPE TIMESTAMPTZ"),
-        ("ADD c DATE DEFAULT '2026-01-01'", "ALTER c TYPE TIMESTAMPTZ"),
     ],
 )
 def test_a_value_is_converted_once_and_only_when_all_snapshots_read_it_alike(lake, first, second):
-    lake.sql("SET SESSION TimeZone = 'Asia/Tokyo'; CREATE TABLE lake.t AS SELECT 16777217 AS n, {a: 1} AS s")
+    lake.sql("CREATE TABLE lake.t AS SELECT 16777217 AS n, {a: 1} AS s")
     lake.sql(f"ALTER TABLE lake.t {first}; INSERT INTO lake.t FROM lake.t")
     lake.expire()
     lake.sql(f"ALTER TABLE lake.t {second}; CREATE TABLE lake.later (id INTEGER)")

@@ -67,7 +67,7 @@ def test_outputs_of_an_encrypted_lake_have_fresh_keys_and_no_plaintext(open_lake
     assert len(set(keys) - {None}) == 5
     assert not any(secret in message for secret in keys for message in lake.column("SELECT message FROM duckdb_logs"))
     assert not any(b"row 7" in Path(path).read_bytes() for path in lake.stored_files())
-    assert lake.value("SELECT current_setting('temp_file_encryption')") == ("COLLATE" in str(key))
+    assert lake.sql("SELECT name, value FROM duckdb_settings()") == settings
     with unchanged(lake):
         assert len(lake.rewrite(delete_threshold=0, verify=True)) == 1
 
@@ -103,11 +103,9 @@ def test_rows_that_are_in_order_already_are_not_sorted(open_lake, files, encrypt
         ("CREATE MACRO lake.folded(text) AS text::VARCHAR COLLATE nocase", "folded(v)", ["B", "a"]),
         ("SET GLOBAL default_collation = 'nocase'", "v", ["B", "a"]),
         ("CREATE MACRO backwards(text) AS reverse(text)", "backwards(v)", ["ab", "ba"]),
-        (
-            "SET SESSION TimeZone = 'Asia/Tokyo'",
-            "hour(v::TIMESTAMPTZ)",
-            ["2026-01-01 10:00:00Z", "2026-01-01 20:00:00Z"],
-        ),
+        ("SELECT 1", "v COLLATE de", ["z", "ä"]),
+        ("SELECT 1", "v COLLATE sv.nocase", ["Ä", "z"]),
+        ("SELECT 1", "v COLLATE nfc", ["e\u0301", "f"]),
     ],
 )
 def test_sort_keys_mean_what_they_mean_to_the_caller(lake, setup, key, values):

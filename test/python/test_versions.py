@@ -125,3 +125,27 @@ def merge_a_new_lake(lake):
 def test_the_oldest_duckdb_runs_a_merge_beside_its_own_ducklake(tmp_path):
     with in_duckdb("1.5.2", Lake.local, tmp_path, data_inlining_row_limit=10) as child:
         assert child.run(merge_a_new_lake) == ("v1.5.2", ["merged"])
+
+
+def test_duckdb_2_0_sorts_an_encrypted_lake_by_a_collation(open_lake):
+    lake = open_lake(encrypted=True)
+    lake.sql("CREATE TABLE lake.t (v VARCHAR); INSERT INTO lake.t VALUES ('z'), ('B'); INSERT INTO lake.t VALUES ('ä')")
+    lake.sql("ALTER TABLE lake.t SET SORTED BY ((v COLLATE de))")
+    with unchanged(lake), in_duckdb("2.0.1", connect, "lake_compactor") as child:
+        lake.close()
+        # This lets DuckDB encrypt without httpfs.
+        child.run(execute, f"SET force_mbedtls_unsafe = true; ATTACH {literal(lake.catalog.address)} AS plain")
+        child.run(
+            execute, "CALL merge_adjacent_files('lake', verify => true, metadata_catalog => 'plain'); DETACH plain"
+        )
+        lake.reopen()
+    assert (lake.column("FROM lake.t"), len(lake.files())) == (["ä", "B", "z"], 1)
+
+
+def test_duckdb_2_0_is_told_which_chunks_have_no_nan(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT 1::FLOAT AS f, 1::DOUBLE AS d, 'nan'::DOUBLE AS n")
+    lake.sql("INSERT INTO lake.t VALUES (2, 2, 2)")
+    lake.merge()
+    counts = f"SELECT list(stats_nan_count ORDER BY column_id)[:3] FROM parquet_metadata({literal(lake.files()[0])})"
+    with in_duckdb("2.0.1", connect) as child:
+        assert child.run(execute, counts) == [([0, 0, None],)]

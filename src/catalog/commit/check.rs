@@ -59,7 +59,8 @@ fn objection(
         let path = &gone.stored.path;
         return Some(Verdict::Conflict(format!("another commit compacted, deleted or dropped '{path}' first")));
     }
-    if !task.history.dates_rows() && columns.get(&task.table().id) != Some(&task.columns) {
+    let has_these = |todays: &Vec<Column>| Column::all_stand_for(&task.columns, todays);
+    if !task.history.dates_rows() && !columns.get(&task.table().id).is_some_and(has_these) {
         return Some(Verdict::Conflict("the table's columns were altered during the rewrite".into()));
     }
     if task.inputs.iter().any(|input| present[&input.id] != input.deletes) {

@@ -8,7 +8,7 @@ use super::lake::{Dialect, Lake};
 use super::statement::{Statement, fill};
 use super::version::Version;
 use crate::host::{Connection, Row, Value};
-use crate::model::{Claim, Result, sql};
+use crate::model::{Claim, Error, Result, sql};
 
 /// The longest wait for one lock. The statement then fails, and its transaction is tried again.
 pub(super) const LOCK_WAIT: Duration = Duration::from_millis(500);
@@ -24,6 +24,8 @@ pub struct Catalog {
     /// The name under which statements reach the catalog database.
     pub(super) database: String,
     pub(super) in_transaction: Cell<bool>,
+    /// Whether `postgres_execute` prepares its text unless it is told not to. PostgreSQL prepares only one statement.
+    prepares_scripts: bool,
 }
 
 impl Catalog {
@@ -35,7 +37,9 @@ impl Catalog {
             // between the two would wait for the one and block the other. A locked configuration refuses the statement.
             let _ = connection.set("sqlite_disable_multithreaded_scans", &true.into());
         }
-        let catalog = Self { lake, claim: None, version, connection, database, in_transaction: Cell::new(false) };
+        let prepares_scripts = lake.dialect == Dialect::Postgres && takes_prepare(&connection, &database)?;
+        let in_transaction = Cell::new(false);
+        let catalog = Self { lake, claim: None, version, connection, database, in_transaction, prepares_scripts };
         catalog.renew_attachment()?;
         Ok(catalog)
     }
@@ -108,7 +112,8 @@ impl Catalog {
         }
         let mut script = filled.join(";\n");
         if self.lake.dialect == Dialect::Postgres {
-            script = format!("CALL postgres_execute({}, {})", sql::text(&self.database), sql::text(&script));
+            let options = if self.prepares_scripts { ", prepare => false" } else { "" };
+            script = format!("CALL postgres_execute({}, {}{options})", sql::text(&self.database), sql::text(&script));
         }
         self.connection.execute(&script, &[]).map_err(classify)
     }
@@ -133,6 +138,15 @@ impl Drop for Catalog {
             // Nothing more can be done if it fails.
             let _ = self.connection.execute(&format!("DETACH {}", self.database), &[]);
         }
+    }
+}
+
+/// DuckDB 2.0 has that argument, and 1.5 refuses it. The call is only bound, so nothing is executed.
+fn takes_prepare(connection: &Connection, database: &str) -> Result<bool> {
+    let sql = format!("DESCRIBE FROM postgres_execute({}, 'SELECT 1', prepare => false)", sql::text(database));
+    match connection.execute(&sql, &[]) {
+        Err(Error::Database(message)) if message.starts_with("Binder Error") => Ok(false),
+        bound => bound.map(|()| true),
     }
 }
 

@@ -52,6 +52,10 @@ impl Catalog {
         if self.duckdb_sees_column(newest.table, newest.name)? {
             return Ok(());
         }
-        self.connection.execute("CALL pg_clear_cache()", &[])
+        // DuckDB 2.0 has renamed the function.
+        let sql = "SELECT max(function_name) FROM system.main.duckdb_functions()
+                   WHERE function_name IN ('pg_clear_cache', 'postgres_clear_cache')";
+        let function = self.connection.query(sql, &[], |mut row| row.next::<String>())?.concat();
+        self.connection.execute(&format!("CALL {function}()"), &[])
     }
 }

@@ -2,6 +2,7 @@
 
 use super::obstacles::{Examiner, LATER_SCHEMA};
 use super::partition::PartitionPlan;
+use super::time_zones;
 use crate::catalog::Listing;
 use crate::model::{Candidate, Error, Kind, Plan, Result, Timestamp};
 use crate::policy::Policy;
@@ -37,7 +38,9 @@ impl PartitionChooser<'_> {
     }
 
     fn ask(&self, files: &[Candidate]) -> Plan {
-        if self.minor_only { self.policy.plan_minor(files, self.now) } else { self.policy.plan(files, self.now) }
+        time_zones::plan_apart(files, |alike| {
+            if self.minor_only { self.policy.plan_minor(alike, self.now) } else { self.policy.plan(alike, self.now) }
+        })
     }
 
     fn files_that_may_merge(&self, partition: &PartitionPlan) -> Vec<usize> {

@@ -61,7 +61,7 @@ pub fn health_of(
         PartitionChooser { rewriter, listing, policy, now, minor_only: false, explain: true, later_schemas: &[] };
     let mut healths = Vec::with_capacity(listed.len());
     for PartitionFiles { partition, files } in listed {
-        let mut partition = PartitionPlan::new(listing, partition, files);
+        let mut partition = PartitionPlan::new(listing, bounds, partition, files);
         partition.add_ranges(listing, keys, bounds);
         if let Some(layout) = policy.layout() {
             partition.add_runs(listing, keys, layout);

@@ -1,6 +1,7 @@
 //! The columns that a table's files are laid out by: those of `cluster_by`, or else its sort keys.
 
 use super::subject::Subject;
+use super::time_zones;
 use crate::catalog::{Listing, TableField};
 use crate::model::{Column, ColumnType, Error, FieldId, Result, sql};
 
@@ -20,9 +21,9 @@ pub struct Keys {
     pub end_in_expression: bool,
 }
 
-/// The fields whose bounds `plan_table` needs. There are none unless the policy reorganizes.
+/// The fields whose bounds `plan_table` needs.
 pub fn key_fields(listing: &Listing, subject: &Subject) -> Vec<TableField> {
-    let Some(layout) = subject.policy.layout() else { return Vec::new() };
+    let Some(layout) = subject.policy.layout() else { return Keys::default().fields(listing) };
     // `plan_table` reports keys that are wrong.
     Keys::of(listing, layout.cluster_by.as_deref()).unwrap_or_default().fields(listing)
 }
@@ -68,9 +69,11 @@ impl Keys {
         keys
     }
 
+    /// The fields whose bounds a plan by these keys needs.
     pub fn fields(&self, listing: &Listing) -> Vec<TableField> {
         let table = listing.definition.table.id;
-        self.columns.iter().map(|column| TableField { table, field: column.field }).collect()
+        let fields = self.columns.iter().map(|column| column.field).chain(time_zones::fields(listing));
+        fields.map(|field| TableField { table, field }).collect()
     }
 
     /// Tells files that were laid out for these keys and this target from all others. It stands in their names, so

@@ -16,6 +16,7 @@ mod ranges;
 mod subject;
 mod table;
 mod tasks;
+mod time_zones;
 
 pub use health::{Health, SIZE_CLASSES, Tally, health_of};
 pub use keys::{Keys, key_fields};

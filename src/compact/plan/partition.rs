@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::candidates;
 use super::keys::Keys;
-use super::ranges;
+use super::{ranges, time_zones};
 use crate::catalog::{FileBounds, Listing};
 use crate::model::{Candidate, DataFile, Error, FieldId, Partition, Plan, Run, SchemaHistory, SnapshotId};
 use crate::policy::layout::Layout;
@@ -30,10 +30,16 @@ pub struct PartitionPlan {
 }
 
 impl PartitionPlan {
-    pub fn new(listing: &Listing, partition: Partition, files: Vec<DataFile>) -> Self {
+    /// `bounds` has those of `Keys::fields`.
+    pub fn new(listing: &Listing, bounds: &FileBounds, partition: Partition, files: Vec<DataFile>) -> Self {
+        let describe = |file| {
+            let mut candidate = candidates::describe(listing, file);
+            time_zones::note_uncast_fields(listing, bounds, file, &mut candidate);
+            candidate
+        };
         Self {
             partition,
-            candidates: files.iter().map(|file| candidates::describe(listing, file)).collect(),
+            candidates: files.iter().map(describe).collect(),
             schemas: files.iter().map(|file| file.begin).collect(),
             files,
             unreadable: BTreeMap::new(),
@@ -69,6 +75,7 @@ impl PartitionPlan {
             if listing.bucketed_until.is_some_and(|end| end > first_read_at) {
                 self.candidates[position].pin(OLDER_BUCKETS);
             }
+            time_zones::keep_in_place_if_key_is_uncast(listing, &mut self.candidates[position]);
         }
     }
 

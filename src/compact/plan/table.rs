@@ -7,7 +7,7 @@ use super::planning::{Planning, TablePlan};
 use super::subject::Subject;
 use super::tasks::{TaskMaker, overlap_of};
 use super::{forecast, imports, limits};
-use crate::catalog::{Listing, PartitionFiles};
+use crate::catalog::{FileBounds, Listing, PartitionFiles};
 use crate::model::{Outcome, Overlap, Partition, Result, Status, Table, Task, Timestamp};
 use crate::policy::layout::Spread;
 use crate::policy::{Ingestion, Policy, join_into_runs};
@@ -84,7 +84,7 @@ fn describe_partitions(
             outdated.push(PartitionFiles { partition, files });
             continue;
         }
-        let mut described = PartitionPlan::new(listing, partition, files);
+        let mut described = PartitionPlan::new(listing, planning.bounds, partition, files);
         if let Some(layout) = policy.layout() {
             described.add_ranges(listing, keys, planning.bounds);
             described.add_runs(listing, keys, layout);
@@ -92,20 +92,20 @@ fn describe_partitions(
         partitions.push(described);
     }
     if !outdated.is_empty() {
-        partitions.push(as_one_partition(listing, outdated));
+        partitions.push(as_one_partition(listing, planning.bounds, outdated));
     }
     partitions
 }
 
 /// The partitions of older specs are planned as one. Each by itself would put a small file into every new partition.
-fn as_one_partition(listing: &Listing, outdated: Vec<PartitionFiles>) -> PartitionPlan {
+fn as_one_partition(listing: &Listing, bounds: &FileBounds, outdated: Vec<PartitionFiles>) -> PartitionPlan {
     let partition = match &outdated[..] {
         [only] if listing.definition.partition_spec.is_some() => only.partition.clone(),
         _ => Partition::default(),
     };
     let mut files: Vec<_> = outdated.into_iter().flat_map(|listed| listed.files).collect();
     files.sort_by_key(|file| (file.begin, file.row_id_start, file.id));
-    let mut described = PartitionPlan::new(listing, partition, files);
+    let mut described = PartitionPlan::new(listing, bounds, partition, files);
     described.mark_misplaced(listing);
     described
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::keys::Keys;
 use super::limits;
 use super::partition::PartitionPlan;
+use super::time_zones;
 use crate::catalog::Listing;
 use crate::model::{
     Arrangement, ClusterKey, Column, DataFile, Group, History, Kind, Overlap, Run, SnapshotId, Task, Timestamp,
@@ -29,7 +30,11 @@ impl<'a> TaskMaker<'a> {
     /// `inputs` are the group's files.
     pub fn task(&mut self, partition: &PartitionPlan, spread: &Spread, group: &Group, inputs: Vec<DataFile>) -> Task {
         let history = self.history(partition, group, &inputs);
-        let columns = self.columns(history);
+        let mut columns = self.columns(history);
+        let uncast = &partition.candidates[group.files[0]].uncast;
+        if !uncast.is_empty() {
+            time_zones::leave_uncast(Arc::make_mut(&mut columns).as_mut_slice(), uncast);
+        }
         Task {
             history,
             arrangement: self.arrangement(partition, spread, group, &columns),

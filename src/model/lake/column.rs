@@ -28,6 +28,16 @@ impl Column {
         self.default != earlier.default || !cast_is_exact
     }
 
+    /// Whether these are the table's columns, but for fields that are left uncast: see `casts_by_zone_to`.
+    pub fn all_stand_for(written: &[Self], table: &[Self]) -> bool {
+        let stands_for = |(written, table): (&Self, &Self)| {
+            (written.id, &written.name, &written.default) == (table.id, &table.name, &table.default)
+                && (written.kind == table.kind || written.kind.casts_by_zone_to(&table.kind))
+                && Self::all_stand_for(&written.children, &table.children)
+        };
+        written.len() == table.len() && written.iter().zip(table).all(stands_for)
+    }
+
     /// Parquet holds times only in UTC and before 24:00, and intervals only of whole milliseconds, without a sign.
     pub(super) fn default_can_be_written(&self) -> bool {
         match (&self.kind, self.default.as_deref()) {

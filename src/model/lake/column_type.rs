@@ -98,6 +98,21 @@ impl ColumnType {
         }
     }
 
+    /// Whether its values are instants, which a reader sees in its own time zone.
+    pub fn has_zone(&self) -> bool {
+        matches!(self, Self::TimestampTz | Self::TimestampTzNanos)
+    }
+
+    /// Whether its values are days or times of day, which each reader takes to be in its own time zone.
+    pub fn is_local_time(&self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp(_))
+    }
+
+    /// Whether a cast to `later` depends on the session's time zone or calendar. Such values are never cast.
+    pub fn casts_by_zone_to(&self, later: &Self) -> bool {
+        (self.is_local_time() && later.has_zone()) || (self.has_zone() && *later == Self::Json)
+    }
+
     fn integer(name: &str) -> Option<Self> {
         let bits = name.trim_start_matches('u').strip_prefix("int")?.parse().ok()?;
         match bits {

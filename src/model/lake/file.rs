@@ -147,3 +147,10 @@ pub struct MappedName {
     pub in_path: bool,
     pub children: Vec<MappedName>,
 }
+
+/// The value of a key in a path such as `…/region=eu/…`, as DuckLake finds it: the outermost counts. It is not decoded.
+pub fn value_in_path<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+    let folders_inside_out = path.rsplit(['/', '\\']).skip(1);
+    let values = folders_inside_out.filter_map(|folder| folder.strip_prefix(key)?.strip_prefix('='));
+    values.filter(|value| !value.contains(['=', '?', '\n'])).last()
+}

@@ -21,6 +21,8 @@ pub struct SchemaHistory {
     seams: Vec<SnapshotId>,
     borders: Vec<SnapshotId>,
     new_readings: Vec<NewReading>,
+    /// The fields in use that have had a type with a time zone.
+    zoned: Vec<FieldId>,
 }
 
 /// A change of a field from which on stored values may read otherwise: see `Column::reads_otherwise_than`.
@@ -47,6 +49,7 @@ impl SchemaHistory {
             snapshots.sort_unstable();
             snapshots.dedup();
         }
+        history.zoned.sort_unstable();
         history.new_readings.sort_by_key(|reading| reading.snapshot);
         Self { versions, in_use, ..history }
     }
@@ -54,6 +57,9 @@ impl SchemaHistory {
     /// Notes the seams and the borders of one field, whose versions come oldest first.
     fn add_field(&mut self, versions: &[&ColumnVersion]) {
         let added = versions[0];
+        if versions.iter().any(|version| version.column.kind.has_zone()) {
+            self.zoned.push(added.column.id);
+        }
         let mut widenings = Vec::new();
         let mut snapshots_disagree = false;
         for (earlier, later) in versions.iter().zip(&versions[1..]) {
@@ -140,6 +146,21 @@ impl SchemaHistory {
     /// Oldest first. There are none of a field that no retained snapshot sees.
     fn versions_of(&self, field: FieldId) -> impl DoubleEndedIterator<Item = &ColumnVersion> {
         self.in_use.get(&field).into_iter().flatten().map(|&position| &self.versions[position])
+    }
+
+    /// The fields that have had a type with a time zone, in the order of their ids.
+    pub fn zoned_fields(&self) -> &[FieldId] {
+        &self.zoned
+    }
+
+    /// A field's types, oldest first.
+    pub fn kinds_of(&self, field: FieldId) -> impl Iterator<Item = &ColumnType> {
+        self.versions_of(field).map(|version| &version.column.kind)
+    }
+
+    /// `None` before the field was added.
+    pub fn kind_at(&self, field: FieldId, snapshot: SnapshotId) -> Option<&ColumnType> {
+        self.versions_of(field).rfind(|version| version.begin <= snapshot).map(|version| &version.column.kind)
     }
 
     pub fn added_at(&self, field: FieldId) -> Option<SnapshotId> {

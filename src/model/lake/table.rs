@@ -23,8 +23,8 @@ pub struct Table {
 }
 
 impl Table {
-    /// The caller's settings on which values depend. They travel among the options.
-    pub const SESSION_SETTINGS: [&str; 2] = ["TimeZone", "Calendar"];
+    /// The caller's settings by which a partition filter is read. They travel among the options.
+    pub const SESSION_SETTINGS: [&str; 1] = ["TimeZone"];
 
     /// The names from the top-level schema down to the table's own schema.
     pub fn schema_path(&self) -> Vec<&str> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Run, Timestamp};
+use crate::model::{ColumnType, FieldId, Run, Timestamp};
 
 /// A live data file, as far as a policy needs to know it.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,9 @@ pub struct Candidate {
     pub last_written: Timestamp,
     /// A merge joins only files of one era. An added or widened field that history still sees starts the next.
     pub era: u32,
+    /// Fields that it holds at a type whose cast depends on the reader's time zone, each with that type. An output
+    /// holds them so too, and so no group joins files that differ in this. A policy is never shown such files together.
+    pub uncast: Vec<(FieldId, ColumnType)>,
     /// The row ids that a merge would keep, where another file may hold a version of one of them.
     pub row_ids: Option<Arc<RoaringTreemap>>,
     /// Only a major compaction may take it, as where history still sees its deletion vectors.

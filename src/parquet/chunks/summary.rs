@@ -111,16 +111,23 @@ impl Summary {
             Physical::FLOAT => {
                 let float =
                     |value: &[u8], end| with_sign_of_zero(f32::from_bits(word(value) as u32).into(), end) as f32;
-                self.typed(distinct, float).into()
+                self.typed(distinct, float).with_nan_count(self.nan_count()).into()
             }
             Physical::DOUBLE => {
-                self.typed(distinct, |value, end| with_sign_of_zero(f64::from_bits(word(value)), end)).into()
+                let double = |value: &[u8], end| with_sign_of_zero(f64::from_bits(word(value)), end);
+                self.typed(distinct, double).with_nan_count(self.nan_count()).into()
             }
             Physical::BYTE_ARRAY => self.typed(distinct, |value, _| ByteArray::from(value.to_vec())).into(),
             Physical::FIXED_LEN_BYTE_ARRAY | Physical::INT96 => {
                 self.typed(distinct, |value, _| FixedLenByteArray::from(value.to_vec())).into()
             }
         }
+    }
+
+    /// Without it, DuckDB 2.0 must assume a NaN, and skips no row group by its bounds. NaNs are not counted, since
+    /// a chunk that has one has no bounds either.
+    fn nan_count(&self) -> Option<u64> {
+        if self.bounds == Bounds::Unknown { None } else { Some(0) }
     }
 
     fn typed<T>(&self, distinct: Option<u64>, read: impl Fn(&[u8], End) -> T) -> ValueStatistics<T> {

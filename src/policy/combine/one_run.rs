@@ -20,6 +20,7 @@ impl Joined {
         let history_allows =
             |file: &Candidate| file.era == files[self.bin.files[0]].era && !self.bin.shares_rows_with(file);
         self.bin.bytes().saturating_add(weight) <= most_bytes
+            && files[positions[0]].uncast == files[self.bin.files[0]].uncast
             && (self.group.kind == Kind::Major || positions.iter().all(|&file| history_allows(&files[file])))
     }
 

@@ -17,14 +17,7 @@ fn expression(key: &SortKey) -> String {
     format!("({}\n)", key.expression)
 }
 
-/// What follows ORDER BY. Equal rows keep their order.
-pub fn order_by(keys: &[SortKey]) -> String {
-    let mut terms: Vec<_> = keys.iter().map(|key| format!("{} {}", expression(key), direction(key))).collect();
-    terms.push(ORIGIN.into());
-    terms.join(", ")
-}
-
-/// A blob that sorts as the keys do, unless they are collated.
+/// A blob that sorts as the keys do. It goes by the bytes of text, so a collation needs `with_collations` first.
 pub fn sort_key(keys: &[SortKey]) -> String {
     let parts: Vec<_> = keys.iter().map(|key| format!("{}, '{}'", expression(key), direction(key))).collect();
     // Without the text at its end, a key of up to eight bytes would come as an integer.
@@ -36,7 +29,7 @@ pub fn todays_column(definition: &Definition, field: FieldId) -> Result<&Column>
     column.ok_or_else(|| Error::Lake(format!("table {} has no column with the id {field}", definition.table)))
 }
 
-/// The text of a row's partition value, as DuckLake puts it into the catalog.
+/// The text of a row's partition value, as DuckLake puts it into the catalog when its time zone is UTC.
 pub fn partition_value(key: &PartitionKey, definition: &Definition) -> Result<String> {
     let column = todays_column(definition, key.field)?;
     let name = sql::identifier(&column.name);
@@ -55,6 +48,9 @@ pub fn partition_value(key: &PartitionKey, definition: &Definition) -> Result<St
             format!("if(isfinite({name}), {in_utc}::VARCHAR || '+00', {name}::VARCHAR)")
         }
         ("identity", _) => name,
+        ("year" | "month" | "day" | "hour", _) if column.kind.has_zone() => {
+            format!("system.main.{transform}({in_utc})")
+        }
         ("year" | "month" | "day" | "hour", _) => format!("system.main.{transform}({name})"),
         ("epoch_year", _) => format!("system.main.year({in_utc}) - 1970"),
         ("epoch_month", _) => format!("(system.main.year({in_utc}) - 1970) * 12 + system.main.month({in_utc}) - 1"),
@@ -79,27 +75,44 @@ fn nulls(definition: &Definition) -> Result<String> {
             sql::identifier(&column.name)
         ));
     }
-    Ok(format!("(SELECT {}, 0 AS {ORIGIN})", columns.join(", ")))
+    Ok(format!("(SELECT {})", columns.join(", ")))
 }
 
-/// Whether text is sorted otherwise than by its bytes, which `sort_key` knows nothing of. A collation can come from a
-/// macro or a setting, so this lends each key's type to two comparisons. They fail where that is not text.
-pub fn is_collated(connection: &Connection, definition: &Definition) -> Result<bool> {
+/// The table's sort keys, each inside the functions that stand for its collation, such as `lower` for NOCASE.
+///
+/// A collation can come from a macro or a setting, and only the plan of an ORDER BY names it.
+pub fn with_collations(connection: &Connection, definition: &Definition) -> Result<Vec<SortKey>> {
     let nulls = nulls(definition)?;
-    for key in &definition.sort {
-        let source = format!("SELECT {} AS k FROM {nulls}", expression(key));
-        let sql = format!("SELECT if(false, k, 'a') < 'B' OR if(false, k, 'é') < 'f' FROM ({source})");
-        if connection.query(&sql, &[], |mut row| row.next()) == Ok(vec![true]) {
-            return Ok(true);
+    let mut keys = definition.sort.clone();
+    for key in &mut keys {
+        // Without the `unnest`, the key would be a constant, and the sort would be left out.
+        let source = format!("SELECT unnest([k, k]) AS k FROM (SELECT {} AS k FROM {nulls})", expression(key));
+        let sql = format!("EXPLAIN (FORMAT json) SELECT k FROM ({source}) ORDER BY k");
+        let plans = connection.query(&sql, &[], |mut row| row.next::<&str>().and_then(|_| row.next::<String>()))?;
+        let plans = plans.concat();
+        let Some((_, order_by)) = plans.rsplit_once(r#""Order By": ""#) else {
+            return Err(Error::Internal(format!("DuckDB's plan for the sort key {} has no sort", key.expression)));
+        };
+        let functions: Vec<&str> = order_by.split('(').take_while(|name| is_of_a_collation(name)).collect();
+        for function in functions.into_iter().rev() {
+            key.expression = format!("system.main.{function}({}::VARCHAR)", expression(key));
         }
     }
-    Ok(false)
+    Ok(keys)
+}
+
+fn is_of_a_collation(function: &str) -> bool {
+    let is_of_icu = function.starts_with("icu_collate_") || function.starts_with("collate_");
+    is_of_icu || ["lower", "strip_accents", "nfc_normalize"].contains(&function)
 }
 
 /// Adds the lake's macros to those of the default database, but only where the keys need them: DuckLake then opens a
 /// connection of its own, which a background compactor must take for a user's.
 pub fn find_macros(connection: &Connection, definition: &Definition) -> Result<()> {
-    let trial = format!("DESCRIBE FROM {} ORDER BY {}", nulls(definition)?, order_by(&definition.sort));
+    if definition.sort.is_empty() {
+        return Ok(());
+    }
+    let trial = format!("DESCRIBE SELECT {} FROM {}", sort_key(&definition.sort), nulls(definition)?);
     if connection.execute(&trial, &[]).is_ok() {
         return Ok(());
     }
@@ -112,8 +125,8 @@ pub fn find_macros(connection: &Connection, definition: &Definition) -> Result<(
     Ok(())
 }
 
-/// Whether the rows, file after file, follow sort keys that are not collated, as those of a stream often do.
-pub fn is_in_order(engine: &Engine, inputs: &[Shaped]) -> Result<bool> {
+/// Whether the rows, file after file, follow a `sort_key`, as those of a stream often do.
+pub fn is_in_order(engine: &Engine, inputs: &[Shaped], sort_key: &str) -> Result<bool> {
     let definition = &engine.task.definition;
     let mut highest = Vec::new();
     let mut in_order = true;
@@ -126,8 +139,8 @@ pub fn is_in_order(engine: &Engine, inputs: &[Shaped]) -> Result<bool> {
         // The first and the last row, and those that are out of order. A third row settles it.
         let sql = format!(
             "SELECT k, coalesce(k < lag(k) OVER () OR o <> lag(o) OVER () + 1, o <> 0) AS astray
-             FROM (SELECT {} AS k, {ORIGIN} AS o FROM ({source})) QUALIFY astray OR o IN (0, {rows} - 1) LIMIT 3",
-            sort_key(&definition.sort)
+             FROM (SELECT {sort_key} AS k, {ORIGIN} AS o FROM ({source}))
+             QUALIFY astray OR o IN (0, {rows} - 1) LIMIT 3"
         );
         engine.run(&scan.connection, &sql, sequence, |mut row: Row| {
             let key = row.next::<&[u8]>()?.to_vec();

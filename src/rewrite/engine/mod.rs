@@ -1,4 +1,4 @@
-//! What DuckDB's engine does for us: casts and defaults, keys that are expressions, collated sorts, and verification.
+//! What DuckDB's engine does for us: casts and defaults, keys that are expressions or collated, and verification.
 
 mod defaults;
 mod key_sql;

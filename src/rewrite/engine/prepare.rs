@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::defaults::compute_defaults;
 use super::key_sql;
 use super::session::Shaped;
-use super::stage::{Computed, Extras, Stager};
+use super::stage::{Computed, Stager};
 use crate::model::{Arrangement, ClusterKey, Column, ColumnType, DataFile, FieldId, Result, SortKey, Task, sql};
 use crate::rewrite::arrange::{Grouping, OrderColumn, RowOrder, TileKey};
 use crate::rewrite::columns::{Defaults, FileLayout, WriteSettings, any_field, bind, internal_column, output_columns};
@@ -26,13 +26,13 @@ pub struct Prepared<'a> {
 pub struct Preparer<'a> {
     stager: Stager<'a>,
     order: RowOrder,
-    extras: Extras,
+    computed: Vec<Computed>,
 }
 
 impl<'a> Preparer<'a> {
     /// Turns the task's arrangement into an order of rows. Keys that are plain columns need no engine.
     pub fn new(stager: Stager<'a>) -> Result<Self> {
-        let mut preparer = Self { stager, order: RowOrder::by(Vec::new()), extras: Extras::default() };
+        let mut preparer = Self { stager, order: RowOrder::by(Vec::new()), computed: Vec::new() };
         match &stager.engine.task.arrangement {
             Arrangement::TableOrder => preparer.follow_sort_keys()?,
             Arrangement::Cluster(keys) => preparer.cluster(keys)?,
@@ -44,15 +44,10 @@ impl<'a> Preparer<'a> {
         Ok(preparer)
     }
 
-    /// Whether DuckDB itself has to sort the rows.
-    pub fn needs_duckdb_to_sort(&self) -> bool {
-        self.extras.sorted
-    }
-
     /// The inputs as they are, unless keys must be computed.
     pub fn prepare(&self) -> Result<Prepared<'a>> {
         let inputs = &self.task().inputs;
-        if self.extras.is_empty() {
+        if self.computed.is_empty() {
             let order = self.order.clone();
             let defaults = Defaults::default();
             return Ok(Prepared {
@@ -70,7 +65,7 @@ impl<'a> Preparer<'a> {
     pub fn mend_misfits(&self) -> Result<Prepared<'a>> {
         let task = self.task();
         // Each input needs the computed keys, whether it fits or not.
-        if !self.extras.is_empty() || any_field(&task.columns, has_several_forms) {
+        if !self.computed.is_empty() || any_field(&task.columns, has_several_forms) {
             return self.stage_all();
         }
         let columns = output_columns(task, true);
@@ -88,7 +83,7 @@ impl<'a> Preparer<'a> {
             if fits(&sequence[0]) {
                 mended.extend(sequence.iter().map(|input| input.file.clone()));
             } else {
-                mended.push(self.stager.stage(sequence, &Extras::default())?);
+                mended.push(self.stager.stage(sequence, &[])?);
             }
         }
         Ok(Prepared { defaults, ..self.with_help(mended) })
@@ -97,14 +92,14 @@ impl<'a> Preparer<'a> {
     /// All inputs as one staged file.
     pub fn stage_all(&self) -> Result<Prepared<'a>> {
         let inputs = self.stager.engine.shapes(&self.task().inputs)?;
-        Ok(self.with_help(vec![self.stager.stage(&inputs, &self.extras)?]))
+        Ok(self.with_help(vec![self.stager.stage(&inputs, &self.computed)?]))
     }
 
     fn with_help(&self, inputs: Vec<DataFile>) -> Prepared<'a> {
         Prepared {
             inputs: inputs.into(),
             order: self.order.clone(),
-            key_columns: self.extras.computed.iter().map(|computed| computed.column.clone()).collect(),
+            key_columns: self.computed.iter().map(|computed| computed.column.clone()).collect(),
             defaults: Defaults::default(),
             engine_helped: true,
         }
@@ -116,8 +111,8 @@ impl<'a> Preparer<'a> {
 
     /// Adds a column to the staged file, and gives its id.
     fn compute(&mut self, sql: String, kind: ColumnType) -> FieldId {
-        let field = FieldId(FieldId::SORT_KEY.0 - self.extras.computed.len() as i64);
-        self.extras.computed.push(Computed { column: internal_column(field, &format!("key_{field}"), kind), sql });
+        let field = FieldId(FieldId::SORT_KEY.0 - self.computed.len() as i64);
+        self.computed.push(Computed { column: internal_column(field, &format!("key_{field}"), kind), sql });
         field
     }
 
@@ -133,10 +128,9 @@ impl<'a> Preparer<'a> {
         }
         let connection = engine.connect()?;
         key_sql::find_macros(&connection, definition)?;
-        if key_sql::is_collated(&connection, definition)? {
-            self.extras.sorted = true;
-        } else if !key_sql::is_in_order(&engine, &engine.shapes(&self.task().inputs)?)? {
-            let field = self.compute(key_sql::sort_key(&definition.sort), ColumnType::Blob);
+        let sort_key = key_sql::sort_key(&key_sql::with_collations(&connection, definition)?);
+        if !key_sql::is_in_order(&engine, &engine.shapes(&self.task().inputs)?, &sort_key)? {
+            let field = self.compute(sort_key, ColumnType::Blob);
             self.order.keys = vec![OrderColumn::ascending(field)];
         }
         Ok(())

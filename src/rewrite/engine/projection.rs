@@ -1,9 +1,12 @@
 //! SQL that reads files as DuckLake reads them: by field, cast to the table's types, with defaults filled in.
 
+use std::sync::Arc;
+
 use parquet::basic::{LogicalType, TimeUnit};
+use parquet::schema::types::{ColumnDescriptor, ColumnPath};
 use percent_encoding::percent_decode_str;
 
-use crate::model::{Column, ColumnType, Error, FieldId, LONGEST_HOURS, Partition, Result, Unit, sql};
+use crate::model::{Column, ColumnType, Error, FieldId, LONGEST_HOURS, Partition, Result, Unit, sql, value_in_path};
 use crate::rewrite::columns::{Form, Node, Shape, types};
 
 /// How a column is to come out.
@@ -25,11 +28,9 @@ pub fn name_in_file(column: &Node) -> String {
     format!("c{}", column.position)
 }
 
-/// SQL for the text of a key in a path such as `…/region=eu/…`, as DuckLake finds and decodes it: the outermost counts.
+/// SQL for the text of a key in a path such as `…/region=eu/…`, as DuckLake decodes it.
 pub fn text_in_path(path: &str, key: &str, kind: &ColumnType) -> Result<String> {
-    let folders_inside_out = path.rsplit(['/', '\\']).skip(1);
-    let values = folders_inside_out.filter_map(|folder| folder.strip_prefix(key)?.strip_prefix('='));
-    let Some(value) = values.filter(|value| !value.contains(['=', '?', '\n'])).last() else {
+    let Some(value) = value_in_path(path, key) else {
         return Err(Error::file(path, format!("its path lacks the partition key '{key}'")));
     };
     let is_text = *kind == ColumnType::Varchar;
@@ -54,9 +55,8 @@ pub fn column(shape: &Shape, column: &Column, purpose: Purpose) -> Result<String
 pub fn default(column: &Column, purpose: Purpose) -> Result<String> {
     let Some(text) = &column.default else { return cast("NULL", column, purpose) };
     // DuckLake reads a time without an offset in UTC, whatever the session's zone. A widened column has such.
-    let has_zone = matches!(column.kind, ColumnType::TimestampTz | ColumnType::TimestampTzNanos);
     let utc = match text.split_once(':') {
-        _ if !has_zone || text.contains("infinity") => "",
+        _ if !column.kind.has_zone() || text.contains("infinity") => "",
         Some((_, after_hour)) if after_hour.contains(['+', '-']) => "",
         Some(_) => "+00",
         None => " 00:00:00+00",
@@ -126,8 +126,19 @@ fn field(column: &Column, found: Option<Found>, purpose: Purpose) -> Result<Stri
         (ColumnType::Geometry, ..) => value,
         // It hides the statistics, which DuckDB fails to combine where files are shredded differently.
         (ColumnType::Variant, Form::Variant, _) => format!("TRY({value})"),
+        // The plan goes by the catalog's statistics to leave such values uncast, and those may be missing.
+        (kind, Form::Leaf, _) if matches!(purpose, Purpose::Write { .. }) && is_cast_by_zone(node, kind) => {
+            let refusal = format!("column '{}' would change, as its cast depends on the time zone", column.name);
+            let value_or_error = format!("if(isfinite({value}), error({}), {value})", sql::text(&refusal));
+            cast(&value_or_error, column, purpose)?
+        }
         _ => cast(&value, column, purpose)?,
     })
+}
+
+fn is_cast_by_zone(leaf: &Node, to: &ColumnType) -> bool {
+    let column = ColumnDescriptor::new(Arc::clone(&leaf.source), 0, 0, ColumnPath::new(Vec::new()));
+    types::stored_type(&column).is_some_and(|stored| stored.casts_by_zone_to(to))
 }
 
 fn is_in_nanos(leaf: &Node) -> bool {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::host::{Connection, Row};
+use crate::host::{Connection, Row, Value};
 use crate::model::parallel;
 use crate::model::quota::Cores;
-use crate::model::{DataFile, Error, Result, Table, Task};
+use crate::model::{DataFile, Error, Result, Task};
 use crate::rewrite::columns::Shape;
 use crate::rewrite::input::{Files, Reader, check_against_catalog, shape_of};
 use crate::rewrite::limits::Limits;
@@ -30,14 +30,15 @@ pub struct Shaped<'a> {
 }
 
 impl Engine<'_> {
-    /// A connection on which casts and keys give what they would give the caller.
+    /// A connection on which keys come out the same whoever calls.
     pub(super) fn connect(&self) -> Result<Connection> {
         let connection = self.files.storage.connect()?;
-        // A locked configuration refuses it, and nothing depends on it.
-        let _ = connection.set("enable_progress_bar", &false.into());
-        for name in Table::SESSION_SETTINGS {
-            if let Some(value) = self.task.table().options.get(name) {
-                connection.set(name, &value.as_str().into())?;
+        let settings =
+            [("enable_progress_bar", false.into()), ("TimeZone", "UTC".into()), ("Calendar", "gregorian".into())];
+        for (name, value) in settings {
+            // Only ICU has the last two. A locked configuration refuses all, which can change no more than an order.
+            if connection.setting(name)? != Value::Null {
+                let _ = connection.set(name, &value);
             }
         }
         Ok(connection)

@@ -5,8 +5,7 @@ use super::key_sql;
 use super::projection::{Purpose, doubles};
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Selected};
 use super::session::{Engine, Shaped};
-use crate::host::Connection;
-use crate::model::{Column, ColumnType, DataFile, DeleteFile, Error, FieldId, Key, Result, StoredFile, sql};
+use crate::model::{Column, ColumnType, DataFile, DeleteFile, FieldId, Key, Result, StoredFile, sql};
 use crate::rewrite::columns::WriteSettings;
 use crate::rewrite::input::{DeletedRows, Reader, deletes};
 use crate::rewrite::output::{Dates, write_delete_file};
@@ -20,14 +19,6 @@ pub struct Stager<'a> {
     pub shred: bool,
 }
 
-/// What a staged file gets beyond the task's columns.
-#[derive(Default)]
-pub struct Extras {
-    pub computed: Vec<Computed>,
-    /// Whether DuckDB sorts its rows by the table's keys.
-    pub sorted: bool,
-}
-
 /// A column that no output gets. Rows are ordered or routed by it.
 pub struct Computed {
     pub column: Column,
@@ -35,15 +26,9 @@ pub struct Computed {
     pub sql: String,
 }
 
-impl Extras {
-    pub fn is_empty(&self) -> bool {
-        self.computed.is_empty() && !self.sorted
-    }
-}
-
 impl Stager<'_> {
     /// All these inputs as one file. There is at least one.
-    pub(super) fn stage(&self, inputs: &[Shaped], extras: &Extras) -> Result<DataFile> {
+    pub(super) fn stage(&self, inputs: &[Shaped], computed: &[Computed]) -> Result<DataFile> {
         // DuckDB does not look at checksums, and would pass damage on as if it were data.
         for input in inputs {
             let reader = Reader::glance(self.engine.files, &input.file.stored)?;
@@ -53,23 +38,23 @@ impl Stager<'_> {
         }
         let sequences = scan::sequences(inputs);
         if sequences.len() == 1 {
-            return self.stage_sequence(inputs, extras);
+            return self.stage_sequence(inputs, computed);
         }
         let mut staged = Vec::new();
         for sequence in sequences {
-            staged.push(self.stage_sequence(sequence, &Extras::default())?);
+            staged.push(self.stage_sequence(sequence, &[])?);
         }
-        self.stage(&self.engine.shapes(&staged)?, extras)
+        self.stage(&self.engine.shapes(&staged)?, computed)
     }
 
-    fn stage_sequence(&self, inputs: &[Shaped], extras: &Extras) -> Result<DataFile> {
+    fn stage_sequence(&self, inputs: &[Shaped], computed: &[Computed]) -> Result<DataFile> {
         let task = self.engine.task;
         let mut scan = Scan::new(self.engine.connect()?);
         let shapes: Vec<_> = inputs.iter().map(|input| &*input.shape).collect();
         let doubles = doubles(&shapes, &task.columns);
         let mut selected =
             Selected { by_id: &task.columns, purpose: Purpose::Write { doubles: &doubles }, by_name: &[] };
-        if !extras.is_empty() {
+        if !computed.is_empty() {
             key_sql::find_macros(&scan.connection, &task.definition)?;
             selected.by_name = &task.definition.columns;
         }
@@ -84,19 +69,15 @@ impl Stager<'_> {
         };
         add_column(ROW_ID, FieldId::ROW_ID);
         add_column(SNAPSHOT, FieldId::SNAPSHOT_ID);
-        for computed in &extras.computed {
-            add_column(&computed.sql, computed.column.id);
+        for Computed { sql, column } in computed {
+            add_column(sql, column.id);
         }
         let has_deletes = inputs.iter().any(|input| !input.file.deletes.is_empty());
         if has_deletes {
             add_column(ORIGIN, FieldId::DELETED_POSITION);
         }
 
-        let mut query = format!("SELECT {} FROM ({source})", columns.join(", "));
-        if extras.sorted {
-            self.encrypt_what_spills(&scan.connection)?;
-            query += &format!(" ORDER BY {}", key_sql::order_by(&task.definition.sort));
-        }
+        let query = format!("SELECT {} FROM ({source})", columns.join(", "));
         let options = format!("FIELD_IDS {{{}}}{}", field_ids.join(", "), self.shredding());
         let files = || inputs.iter().map(|input| input.file);
         let mut staged = DataFile {
@@ -142,18 +123,6 @@ impl Stager<'_> {
         let variants = self.engine.task.columns.iter().filter(|column| column.kind == ColumnType::Variant);
         let entries: Vec<_> = variants.map(|column| format!("{}: 'BOOLEAN'", scan::name_of(column.id))).collect();
         if self.shred || entries.is_empty() { String::new() } else { format!(", SHREDDING {{{}}}", entries.join(", ")) }
-    }
-
-    /// DuckDB's sort may spill, and the setting that encrypts what it spills holds for the whole database.
-    fn encrypt_what_spills(&self, connection: &Connection) -> Result<()> {
-        if !self.engine.task.table().is_encrypted() || connection.setting("temp_file_encryption")? == true.into() {
-            return Ok(());
-        }
-        connection.execute("SET GLOBAL temp_file_encryption = true", &[]).map_err(|error| {
-            Error::Lake(format!(
-                "sorting an encrypted table needs temp_file_encryption, which cannot be turned on now: {error}"
-            ))
-        })
     }
 
     /// A delete file for a staged file, whose last column is each row's origin.

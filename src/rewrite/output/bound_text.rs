@@ -33,6 +33,11 @@ pub fn bound_text(kind: &ColumnType, value: &[u8]) -> Option<String> {
     })
 }
 
+/// A FLOAT's bound for a column that is a DOUBLE by now. As a double, the text 0.1 is less than the float 0.1.
+pub fn float_as_double(bound: &str) -> Option<String> {
+    Some(format!("{:?}", f64::from(bound.parse::<f32>().ok()?)))
+}
+
 fn signed(value: &[u8]) -> Option<i64> {
     match value.try_into() {
         Ok(short) => Some(i32::from_le_bytes(short).into()),

@@ -1,5 +1,6 @@
 //! Puts row groups into files of like size, one file at a time.
 
+use super::bound_text::float_as_double;
 use super::delete_file::{Dates, write_delete_file};
 use super::statistics::of_leaf;
 use super::variant_statistics::Variant;
@@ -151,7 +152,13 @@ impl<'a> Outputs<'a> {
             if target.kind == ColumnType::Variant {
                 rows.extend(Variant { layout, columns, leaves: first_leaf..first_leaf + targets.len() }.statistics());
             } else if !is_internal(target.field) {
-                rows.push(of_leaf(target.field, &target.kind, &columns[first_leaf]));
+                let mut row = of_leaf(target.field, &target.kind, &columns[first_leaf]);
+                if target.kind == ColumnType::Float32 && is_double(&self.task.definition.visible_columns, target.field)
+                {
+                    row.min = row.min.as_deref().and_then(float_as_double);
+                    row.max = row.max.as_deref().and_then(float_as_double);
+                }
+                rows.push(row);
             }
             first_leaf += targets.len();
         }
@@ -163,6 +170,11 @@ impl<'a> Outputs<'a> {
         }
         rows
     }
+}
+
+fn is_double(columns: &[Column], field: FieldId) -> bool {
+    let is_it = |column: &Column| column.id == field && column.kind == ColumnType::Float64;
+    columns.iter().any(|column| is_it(column) || is_double(&column.children, field))
 }
 
 /// The fields whose values the table's `skip_stats_columns` keeps out of the catalog: those it names, and all below.
