@@ -2,12 +2,12 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 from unicodedata import east_asian_width
 
 import duckdb
-from tabulate import tabulate
 
 from lake_compactor import page, totals
 from lake_compactor.plot import tier_label
@@ -46,10 +46,7 @@ class Report:
     def __repr__(self) -> str:
         lines = _labelled("Lake", [self._totals()])
         if rows := self._table_rows():
-            cells = [[_shortened(name), *figures] for name, *figures in rows]
-            sides = ["left", *["right"] * (len(HEADINGS) - 2), "left"]
-            table = tabulate(cells, HEADINGS, "plain", colalign=sides, disable_numparse=True)
-            lines += ["", self._table_title(), *table.splitlines(), ""]
+            lines += ["", self._table_title(), *map(_table_line, [HEADINGS, *rows]), ""]
         lines += _labelled("Upkeep", self._upkeep())
         lines += _labelled("Space", [", ".join(f"{name} {size(held)}" for name, held in self._space().items())])
         lines += _labelled("Errors", self._first_errors())
@@ -203,6 +200,13 @@ def _labelled(label: str, sentences: list[str]) -> list[str]:
     return [f"{label if number == 0 else '':{INDENT}}{line}" for number, line in enumerate(lines)]
 
 
+def _table_line(cells: Sequence[str]) -> str:
+    name, *figures, due = cells
+    name = _shortened(name)
+    padding = " " * (NAME_WIDTH - len(name) - sum(map(_is_wide, name)))
+    return f"{name}{padding}{''.join(f' {figure:>9}' for figure in figures)}  {due}"
+
+
 def _shortened(name: str) -> str:
     """Long names differ at their end more often than in their middle."""
     most = _characters_in(NAME_WIDTH, name)
@@ -211,5 +215,10 @@ def _shortened(name: str) -> str:
 
 
 def _characters_in(columns: int, text: str) -> int:
-    """How many characters of the text are sure to fit. Those of Chinese, for one, take two columns."""
-    return columns // 2 if any(east_asian_width(character) in "WF" for character in text) else columns
+    """How many characters of the text are sure to fit."""
+    return columns // 2 if any(map(_is_wide, text)) else columns
+
+
+def _is_wide(character: str) -> bool:
+    """Whether it takes two columns of a terminal, as Chinese does."""
+    return east_asian_width(character) in "WF"
