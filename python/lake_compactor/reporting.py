@@ -180,13 +180,15 @@ def report(con: duckdb.DuckDBPyConnection, lake: str, **location: object) -> Rep
     """
     forecast = {"dry_run": True, "older_than": LONG_AGO, "on_error": "report"}
     upkeep = function_call("maintain_lake", [lake], location | forecast)
-    policies = records(con, function_call("compaction_policies", [lake], location))
+    settings = records(con, function_call("compaction_settings", [lake], location))
     return Report(
         lake=lake,
         status=records(con, function_call("compaction_status", [lake], location)),
         storage=records(con, function_call("lake_storage", [lake], location)),
         steps=records(con, upkeep._replace(sql=f"{upkeep.sql} WHERE step <> 'compact'")),
-        has_retention=any(None not in (row["expire_older_than"], row["delete_older_than"]) for row in policies),
+        has_retention=all(
+            row["value"] for row in settings if row["name"] in ("expire_older_than", "delete_older_than")
+        ),
     )
 
 

@@ -39,7 +39,7 @@ def by_table(status: list[Record]) -> list[TableStatus]:
 def _table_status(partitions: list[Record]) -> TableStatus:
     summed = ("files", "bytes", "small_files", "files_due", "bytes_due")
     repeated = ("schema_name", "table_name", "inlined_rows", "last_failure")
-    columns = only(partitions[0], repeated) | {name: total(partitions, name) for name in summed}
+    columns: Record = only(partitions[0], repeated) | {name: total(partitions, name) for name in summed}
     deleted_bytes = sum(row["deleted_share"] * row["bytes"] for row in partitions)
     kinds = {row["due"] for row in partitions}
     due = next((kind for kind in ("major", "minor") if kind in kinds), None)

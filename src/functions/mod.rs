@@ -17,6 +17,7 @@ mod merge_adjacent_files;
 mod plan_compaction;
 mod policies;
 mod reorganize_files;
+mod replace_policies;
 mod request_compaction;
 mod requests;
 mod rewrite_data_files;
@@ -46,6 +47,7 @@ pub fn all() -> Vec<Function> {
         maintain_lake::function(),
         check_lake::function(),
         lake_storage::function(),
+        replace_policies::function(),
     ];
     all.extend(policies::functions());
     all.extend(compactor::functions());

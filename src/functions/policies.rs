@@ -26,19 +26,19 @@ pub fn functions() -> [Function; 2] {
     ]
 }
 
-fn storable() -> impl Iterator<Item = &'static Setting> {
+pub fn storable() -> impl Iterator<Item = &'static Setting> {
     SETTINGS.iter().filter(|setting| !setting.scopes.is_empty())
 }
 
 /// The lake, a schema or a table, with its names as results show them.
 pub struct Place {
     pub owner: PolicyOwner,
-    schema: Option<String>,
-    table: Option<String>,
+    pub schema: Option<String>,
+    pub table: Option<String>,
 }
 
 impl Place {
-    const LAKE: Self = Self { owner: PolicyOwner::Lake, schema: None, table: None };
+    pub const LAKE: Self = Self { owner: PolicyOwner::Lake, schema: None, table: None };
 
     /// The one that a scope names. `tables` are those of the scope.
     pub fn named(catalog: &Catalog, scope: &Scope, tables: &[Table], cancel: &Cancel) -> Result<Self> {
@@ -50,7 +50,7 @@ impl Place {
         place.ok_or_else(|| Error::Internal("a name found nothing, and was not refused".into()))
     }
 
-    fn of_table(table: &Table) -> Self {
+    pub fn of_table(table: &Table) -> Self {
         Self {
             owner: PolicyOwner::Table(table.id),
             schema: Some(table.schema.clone()),
@@ -58,7 +58,7 @@ impl Place {
         }
     }
 
-    fn of_schema((id, label): (i64, String)) -> Self {
+    pub fn of_schema((id, label): (i64, String)) -> Self {
         Self { owner: PolicyOwner::Schema(id), schema: Some(label), table: None }
     }
 
@@ -130,7 +130,7 @@ fn changed(before: &Stated, given: &Stated, unset: &[&Setting]) -> Result<Stated
 }
 
 /// A bad policy is refused now, and not when it is next used and nobody may be watching.
-fn check_policies(resolver: &Resolver, owner: PolicyOwner, given: &Stated, tables: &[Table]) -> Result<()> {
+pub fn check_policies(resolver: &Resolver, owner: PolicyOwner, given: &Stated, tables: &[Table]) -> Result<()> {
     let in_force = resolver.stated_for(owner);
     Stated { policy: in_force.policy, ..given.clone() }.validate()?;
     // Where no policy has a target, each table's option may allow any sizes.
@@ -138,7 +138,7 @@ fn check_policies(resolver: &Resolver, owner: PolicyOwner, given: &Stated, table
     tables.iter().try_for_each(|table| policy_of(table, &resolver.of(table)).map(drop))
 }
 
-fn check_scope(call: &Call, scope: PolicyScope) -> Result<()> {
+pub fn check_scope(call: &Call, scope: PolicyScope) -> Result<()> {
     let is_given = |setting: &&Setting| call.argument(setting.name).is_some_and(|value| *value != Value::Null);
     let Some(setting) = storable().filter(is_given).find(|setting| !setting.scopes.contains(&scope)) else {
         return Ok(());

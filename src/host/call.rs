@@ -33,7 +33,8 @@ pub(super) struct BoundCall {
 pub struct Call<'a> {
     host: Host,
     bound: &'a BoundCall,
-    listed: Listed,
+    arguments: &'a BTreeMap<&'static str, Value>,
+    listed: Arc<Listed>,
     /// Raised when the caller interrupts the query, or presses Ctrl-C.
     pub cancel: Cancel,
 }
@@ -51,12 +52,17 @@ impl<'a> Call<'a> {
             started: Instant::now(),
             progress: Progress::default(),
         });
-        Self { host, bound, listed, cancel: Cancel::default() }
+        Self { host, bound, arguments: &bound.arguments, listed: Arc::new(listed), cancel: Cancel::default() }
+    }
+
+    /// The same call, as if it had been given these arguments in place of its own.
+    pub fn with_arguments<'b>(&'b self, arguments: &'b BTreeMap<&'static str, Value>) -> Call<'b> {
+        Call { arguments, listed: Arc::clone(&self.listed), cancel: self.cancel.clone(), ..*self }
     }
 
     /// `None` where the argument was left out, and `Value::Null` where it was given as NULL.
     pub fn argument(&self, name: &str) -> Option<&Value> {
-        self.bound.arguments.get(name)
+        self.arguments.get(name)
     }
 
     /// A new connection, which reaches files as the caller's does.

@@ -21,7 +21,7 @@ from harness.database import connect, has_extension
 ATTACH = "ATTACH 'ducklake:shop.ducklake' AS lake"
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(r"(--|#) Not run by the tests: \S")
-FILE_NAME = re.compile(r"(?:--|#) ([\w/]+\.(?:sql|yml|py))\n")
+FILE_NAME = re.compile(r"(?:--|#) ([\w/]+\.(?:sql|toml|yml|py))\n")
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,8 @@ def command_line(tmp_path, surroundings):
         script = f"SET autoinstall_known_extensions = false; SET secret_directory = {literal(TOOLS / 'secrets')};"
         script += "".join(f"LOAD {literal(extension_file(name))};" for name in extensions)
         (tmp_path / "init.sql").write_text(f"{script}{lake.store.secret};\n{init}", encoding="utf-8-sig")
-        return [command, address or f"ducklake:{lake.catalog.address}", "--init", str(tmp_path / "init.sql"), *further]
+        address = address or f"ducklake:{lake.catalog.address}"
+        return [*command.split(), address, "--init", str(tmp_path / "init.sql"), *further]
 
     return words
 

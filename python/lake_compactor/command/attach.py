@@ -39,7 +39,9 @@ def attach(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> None:
     if data_path is not None:
         options.append("OVERRIDE_DATA_PATH true")
     statement = f"ATTACH {literal(invocation.address)} AS {LAKE} ({', '.join(options)}"
-    only_reads = invocation.command in ("check", "report", "status") or invocation.arguments.get("dry_run")
+    only_reads = invocation.command in ("check", "policy show", "report", "status") or invocation.arguments.get(
+        "dry_run"
+    )
     try:
         # A writable attach of a mistyped path would leave an empty database file there.
         con.execute(f"{statement}, READ_ONLY)")

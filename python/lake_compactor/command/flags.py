@@ -29,6 +29,10 @@ COMMANDS = {
     "status": Command("compaction_status", "show each table's files, and what is due"),
     "serve": Command("start_compactor", "compact unattended, until SIGTERM or Ctrl-C"),
 }
+POLICY_COMMANDS = {
+    "show": "print the stored policies as TOML",
+    "apply": "store the policies of a TOML file in place of the present ones",
+}
 #: The arguments that are no settings, and so are not in `compaction_settings`.
 PLACES = {
     "table_name": "only this table",
@@ -55,6 +59,7 @@ class Invocation:
     metrics_file: Path | None
     show_all: bool
     html: Path | None
+    policy_file: Path | None
     #: The named arguments of the SQL function.
     arguments: dict[str, object]
 
@@ -79,6 +84,7 @@ def parse(con: duckdb.DuckDBPyConnection, words: list[str] | None) -> Invocation
         _add_common_flags(own)
         _add_output_flags(own, name)
         _add_sql_flags(own, signatures.get(command.function, []), settings)
+    _add_policy_commands(commands.add_parser("policy", help="keep the stored policies in a file"))
 
     given = vars(parser.parse_args(words))
     return Invocation(
@@ -91,6 +97,7 @@ def parse(con: duckdb.DuckDBPyConnection, words: list[str] | None) -> Invocation
         metrics_file=given.pop("metrics_file", None),
         show_all=given.pop("all", False),
         html=given.pop("html", None),
+        policy_file=given.pop("policy_file", None),
         arguments={name: value for name, value in given.items() if value is not None},
     )
 
@@ -112,6 +119,18 @@ def named_arguments(con: duckdb.DuckDBPyConnection) -> dict[str, list[str]]:
 
 def flag_of(argument: str) -> str:
     return "--" + argument.replace("_", "-")
+
+
+def _add_policy_commands(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(metavar="{show,apply}", required=True)
+    for name, summary in POLICY_COMMANDS.items():
+        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own.set_defaults(command=f"policy {name}")
+        _add_common_flags(own)
+        _add_sql_flags(own, list(LOCATION), [])
+        if name == "apply":
+            own.add_argument("policy_file", metavar="FILE.toml", type=Path, help="as `policy show` prints it")
+            own.add_argument("--dry-run", action="store_true", help="only print the difference")
 
 
 def _add_common_flags(parser: argparse.ArgumentParser) -> None:

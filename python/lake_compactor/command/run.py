@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import duckdb
 
+from lake_compactor.command import policy
 from lake_compactor.command.attach import attach, run_init
 from lake_compactor.command.errors import BAD_USAGE, FAILED, CommandError, without_passwords, without_secrets
 from lake_compactor.command.flags import LAKE, Invocation, flag_of, parse
@@ -90,6 +91,10 @@ def _run_command(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> list
             serve(con, invocation)
         elif invocation.command == "report":
             _print_report(con, invocation)
+        elif invocation.command == "policy show":
+            policy.show(con, invocation)
+        elif invocation.policy_file:
+            policy.apply(con, invocation, invocation.policy_file)
         else:
             return _call_and_print(con, invocation)
     except duckdb.InvalidInputException as error:

@@ -1,6 +1,6 @@
 //! The stored policies of a lake, its schemas and its tables.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::own_tables::OwnTable;
 use super::policy_names::{Naming, PolicyRow, PolicyRows, follow_names};
@@ -64,6 +64,34 @@ impl Catalog {
             check(policies_of(rows.clone(), &namings))?;
             self.write_policy_rows(&stored, rows, &namings)?;
             Ok(changed)
+        })
+    }
+
+    /// Changes several policies in one transaction, unless `check` refuses all policies as they would then be.
+    /// `change` gives the new ones for the present ones. It returns the policies before and after.
+    pub fn store_policies(
+        &self,
+        change: impl Fn(&StoredPolicies) -> BTreeMap<PolicyOwner, Stated>,
+        check: impl Fn(&StoredPolicies, &StoredPolicies) -> Result<()>,
+        dry_run: bool,
+        cancel: &Cancel,
+    ) -> Result<(StoredPolicies, StoredPolicies)> {
+        self.patiently(cancel, |_| {
+            let stored = self.policy_rows()?;
+            let mut rows = stored.clone();
+            let namings = self.all_namings()?;
+            follow_names(&mut rows, &namings);
+            let before = policies_of(rows.clone(), &namings);
+            for (owner, settings) in change(&before) {
+                rows.entry(owner).or_default().settings = settings;
+            }
+            follow_names(&mut rows, &namings);
+            let after = policies_of(rows.clone(), &namings);
+            check(&before, &after)?;
+            if !dry_run {
+                self.write_policy_rows(&stored, rows, &namings)?;
+            }
+            Ok((before, after))
         })
     }
 
