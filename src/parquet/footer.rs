@@ -9,6 +9,7 @@ use parquet::file::metadata::{
 };
 use parquet::schema::types::SchemaDescPtr;
 
+use super::checksums::ChunkChecksums;
 use super::crypto::Cipher;
 use super::cursor::{Cursor, damaged};
 use super::thrift::{Field, I32, LIST, STRUCT};
@@ -194,10 +195,12 @@ pub fn write(
     schema: &SchemaDescPtr,
     version: i32,
     row_groups: Vec<RowGroupMetaData>,
+    checksums: ChunkChecksums,
     cipher: Option<&Cipher>,
 ) -> Result<Vec<u8>> {
     let rows = row_groups.iter().map(RowGroupMetaData::num_rows).sum();
-    let file = FileMetaData::new(version, rows, Some(WRITER.into()), None, Arc::clone(schema), None);
+    let key_values = Some(vec![checksums.into_key_value()]);
+    let file = FileMetaData::new(version, rows, Some(WRITER.into()), key_values, Arc::clone(schema), None);
     let mut footer = Vec::new();
     let written = ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, row_groups)).finish();
     written.map_err(|error| Error::Internal(format!("a footer cannot be written: {error}")))?;

@@ -1,8 +1,9 @@
 //! What the pages of one leaf column hold.
 
-use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
+use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::content::Content;
 use super::order::Order;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,10 +14,7 @@ pub struct Leaf {
     pub max_definition: u8,
     pub max_repetition: u8,
     pub order: Order,
-    /// Whether its values must be UTF-8.
-    pub text: bool,
-    /// Whether its values are geometries, whose statistics are a box.
-    pub geometry: bool,
+    pub content: Content,
     /// Whether values outside a dictionary are written in the encodings of Parquet's version 2.
     pub modern: bool,
 }
@@ -40,8 +38,7 @@ impl Leaf {
             max_definition: column.max_def_level() as u8,
             max_repetition: column.max_rep_level() as u8,
             order: Order::None,
-            text: matches!(column.converted_type(), ConvertedType::UTF8 | ConvertedType::JSON | ConvertedType::ENUM),
-            geometry: matches!(column.logical_type_ref(), Some(LogicalType::Geometry(_))),
+            content: Content::of(column),
             modern: false,
         }
     }

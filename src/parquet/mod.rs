@@ -5,12 +5,15 @@
 //!
 //! Each folder builds on those before it: `encoding`, `pages`, `chunks`, `decoded`, `stitch`.
 
+mod checksums;
 mod chunks;
+mod content;
 mod crypto;
 mod cursor;
 mod decoded;
 mod encoding;
 pub mod footer;
+mod json;
 mod leaf;
 mod order;
 mod pages;
@@ -21,6 +24,7 @@ mod thrift;
 #[cfg(test)]
 mod tests;
 
+pub use checksums::{ChunkChecksum, ChunkChecksums};
 pub use chunks::{Bounds, Chunk, PageMap, Rows, Summary};
 pub use crypto::Cipher;
 pub use decoded::{Decoded, Pick};

@@ -70,6 +70,9 @@ pub fn inspect(files: &Files, definition: &Definition, file: &DataFile, deep: bo
         }
     }
     deletes::read(files, file)?;
+    for delete_file in file.deletes.files.iter().filter(|delete_file| !delete_file.is_vector) {
+        Reader::open(files, &delete_file.stored)?.check_checksums()?;
+    }
     Ok(inspection)
 }
 

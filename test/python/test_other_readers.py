@@ -1,6 +1,9 @@
 """Readers that share no code with DuckDB: pyarrow on the files, and ducklake-sdk on the lake."""
 
+from pathlib import Path
+
 import ducklake
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -23,8 +26,21 @@ def test_pyarrow_reads_an_output_as_it_read_the_inputs(lake, rows, method):
     before = pq.read_table(sorted(lake.files()))
     assert [group["method"] for group in lake.merge()] == [method]
     (output,) = lake.files()
-    assert pq.read_table(output, columns=before.column_names).equals(before)
+    assert pq.read_table(output, columns=before.column_names, page_checksum_verification=True).equals(before)
     assert pq.read_table(output, filters=[("id", ">=", 3 * rows - 5)]).num_rows == 5
+
+
+@pytest.mark.parametrize("rows", [100, 10_000, 70_000])
+def test_pyarrow_finds_a_flipped_bit_in_each_column_of_an_output(lake, rows):
+    fill(lake, rows, COLUMNS + NESTED)
+    lake.merge()
+    path = Path(*lake.files())
+    group = pq.read_metadata(path).row_group(0)
+    for chunk in map(group.column, range(group.num_columns)):
+        content = bytearray(path.read_bytes())
+        content[(chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size - 1] ^= 1
+        with pytest.raises(OSError, match="CRC"):
+            pq.read_table(pa.BufferReader(content), page_checksum_verification=True)
 
 
 def read(lake, at=None):

@@ -176,10 +176,10 @@ def test_a_deleted_value_is_in_no_part_of_a_row_group_that_was_cut(lake, tmp_pat
     assert b"secret" not in content
 
 
-def test_checksums_stay_on_the_pages_that_are_kept(lake, tmp_path):
+def test_another_writers_checksums_stay_on_pages_that_are_kept_unchecked(lake, tmp_path):
     lake.sql("CALL lake.set_option('parquet_compression', 'uncompressed')")
     import_digests(lake, tmp_path, compression="none", write_page_checksum=True)
-    lake.merge()
+    lake.merge(check_pages=False)
     (path,) = lake.files()
     assert pq.read_table(path, page_checksum_verification=True).num_rows == 18_000
     with Path(path).open("r+b") as output:

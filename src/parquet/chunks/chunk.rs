@@ -75,6 +75,17 @@ impl Chunk {
         self.data_pages().iter().all(Page::has_indices)
     }
 
+    pub fn is_checked(&self) -> bool {
+        self.pages.iter().all(|page| page.is_checked)
+    }
+
+    /// Notes that all its pages are intact and readable.
+    pub fn set_checked(&mut self) {
+        for page in &mut self.pages {
+            page.is_checked = true;
+        }
+    }
+
     /// Its only error is a page that does not match its checksum.
     pub fn check_checksums(&self) -> Result<()> {
         self.pages.iter().try_for_each(Page::check_checksum)

@@ -8,6 +8,7 @@ use parquet::geospatial::statistics::GeospatialStatistics;
 
 use super::bounds::{Bounds, is_nan};
 use super::geometry;
+use crate::parquet::content::Content;
 use crate::parquet::cursor::word;
 use crate::parquet::encoding::Values;
 use crate::parquet::leaf::Leaf;
@@ -48,7 +49,8 @@ impl Summary {
 
     /// Of values without NULLs, and with no entries counted.
     pub(in crate::parquet) fn of(leaf: Leaf, values: &Values) -> Self {
-        let geometry = if leaf.geometry && values.len() > 0 { geometry::statistics_of(values) } else { None };
+        let has_geometries = leaf.content == Content::Geometry && values.len() > 0;
+        let geometry = if has_geometries { geometry::statistics_of(values) } else { None };
         Self { geometry, ..Self::with_bounds(leaf, Bounds::of(leaf, values)) }
     }
 

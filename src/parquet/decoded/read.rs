@@ -30,6 +30,9 @@ impl OpenChunk<'_> {
         if !self.rows.leaf.is_repeated() && self.chunk.entries() as u64 != self.rows.count {
             return Err(damaged("a column's count of rows"));
         }
+        if self.chunk.dictionary().is_none() && self.chunk.pages.iter().any(Page::has_indices) {
+            return Err(damaged(INDEX));
+        }
         self.chunk.check_expansion()
     }
 }

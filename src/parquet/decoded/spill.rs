@@ -2,6 +2,7 @@
 
 use super::column::Decoded;
 use crate::model::Result;
+use crate::parquet::content::Content;
 use crate::parquet::cursor::{Cursor, put_varint};
 use crate::parquet::encoding::ids;
 use crate::parquet::leaf::Leaf;
@@ -31,7 +32,7 @@ impl Decoded {
         let pooled = cursor.varint()? as usize;
         let pool = take_bytes(&mut cursor)?;
         if leaf.width == 0 {
-            column.pool.decode(Leaf { text: false, ..leaf }, ids::PLAIN, pool, pooled)?;
+            column.pool.decode(Leaf { content: Content::Any, ..leaf }, ids::PLAIN, pool, pooled)?;
         } else {
             column.pool.bytes = pool.to_vec();
         }

@@ -16,7 +16,8 @@ pub fn decode(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
     let total = cursor.varint()?;
     let first = cursor.signed()?;
     let miniblock = block.checked_div(miniblocks).unwrap_or(0);
-    cursor.require(total == count as u64 && miniblock > 0 && miniblock.is_multiple_of(8) && block <= LONGEST_BLOCK)?;
+    cursor.require(miniblock > 0 && miniblock.is_multiple_of(BLOCK) && block.is_multiple_of(miniblocks))?;
+    cursor.require((total == count as u64 || count == 0) && block <= LONGEST_BLOCK)?;
     let mut values = vec![first; count.min(1)];
     let mut last = first;
     while values.len() < count {
@@ -26,7 +27,8 @@ pub fn decode(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
             if wanted == 0 {
                 break;
             }
-            cursor.require(width <= 64 && cursor.rest.len() >= (wanted * width as usize).div_ceil(8))?;
+            // Some writers do not pad the last miniblock, but DuckDB reads whole blocks of values.
+            cursor.require(width <= 64 && cursor.rest.len() >= wanted.next_multiple_of(BLOCK) / 8 * width as usize)?;
             let packed = cursor.take((miniblock / 8 * width as usize).min(cursor.rest.len()))?;
             let start = values.len();
             unpack(packed, width, wanted, &mut values);

@@ -63,14 +63,16 @@ pub fn read(runs: Runs, mut visit: impl FnMut(RleRun) -> Result<()>) -> Result<(
     let mut batch = [0; BATCH];
     while count > 0 {
         let header = cursor.varint()?;
-        cursor.require(header >> 1 <= u32::MAX.into())?;
+        cursor.require(header <= u32::MAX.into())?;
         let length = (header >> 1) as usize;
         if header & 1 == 0 {
-            let value = word(cursor.take(width.div_ceil(8).into())?) as u32;
-            visit(RleRun::Same { value, count: length.min(count) })?;
+            let value = word(cursor.take(width.div_ceil(8).into())?);
+            cursor.require(value >> width == 0)?;
+            visit(RleRun::Same { value: value as u32, count: length.min(count) })?;
             count -= length.min(count);
             continue;
         }
+        cursor.require(length * GROUP <= u32::MAX as usize)?;
         let mut left = (length * GROUP).min(count);
         count -= left;
         // Some writers do not pad the last run.

@@ -7,9 +7,10 @@ use parquet::basic::Type as Physical;
 use super::rle::{self, Runs};
 use super::{delta, ids};
 use crate::model::{Error, Result};
-use crate::parquet::cursor::{Cursor, damaged, word};
+use crate::parquet::cursor::{Cursor, word};
 use crate::parquet::leaf::Leaf;
 
+const PART: &str = "a page's data";
 /// The most bytes that the values of one page may grow to, where each shares a prefix with the one before.
 const MAX_EXPANDED_BYTES: usize = 1 << 30;
 
@@ -154,10 +155,10 @@ impl Values {
 
     /// Appends the `count` values of a page in any encoding but a dictionary's indices.
     pub fn decode(&mut self, leaf: Leaf, encoding: usize, data: &[u8], count: usize) -> Result<()> {
-        let mut cursor = Cursor::new(data, "a page's data");
+        let mut cursor = Cursor::new(data, PART);
         let first = self.len();
         match (encoding, leaf.physical) {
-            _ if count == 0 => {}
+            (ids::RLE, Physical::BOOLEAN) if count == 0 => {}
             (ids::PLAIN, Physical::BOOLEAN) => {
                 let bits = cursor.take(count.div_ceil(8))?;
                 self.bytes.extend((0..count).map(|number| bits[number / 8] >> (number % 8) & 1));
@@ -185,18 +186,41 @@ impl Values {
                 self.decode_shared_prefixes(&mut cursor, count)?;
             }
             (ids::BYTE_STREAM_SPLIT, _) if self.width > 1 => {
-                self.join_streams(cursor.take(count.saturating_mul(self.width))?, count);
+                // A reader finds the streams by the page's length.
+                cursor.require(count == 0 || data.len() == count.saturating_mul(self.width))?;
+                if count > 0 {
+                    self.join_streams(data, count);
+                }
             }
             (other, physical) => {
                 return Err(Error::format(format!("it has {physical} values in the unknown encoding {other}")));
             }
         }
         check_size(self.bytes.len())?;
-        if leaf.text { self.check_text(first) } else { Ok(()) }
+        if leaf.content.allows_all_in(&self.bytes[self.start(first)..]) {
+            return Ok(());
+        }
+        (first..self.len()).try_for_each(|index| leaf.content.check(self.get(index)))
+    }
+
+    /// Refuses what `decode` would refuse, and keeps nothing. Plain values are checked where they lie, and only others
+    /// need its memory.
+    pub fn check(&mut self, leaf: Leaf, encoding: usize, data: &[u8], count: usize) -> Result<()> {
+        let mut cursor = Cursor::new(data, PART);
+        match (encoding, leaf.physical) {
+            (ids::PLAIN, Physical::BYTE_ARRAY) if leaf.content.allows_all_in(data) => {
+                (0..count).try_for_each(|_| cursor.counted().map(drop))
+            }
+            (ids::PLAIN, Physical::BYTE_ARRAY) => (0..count).try_for_each(|_| leaf.content.check(cursor.counted()?)),
+            _ => {
+                self.reset(leaf.width);
+                self.decode(leaf, encoding, data, count)
+            }
+        }
     }
 
     fn decode_byte_arrays(&mut self, data: &[u8], count: usize) -> Result<()> {
-        let mut cursor = Cursor::new(data, "a page's data");
+        let mut cursor = Cursor::new(data, PART);
         cursor.require(count <= data.len() / 4)?;
         let end = self.bytes.len() + data.len();
         let first = self.starts.len();
@@ -234,20 +258,6 @@ impl Values {
                 value[position] = byte;
             }
         }
-    }
-
-    /// DuckDB refuses to read a whole page or dictionary for one value that is not UTF-8.
-    fn check_text(&self, first: usize) -> Result<()> {
-        // The lengths of short values are ASCII too, so most pages pass at once.
-        if self.bytes[self.start(first)..].is_ascii() {
-            return Ok(());
-        }
-        for index in first..self.len() {
-            if str::from_utf8(self.get(index)).is_err() {
-                return Err(damaged("a text value, which is not UTF-8,"));
-            }
-        }
-        Ok(())
     }
 
     /// Appends these values to a page, in the encoding that DuckDB would choose, and gives that encoding.

@@ -8,7 +8,7 @@ use super::page::{MAX_PAGE_BYTES, Page, PageKind};
 use super::{neighbours, snappy};
 use crate::model::{Error, Result};
 use crate::parquet::cursor::damaged;
-use crate::parquet::encoding::ids;
+use crate::parquet::encoding::{Values, ids};
 use crate::parquet::leaf::Leaf;
 
 /// The most that each format can expand its bytes. Zstd has no such bound, so a page that claims more than this gets
@@ -65,6 +65,8 @@ pub struct Codecs {
     scratch: Vec<u8>,
     /// Room for one page, which a caller takes and gives back.
     pub(in crate::parquet) spare: Vec<u8>,
+    /// Room for the values of a page that must be decoded to be validated.
+    pub(super) spare_values: Values,
 }
 
 fn room(buffer: &mut Vec<u8>, size: usize) -> &mut [u8] {
@@ -85,6 +87,7 @@ impl Codecs {
             zstd_reader: None,
             scratch: Vec::new(),
             spare: Vec::new(),
+            spare_values: Values::new(0),
         }
     }
 
@@ -171,7 +174,7 @@ impl Codecs {
         let length = match codec.0 {
             CompressionCodec::UNCOMPRESSED if body.len() == size => return Ok(body),
             CompressionCodec::UNCOMPRESSED => None,
-            _ if size == 0 => return Ok(&[]),
+            _ if size == 0 && body.is_empty() => return Ok(&[]),
             CompressionCodec::GZIP => read_stream(flate2::bufread::MultiGzDecoder::new(body), size, buffer),
             CompressionCodec::BROTLI => read_stream(brotli::Decompressor::new(body, 4096), size, buffer),
             CompressionCodec::SNAPPY if ratio > SNAPPY_RATIO => None,

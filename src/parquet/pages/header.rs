@@ -17,6 +17,15 @@ const INDEX_PAGE: usize = 1;
 const DICTIONARY_PAGE: usize = 2;
 const DATA_PAGE_V2: usize = 3;
 
+/// The number of a page's type, and the field of the struct that belongs to it.
+fn type_and_inner_id(kind: PageKind) -> (usize, u8) {
+    match kind {
+        PageKind::Data { .. } => (DATA_PAGE, 5),
+        PageKind::Dictionary => (DICTIONARY_PAGE, 7),
+        PageKind::DataV2(_) => (DATA_PAGE_V2, 8),
+    }
+}
+
 /// The 32-bit integers of a struct, by the id of their field.
 #[derive(Default)]
 struct Integers([Option<i64>; 7]);
@@ -43,7 +52,8 @@ impl Integers {
 #[derive(Default)]
 struct Header {
     outer: Integers,
-    /// Of the struct that belongs to the page's type.
+    /// The field of the struct that belongs to the page's type, and that struct's integers.
+    inner_id: u8,
     inner: Integers,
     /// Whether a page of version 2 says that its values are not compressed.
     is_stored: bool,
@@ -58,6 +68,7 @@ impl Header {
                 header.outer.read(cursor, field)?;
                 continue;
             }
+            header.inner_id = field.id as u8;
             let mut inner = Field::default();
             while cursor.next_field(&mut inner)? {
                 header.is_stored |= inner.id == 7 && inner.kind == FALSE;
@@ -84,7 +95,10 @@ impl Header {
     fn page(&self, body: Bytes, checksum: Option<u32>) -> Result<Option<Page>> {
         let inner = &self.inner;
         let kind = match self.outer.size(1)? {
-            DATA_PAGE => PageKind::Data { rle_levels: inner.size(3) == Ok(ids::RLE) },
+            DATA_PAGE => {
+                let (definition, _repetition) = (inner.size(3)?, inner.size(4)?);
+                PageKind::Data { rle_levels: definition == ids::RLE }
+            }
             INDEX_PAGE => return Ok(None),
             DICTIONARY_PAGE => PageKind::Dictionary,
             DATA_PAGE_V2 => PageKind::DataV2(HeaderV2 {
@@ -96,6 +110,9 @@ impl Header {
             }),
             _ => return Err(damaged(PART)),
         };
+        if self.inner_id != type_and_inner_id(kind).1 {
+            return Err(damaged(PART));
+        }
         let encoding = inner.size(if matches!(kind, PageKind::DataV2(_)) { 4 } else { 2 })?;
         let uncompressed_size = self.outer.size(2)?;
         Ok(Some(Page {
@@ -106,6 +123,7 @@ impl Header {
             prefix: Vec::new(),
             body,
             checksum,
+            is_checked: false,
         }))
     }
 }
@@ -177,22 +195,17 @@ fn read_sealed_page(cursor: &mut Cursor, cipher: &Cipher) -> Result<Option<Page>
 impl Page {
     /// No less than `put_header` writes.
     pub fn longest_header(&self) -> usize {
-        let fields = if matches!(self.kind, PageKind::DataV2(_)) { 52 } else { 31 };
-        fields + if self.checksum.is_some() { 6 } else { 0 }
+        if matches!(self.kind, PageKind::DataV2(_)) { 58 } else { 37 }
     }
 
     /// Levels are always named as run-length encoded, since no page with other levels is copied.
-    pub fn put_header(&self, out: &mut Vec<u8>) {
-        let (page_type, inner_id) = match self.kind {
-            PageKind::Data { .. } => (DATA_PAGE, 5),
-            PageKind::Dictionary => (DICTIONARY_PAGE, 7),
-            PageKind::DataV2(_) => (DATA_PAGE_V2, 8),
-        };
+    pub fn put_header(&self, checksum: Option<u32>, out: &mut Vec<u8>) {
+        let (page_type, inner_id) = type_and_inner_id(self.kind);
         let mut outer = StructWriter::new(out);
         outer.integer(1, page_type as i32);
         outer.integer(2, self.uncompressed_size as i32);
         outer.integer(3, self.stored_size() as i32);
-        if let Some(checksum) = self.checksum {
+        if let Some(checksum) = checksum {
             outer.integer(4, checksum as i32);
         }
         let mut inner = outer.nested(inner_id);

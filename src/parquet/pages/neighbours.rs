@@ -155,8 +155,7 @@ mod tests {
             max_definition: 1,
             max_repetition: 0,
             order: crate::parquet::order::Order::Signed,
-            text: false,
-            geometry: false,
+            content: crate::parquet::content::Content::Any,
             modern: false,
         };
         let mut general = snap::raw::Encoder::new();

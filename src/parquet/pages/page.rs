@@ -53,6 +53,9 @@ pub struct Page {
     pub body: Bytes,
     /// The CRC-32 of the stored bytes, where the writer gave one.
     pub checksum: Option<u32>,
+    /// Whether it is known to be intact and readable: we have encoded or validated it, now or in an earlier rewrite.
+    /// Only such a page is given a checksum.
+    pub is_checked: bool,
 }
 
 impl Page {
@@ -64,15 +67,29 @@ impl Page {
         uncompressed_size: usize,
         body: Vec<u8>,
     ) -> Self {
-        Self { kind, entries, encoding, uncompressed_size, prefix: Vec::new(), body: body.into(), checksum: None }
+        Self {
+            kind,
+            entries,
+            encoding,
+            uncompressed_size,
+            prefix: Vec::new(),
+            body: body.into(),
+            checksum: None,
+            is_checked: true,
+        }
     }
 
     /// Whatever opens or copies a page calls this first.
     pub fn check_checksum(&self) -> Result<()> {
-        if self.checksum.is_some_and(|checksum| checksum != self.computed_checksum()) {
+        if !self.is_checked && self.checksum.is_some_and(|checksum| checksum != self.computed_checksum()) {
             return Err(Error::format("a page is damaged: it does not match its checksum"));
         }
         Ok(())
+    }
+
+    /// The checksum that it is written with. Another writer's stays on a page that was not checked.
+    pub fn checksum_to_write(&self) -> Option<u32> {
+        self.checksum.or_else(|| self.is_checked.then(|| self.computed_checksum()))
     }
 
     pub(in crate::parquet) fn computed_checksum(&self) -> u32 {

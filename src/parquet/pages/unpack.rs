@@ -1,5 +1,7 @@
 //! Opens a page into its levels and its values.
 
+use std::mem;
+
 use parquet::basic::CompressionCodec;
 
 use super::codec::{Codec, Codecs};
@@ -8,7 +10,7 @@ use super::snappy;
 use crate::model::{Error, Result};
 use crate::parquet::cursor::{Cursor, damaged};
 use crate::parquet::encoding::rle::Runs;
-use crate::parquet::encoding::{EncodedLevels, Values, ids};
+use crate::parquet::encoding::{EncodedLevels, LevelCounts, Values, ids};
 use crate::parquet::leaf::Leaf;
 
 const LEVELS: &str = "the start of a page";
@@ -25,8 +27,8 @@ impl<'a> Unpacked<'a> {
     /// The `count` values of a page of indices.
     pub fn indices(&self, count: usize) -> Runs<'a> {
         match self.values {
-            [width, bytes @ ..] if count > 0 => Runs { bytes, width: *width, count },
-            _ => Runs { bytes: &[], width: 0, count },
+            [width, bytes @ ..] => Runs { bytes, width: *width, count },
+            [] => Runs { bytes: &[], width: 0, count },
         }
     }
 }
@@ -83,6 +85,29 @@ impl Page {
             _ => self.split_v1(leaf, codecs.decompress(codec, &self.body, self.uncompressed_size, buffer)?)?,
         };
         Ok(parts.levels)
+    }
+
+    /// As `levels`, with their counts, for a page of values. It refuses one whose values DuckDB could not read.
+    pub(in crate::parquet) fn validate<'a>(
+        &'a self,
+        leaf: Leaf,
+        codec: Codec,
+        codecs: &mut Codecs,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<(EncodedLevels<'a>, LevelCounts)> {
+        let parts = self.unpack(leaf, codec, codecs, buffer)?;
+        let tally = parts.levels.tally(leaf)?;
+        codecs.spare_values.check(leaf, self.encoding, parts.values, tally.values)?;
+        Ok((parts.levels, tally))
+    }
+
+    /// `validate` for a dictionary, which is a page of plain values without levels.
+    pub(in crate::parquet) fn validate_dictionary(&self, leaf: Leaf, codec: Codec, codecs: &mut Codecs) -> Result<()> {
+        let mut buffer = mem::take(&mut codecs.spare);
+        let page = Self { kind: PageKind::DATA, encoding: ids::PLAIN, ..self.clone() };
+        page.validate(Leaf { max_definition: 0, max_repetition: 0, ..leaf }, codec, codecs, &mut buffer)?;
+        codecs.spare = buffer;
+        Ok(())
     }
 
     /// The bytes that its values take once they are decompressed.

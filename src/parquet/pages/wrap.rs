@@ -77,6 +77,7 @@ impl CompressedValues<'_> {
             prefix,
             body: self.page.body.slice_ref(body),
             checksum: None,
+            is_checked: self.page.is_checked,
         };
         if self.page.checksum.is_some() {
             page.checksum = Some(page.computed_checksum());

@@ -11,6 +11,8 @@ pub struct Allowed {
     /// The encodings of Parquet's version 2 that DuckDB writes too.
     pub later_encodings: bool,
     pub v2_pages: bool,
+    /// Pages whose values nobody has validated. They get no checksum from us.
+    pub unchecked_pages: bool,
 }
 
 impl Allowed {
@@ -22,6 +24,11 @@ impl Allowed {
             }
             _ => false,
         }
+    }
+
+    /// Whether the page's values must be validated before it is taken.
+    pub(super) fn needs_validating(&self, page: &Page) -> bool {
+        !self.unchecked_pages && !page.is_checked
     }
 
     /// Whether the page can be taken byte for byte.

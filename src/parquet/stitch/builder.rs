@@ -7,7 +7,7 @@
 use std::mem;
 
 use super::allowed::Allowed;
-use super::check::{check_null_count, check_shared, check_value_bytes};
+use super::check::{check_kept, check_null_count, check_value_bytes};
 use super::stretch::Stretch;
 use super::trust::Trust;
 use crate::model::{Error, Result};
@@ -75,10 +75,11 @@ impl ChunkBuilder {
         }
         let mut copy = chunk.clone();
         copy.summary = match trust {
-            Trust::Writer | Trust::Bounds => check_shared(source, dictionary.len(), trust, codecs)?,
+            Trust::Writer | Trust::Bounds => check_kept(source, dictionary.len(), trust, self.allowed, codecs)?,
             Trust::Nothing => chunk.check(rows.leaf, rows.count, codecs)?,
         };
         for page in &mut copy.pages {
+            page.is_checked |= self.validates_all(trust) || page.is_dictionary() || page.has_indices();
             // The first years' names for the same encodings.
             if page.encoding == ids::PLAIN_DICTIONARY {
                 page.encoding = if page.is_dictionary() { ids::PLAIN } else { ids::RLE_DICTIONARY };
@@ -102,8 +103,8 @@ impl ChunkBuilder {
         }
         // The footer's bounds are those of all rows.
         let trust = if is_whole { trust } else { Trust::Nothing };
-        if trust != Trust::Nothing && self.takes_unopened(source) {
-            self.push_unopened(source, trust, codecs)?;
+        if trust != Trust::Nothing && self.takes_all_pages(source) {
+            self.push_all_pages(source, trust, codecs)?;
             return Ok(0.0);
         }
         // Without decoding its levels, nobody knows which rows a page of a list holds.
@@ -114,7 +115,7 @@ impl ChunkBuilder {
         self.push_stretches(source, trust, codecs)
     }
 
-    fn takes_unopened(&self, source: OpenChunk) -> bool {
+    fn takes_all_pages(&self, source: OpenChunk) -> bool {
         let is_required = source.rows.leaf.max_definition == 0;
         source.chunk.pages.iter().all(|page| {
             let fits = self.allowed.copies(source, page) || (is_required && self.allowed.wraps(source, page));
@@ -123,28 +124,33 @@ impl ChunkBuilder {
         })
     }
 
-    fn push_unopened(&mut self, source: OpenChunk, trust: Trust, codecs: &mut Codecs) -> Result<()> {
-        let summary = check_shared(source, 0, trust, codecs)?;
+    fn push_all_pages(&mut self, source: OpenChunk, trust: Trust, codecs: &mut Codecs) -> Result<()> {
+        let summary = check_kept(source, 0, trust, self.allowed, codecs)?;
         self.encode_waiting(codecs)?;
         self.assembly.add_summary(&summary);
         for page in &source.chunk.pages {
             let mut full = Levels::new(self.waiting.leaf());
             full.push_full(page.entries);
-            let carried = self.carry(source, page, &full)?;
+            let carried = self.carry(source, page, &full, trust)?;
             self.assembly.push_page(carried, codecs)?;
         }
         Ok(())
     }
 
-    /// The page as a data page of the output, where `allowed` copies or wraps it.
-    fn carry(&self, source: OpenChunk, page: &Page, levels: &Levels) -> Result<Page> {
-        if !page.is_dictionary() && self.allowed.copies(source, page) {
-            return Ok(page.clone());
-        }
-        match page.compressed_values(source.rows.leaf, source.chunk.codec) {
-            Some(values) => values.with_levels(levels),
-            None => Err(Error::Internal("a page that was to be carried over has its levels within".into())),
-        }
+    /// Whether the values of each page that is kept have been validated by then.
+    fn validates_all(&self, trust: Trust) -> bool {
+        !self.allowed.unchecked_pages || trust == Trust::Nothing
+    }
+
+    /// The page as a data page of the output, where `allowed` copies or wraps it. Its checks must have been made.
+    fn carry(&self, source: OpenChunk, page: &Page, levels: &Levels, trust: Trust) -> Result<Page> {
+        let mut carried = match page.compressed_values(source.rows.leaf, source.chunk.codec) {
+            _ if !page.is_dictionary() && self.allowed.copies(source, page) => page.clone(),
+            Some(values) => values.with_levels(levels)?,
+            None => return Err(Error::Internal("a page that was to be carried over has its levels within".into())),
+        };
+        carried.is_checked |= self.validates_all(trust);
+        Ok(carried)
     }
 
     fn push_stretches(&mut self, source: OpenChunk, trust: Trust, codecs: &mut Codecs) -> Result<f64> {
@@ -205,7 +211,10 @@ impl ChunkBuilder {
     ) -> Result<Option<LevelCounts>> {
         let leaf = self.waiting.leaf();
         let mut levels = Levels::new(leaf);
-        let Some(tally) = stretch.read_levels(source, &mut levels, codecs)? else { return Ok(None) };
+        // Decoding validates too.
+        let allowed =
+            Allowed { unchecked_pages: self.allowed.unchecked_pages || trust == Trust::Nothing, ..self.allowed };
+        let Some(tally) = stretch.read_levels(source, allowed, &mut levels, codecs)? else { return Ok(None) };
         let summary = if trust == Trust::Nothing {
             self.inspected.start(leaf);
             self.inspected.push_pages(source, stretch.pages, codecs)?;
@@ -214,6 +223,9 @@ impl ChunkBuilder {
             page.check_checksum()?;
             if page.is_dictionary() {
                 check_value_bytes(source.rows.leaf, page, page.uncompressed_size, tally.values, trust)?;
+                if allowed.needs_validating(page) {
+                    page.validate_dictionary(source.rows.leaf, source.chunk.codec, codecs)?;
+                }
             }
             let mut summary = Summary { entries: tally.entries as u64, ..source.chunk.summary.clone() };
             summary.recount(leaf, tally.values);
@@ -221,7 +233,7 @@ impl ChunkBuilder {
         };
         self.encode_waiting(codecs)?;
         self.assembly.add_summary(&summary);
-        let carried = self.carry(source, page, &levels)?;
+        let carried = self.carry(source, page, &levels, trust)?;
         self.assembly.push_page(carried, codecs)?;
         Ok(Some(tally))
     }

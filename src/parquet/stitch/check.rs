@@ -1,11 +1,11 @@
-//! Validates a chunk: all of it, or the parts whose damage would reach the rows of other chunks once it is joined to
-//! them.
+//! Validates a chunk, by decoding all of it or by looking at no more than its pages need.
 
 use std::mem;
 use std::slice;
 
 use parquet::basic::Type as Physical;
 
+use super::allowed::Allowed;
 use super::stretch::Stretch;
 use super::trust::Trust;
 use crate::model::Result;
@@ -36,10 +36,21 @@ impl Chunk {
     }
 }
 
-/// Validates checksums, levels, counts and indices, and leaves other values compressed. It gives the footer's
-/// statistics with the true count of NULLs.
-pub fn check_shared(source: OpenChunk, dictionary_length: usize, trust: Trust, codecs: &mut Codecs) -> Result<Summary> {
+/// Validates the data pages of a chunk that is kept as it is. Damage to levels, counts and indices would reach the rows
+/// of other chunks, so `allowed` decides only about other values. It gives the footer's statistics with the true count
+/// of NULLs.
+pub fn check_kept(
+    source: OpenChunk,
+    dictionary_length: usize,
+    trust: Trust,
+    allowed: Allowed,
+    codecs: &mut Codecs,
+) -> Result<Summary> {
     let OpenChunk { chunk, rows } = source;
+    if chunk.is_checked() {
+        return Ok(chunk.summary.clone());
+    }
+    source.check_counts()?;
     let mut buffer = mem::take(&mut codecs.spare);
     let mut total = LevelCounts::default();
     let mut has_counted_all = true;
@@ -48,6 +59,10 @@ pub fn check_shared(source: OpenChunk, dictionary_length: usize, trust: Trust, c
             let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
             let tally = parts.levels.tally(rows.leaf)?;
             rle::read(parts.indices(tally.values), |run| run.check_below(dictionary_length as u32, INDEX))?;
+            total.add(tally);
+        } else if allowed.needs_validating(page) {
+            let (levels, tally) = page.validate(rows.leaf, chunk.codec, codecs, &mut buffer)?;
+            check_value_bytes(rows.leaf, page, page.value_bytes(rows.leaf, levels), tally.values, trust)?;
             total.add(tally);
         } else if rows.leaf.is_repeated() || page.has_levels_at_hand(rows.leaf, chunk.codec) {
             let levels = page.levels(rows.leaf, chunk.codec, codecs, &mut buffer)?;

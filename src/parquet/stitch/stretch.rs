@@ -3,6 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
+use super::allowed::Allowed;
 use crate::model::Result;
 use crate::parquet::chunks::Chunk;
 use crate::parquet::decoded::OpenChunk;
@@ -38,10 +39,11 @@ impl<'a> Stretch<'a> {
     }
 
     /// Appends its levels. Pages of indices must name each value of the dictionary once, in its order, or it gives
-    /// `None`.
+    /// `None`. A page of values is validated if `allowed` asks for that.
     pub fn read_levels(
         &self,
         source: OpenChunk,
+        allowed: Allowed,
         levels: &mut Levels,
         codecs: &mut Codecs,
     ) -> Result<Option<LevelCounts>> {
@@ -51,7 +53,11 @@ impl<'a> Stretch<'a> {
         let mut is_in_order = true;
         for page in self.pages {
             if !page.has_indices() {
-                let encoded = page.levels(rows.leaf, chunk.codec, codecs, &mut buffer)?;
+                let encoded = if allowed.needs_validating(page) {
+                    page.validate(rows.leaf, chunk.codec, codecs, &mut buffer)?.0
+                } else {
+                    page.levels(rows.leaf, chunk.codec, codecs, &mut buffer)?
+                };
                 total.add(levels.push_page(encoded, rows.leaf, rows.levels)?);
             } else if is_in_order {
                 let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;

@@ -14,7 +14,7 @@ pub enum Trust {
     Writer,
     /// Its bounds are taken over.
     Bounds,
-    /// Every page is decoded, and the bounds are those of the values. It still need not be encoded again.
+    /// Every page that is kept is decoded too, and the bounds are those of the values. It need not be encoded again.
     Nothing,
 }
 

@@ -26,7 +26,12 @@ fn a_built_chunk_has_the_wanted_entries_and_their_statistics() {
         let random = &mut Rng::with_seed(seed);
         let leaf = random_leaf(random);
         let codecs = &mut random_codecs(random);
-        let allowed = Allowed { codec: codecs.output, later_encodings: random.bool(), v2_pages: random.bool() };
+        let allowed = Allowed {
+            codec: codecs.output,
+            later_encodings: random.bool(),
+            v2_pages: random.bool(),
+            unchecked_pages: random.bool(),
+        };
         let mut builder = ChunkBuilder::new(leaf, allowed);
         let mut expected = Vec::new();
         for _ in 0..random.usize(1..4) {
@@ -59,6 +64,7 @@ fn a_built_chunk_has_the_wanted_entries_and_their_statistics() {
         assert_eq!(built.summary, Style::PLAIN.write(leaf, &expected, codecs).summary, "seed {seed}");
         let has_v2_pages = built.pages.iter().any(|page| matches!(page.kind, PageKind::DataV2(_)));
         assert!(allowed.v2_pages || !has_v2_pages, "seed {seed}");
+        assert!(allowed.unchecked_pages || built.is_checked(), "seed {seed}");
     }
 }
 

@@ -5,15 +5,16 @@ use parquet::basic::Type as Physical;
 use super::samples::*;
 use crate::model::{Key, Result};
 use crate::parquet::chunks::Chunk;
+use crate::parquet::content::Content;
 use crate::parquet::crypto::Cipher;
 use crate::parquet::encoding::{ids, rle};
 use crate::parquet::leaf::Leaf;
 use crate::parquet::order::Order;
 use crate::parquet::pages::{Codecs, MAX_PAGE_BYTES, Page, PageKind, read_pages};
-use crate::parquet::stitch::{ChunkBuilder, Trust};
+use crate::parquet::stitch::{Allowed, ChunkBuilder, Trust};
 
 fn text() -> Leaf {
-    Leaf { text: true, ..leaf(Physical::BYTE_ARRAY, 0, Order::Bytes) }
+    Leaf { content: Content::Text, ..leaf(Physical::BYTE_ARRAY, 0, Order::Bytes) }
 }
 
 /// Copies, stitches and recodes the chunk.
@@ -71,12 +72,28 @@ fn a_list_with_other_rows_than_its_row_group_is_refused() {
 }
 
 #[test]
-fn a_page_of_values_is_opened_only_where_nothing_is_trusted() {
+fn a_page_of_values_is_validated_unless_it_may_stay_unchecked() {
     let codecs = &mut codecs("uncompressed");
     let mut chunk = Style::PLAIN.write(text(), &words(), codecs);
     change_last_byte(&mut chunk.pages[0], 0xe5);
+    for trust in [Trust::Writer, Trust::Bounds, Trust::Nothing] {
+        assert_refused(ways(text(), &chunk, 2000, trust, codecs), "UTF-8");
+    }
+    let mut builder = ChunkBuilder::new(text(), Allowed { unchecked_pages: true, ..everything(codecs) });
+    let copied = builder.copy(&chunk, &whole(text(), &(0..2000)), Trust::Writer, codecs).unwrap().unwrap();
+    builder.stitch(&chunk, &whole(text(), &(0..2000)), Trust::Writer, codecs).unwrap();
+    for kept in [copied, builder.finish(codecs).unwrap()] {
+        assert_eq!((kept.is_checked(), kept.pages[0].checksum_to_write()), (false, None));
+    }
+}
+
+#[test]
+fn a_checked_page_of_values_is_kept_without_being_decompressed() {
+    let codecs = &mut codecs("zstd");
+    let mut chunk = Style::PLAIN.write(text(), &words(), codecs);
+    chunk.pages[0].body = "no stream of zstd".into();
+    chunk.set_checked();
     assert_eq!(ways(text(), &chunk, 2000, Trust::Writer, codecs)[..2], [Ok(()), Ok(())]);
-    assert_refused(ways(text(), &chunk, 2000, Trust::Nothing, codecs), "UTF-8");
 }
 
 #[test]

@@ -81,6 +81,9 @@ fn fuzz_pages() {
             let mut builder = ChunkBuilder::new(leaf, everything(&codecs));
             let copied = builder.copy(&chunk, &whole(leaf, &all), Trust::Writer, &mut codecs);
             let trusted = builder.stitch(&chunk, &whole(leaf, &all), Trust::Writer, &mut codecs);
+            if trusted.is_ok() || matches!(copied, Ok(Some(_))) {
+                assert!(chunk.check(leaf, all.end, &mut codecs).is_ok(), "what was validated cannot be decoded");
+            }
             builder.start(leaf, everything(&codecs));
             builder.stitch(&sound, &whole(leaf, &all), Trust::Nothing, &mut codecs).unwrap();
             builder.stitch(&chunk, &whole(leaf, &all), Trust::Nothing, &mut codecs)?;
@@ -149,7 +152,9 @@ fn fuzz_thrift_footers() {
             group =
                 group.add_column_metadata(chunk.set_statistics(summary.for_footer(integers, None)).build().unwrap());
         }
-        let mut sound = footer::write(&schema, 1, vec![group.build().unwrap(); random.usize(1..4)], None).unwrap();
+        let mut sound =
+            footer::write(&schema, 1, vec![group.build().unwrap(); random.usize(1..4)], Default::default(), None)
+                .unwrap();
         sound.truncate(sound.len() - footer::TAIL);
         let reader = footer::FooterParser::default();
         (sound, move |bytes: &[u8]| reader.read(bytes, None).map(drop))

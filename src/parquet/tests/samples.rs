@@ -7,6 +7,7 @@ use parquet::basic::Type as Physical;
 
 use crate::model::Result;
 use crate::parquet::chunks::{Chunk, Rows};
+use crate::parquet::content::Content;
 use crate::parquet::decoded::Decoded;
 use crate::parquet::encoding::{Dictionary, Levels, Values, ids, rle};
 use crate::parquet::leaf::Leaf;
@@ -29,7 +30,7 @@ pub fn choose<T: Copy>(random: &mut Rng, options: &[T]) -> T {
 
 /// A flat column that may hold NULLs.
 pub fn leaf(physical: Physical, width: usize, order: Order) -> Leaf {
-    Leaf { physical, width, max_definition: 1, max_repetition: 0, order, text: false, geometry: false, modern: false }
+    Leaf { physical, width, max_definition: 1, max_repetition: 0, order, content: Content::Any, modern: false }
 }
 
 pub fn random_leaf(random: &mut Rng) -> Leaf {
@@ -55,7 +56,7 @@ pub fn random_codecs(random: &mut Rng) -> Codecs {
 }
 
 pub fn everything(codecs: &Codecs) -> Allowed {
-    Allowed { codec: codecs.output, later_encodings: true, v2_pages: true }
+    Allowed { codec: codecs.output, later_encodings: true, v2_pages: true, unchecked_pages: false }
 }
 
 /// Equal numbers give equal values.
@@ -145,6 +146,7 @@ impl Style {
         }
         for page in &mut chunk.pages {
             page.checksum = self.checksums.then(|| crc32fast::hash(&page.body));
+            page.is_checked = false;
         }
         chunk.summary = chunk.check(leaf, rows.len() as u64, codecs).unwrap();
         chunk
@@ -180,7 +182,7 @@ impl Style {
 pub fn serialised(chunk: &Chunk) -> Vec<u8> {
     let mut bytes = Vec::new();
     for page in &chunk.pages {
-        page.put_header(&mut bytes);
+        page.put_header(page.checksum, &mut bytes);
         bytes.extend_from_slice(&page.prefix);
         bytes.extend_from_slice(&page.body);
     }

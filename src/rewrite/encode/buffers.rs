@@ -21,7 +21,7 @@ impl Buffers {
         let settings = &layout.settings;
         let idle = self.tools.lock().pop();
         let Some(mut tools) = idle else {
-            let builder = ChunkBuilder::new(layout.targets[0].leaf, allowed(settings));
+            let builder = ChunkBuilder::new(layout.targets[0].leaf, allowed(settings, true));
             return Tools { builder, codecs: settings.codecs() };
         };
         tools.codecs.write_as(&settings.codecs());
@@ -35,18 +35,19 @@ impl Buffers {
 
 impl Tools {
     /// Begins the chunk of one of the layout's leaves.
-    pub fn start(&mut self, layout: &FileLayout, leaf: usize) {
-        self.builder.start(layout.targets[leaf].leaf, allowed(&layout.settings));
+    pub fn start(&mut self, layout: &FileLayout, leaf: usize, check_pages: bool) {
+        self.builder.start(layout.targets[leaf].leaf, allowed(&layout.settings, check_pages));
     }
 }
 
 /// Whoever reads the table has read its inputs, so their pages may stay, unless the table asks for version 1.
-fn allowed(settings: &WriteSettings) -> Allowed {
+fn allowed(settings: &WriteSettings, check_pages: bool) -> Allowed {
     let beyond_version_1 = settings.version != Some(1);
     // DuckDB cannot read an encrypted page of version 2.
     Allowed {
         codec: settings.codec,
         later_encodings: beyond_version_1,
         v2_pages: beyond_version_1 && !settings.encrypted,
+        unchecked_pages: !check_pages,
     }
 }

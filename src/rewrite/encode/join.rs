@@ -5,7 +5,7 @@ use super::buffers::{Buffers, Tools};
 use super::row_group::{Effort, RowGroup};
 use super::savings::{Saving, worth_taking};
 use crate::model::{Cancel, FieldId, Result};
-use crate::parquet::{Chunk, Trust};
+use crate::parquet::Chunk;
 use crate::rewrite::columns::{FileLayout, Source};
 use crate::rewrite::input::{LoadedPiece, PieceChunk};
 
@@ -71,7 +71,7 @@ impl Joiner<'_> {
         effort: &mut Effort,
     ) -> Result<Chunk> {
         self.cancel.check()?;
-        tools.start(self.layout, number);
+        tools.start(self.layout, number, self.check_pages);
         let Tools { builder, codecs } = tools;
         for loaded in pieces {
             let Source::Stored(stored) = loaded.source(number) else {
@@ -80,7 +80,7 @@ impl Joiner<'_> {
             };
             let part = loaded.chunk(stored)?;
             let bytes = part.chunk.bytes();
-            let trust = if self.check_pages { Trust::Nothing } else { loaded.trust(stored) };
+            let trust = loaded.trust(stored);
             let blame = |error| loaded.piece.input.reader.blame(error);
             if !self.may_keep_pages(number, &part, way) {
                 builder.rows().push_chunk(&part.chunk, &part.rows(), codecs).map_err(blame)?;
@@ -129,7 +129,7 @@ impl Joiner<'_> {
         let mut savings = Vec::new();
         for &column in columns {
             self.cancel.check()?;
-            tools.start(self.layout, column);
+            tools.start(self.layout, column, self.check_pages);
             for loaded in pieces {
                 loaded.decode(column, tools.builder.rows(), &mut tools.codecs)?;
             }

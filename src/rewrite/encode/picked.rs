@@ -21,7 +21,7 @@ pub fn encode_picked(
     for leaf in 0..layout.targets.len() {
         cancel.check()?;
         let columns: Vec<&Decoded> = sources.iter().map(|source| &source.columns[leaf]).collect();
-        tools.start(layout, leaf);
+        tools.start(layout, leaf, true);
         tools.builder.rows().push_picked(&columns, picks)?;
         let chunk = tools.builder.finish(&mut tools.codecs)?;
         effort.recoded += chunk.bytes();

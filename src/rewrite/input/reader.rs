@@ -11,7 +11,9 @@ use super::files::Files;
 use super::window::Window;
 use crate::model::size::MIB;
 use crate::model::{ColumnType, DataFile, Error, FieldId, Result, StoredFile, is_remote};
-use crate::parquet::{Chunk, Cipher, Codec, Codecs, Decoded, Leaf, PageMap, Rows, Summary, footer, read_pages};
+use crate::parquet::{
+    Chunk, ChunkChecksum, Cipher, Codec, Codecs, Decoded, Leaf, PageMap, Rows, Summary, footer, read_pages,
+};
 use crate::rewrite::columns::{StoredLeaf, types};
 use crate::rewrite::limits::SMALL_FILE;
 
@@ -140,11 +142,22 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Refuses the bytes of a chunk that do not match the checksum that we gave it. It says whether there is one.
+    fn verify_checksum(&self, row_group: usize, column: usize, bytes: &[u8]) -> Result<bool> {
+        let Some(checksum) = ChunkChecksum::find(&self.metadata, row_group, column) else { return Ok(false) };
+        checksum.verify(bytes).map_err(|error| self.blame(error))?;
+        Ok(true)
+    }
+
     pub fn chunk(&self, window: &Window, row_group: usize, column: usize, leaf: Leaf) -> Result<Chunk> {
         let mut chunk = self.chunk_without_pages(row_group, column, leaf)?;
         let bytes = self.bytes(window, span(self.metadata.row_group(row_group).column(column)))?;
+        let is_checked = self.verify_checksum(row_group, column, &bytes)?;
         chunk.pages =
             read_pages(&bytes, chunk.summary.entries, self.cipher.as_ref()).map_err(|error| self.blame(error))?;
+        if is_checked {
+            chunk.set_checked();
+        }
         Ok(chunk)
     }
 
@@ -160,7 +173,9 @@ impl<'a> Reader<'a> {
         let cipher = self.cipher.as_ref();
         let make_map = || {
             let head = self.chunk_without_pages(row_group, column, leaf)?;
-            PageMap::new(head, &self.bytes(window, whole.clone())?, leaf, all_rows, cipher)
+            let bytes = self.bytes(window, whole.clone())?;
+            self.verify_checksum(row_group, column, &bytes)?;
+            PageMap::new(head, &bytes, leaf, all_rows, cipher)
         };
         let map = self.cut_groups.page_map(row_group, column, make_map).map_err(|error| self.blame(error))?;
         let excerpt = map.excerpt(rows);
@@ -210,14 +225,18 @@ impl<'a> Reader<'a> {
         chunk.check(leaf, rows, &mut Codecs::new(Codec::default(), 0)).map_err(|error| self.blame(error))
     }
 
-    /// Fails only where a page does not match its checksum. A chunk with any other fault is passed over.
+    /// Fails only where a page or a chunk does not match its checksum. A chunk with any other fault is passed over.
     pub fn check_checksums(&self) -> Result<()> {
         for row_group in 0..self.metadata.num_row_groups() {
             self.files.cancel.check()?;
             let window = self.load(row_group)?;
             for (column, described) in self.schema().columns().iter().enumerate() {
-                if let Ok(chunk) = self.chunk(&window, row_group, column, Leaf::of(described)) {
-                    chunk.check_checksums().map_err(|error| self.blame(error))?;
+                match self.chunk(&window, row_group, column, Leaf::of(described)) {
+                    Ok(chunk) => chunk.check_checksums().map_err(|error| self.blame(error))?,
+                    Err(error) if ChunkChecksum::find(&self.metadata, row_group, column).is_some() => {
+                        return Err(error);
+                    }
+                    Err(_) => {}
                 }
             }
         }

@@ -1,11 +1,12 @@
 //! Writes chunks and a footer as one Parquet file.
 
+use crc32fast::Hasher;
 use parquet::basic::{Encoding, EncodingMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder, RowGroupMetaData};
 
 use crate::model::{ColumnType, Error, Key, Result, StoredFile};
-use crate::parquet::{Bounds, Chunk, Cipher, Page, Summary, footer};
+use crate::parquet::{Bounds, Chunk, ChunkChecksums, Cipher, Page, Summary, footer};
 use crate::rewrite::columns::FileLayout;
 use crate::rewrite::columns::types::stored_type;
 use crate::storage::Draft;
@@ -20,6 +21,7 @@ pub struct Writer<'a> {
     cipher: Option<Cipher>,
     pending: Vec<u8>,
     row_groups: Vec<RowGroupMetaData>,
+    checksums: ChunkChecksums,
     /// No less than the footer will take.
     footer_bound: u64,
     /// Each column's statistics and bytes so far.
@@ -46,7 +48,7 @@ pub fn size_of_file_with(layout: &FileLayout, chunks: &[Chunk]) -> u64 {
 /// No less than the footer takes without any row group.
 fn schema_bytes(layout: &FileLayout) -> u64 {
     let names = layout.schema.columns().iter().flat_map(|column| column.path().parts());
-    128 + names.map(|name| name.len() as u64 + 32).sum::<u64>()
+    128 + ChunkChecksums::FIXED_BYTES as u64 + names.map(|name| name.len() as u64 + 32).sum::<u64>()
 }
 
 /// No less than these chunks take with their pages' headers.
@@ -64,7 +66,8 @@ fn data_bytes(layout: &FileLayout, chunks: &[Chunk]) -> u64 {
 fn footer_share(layout: &FileLayout, chunks: &[Chunk]) -> u64 {
     let mut bytes = 32;
     for (chunk, column) in chunks.iter().zip(layout.schema.columns()) {
-        bytes += 72 + column.path().parts().iter().map(|name| name.len() + 2).sum::<usize>();
+        bytes += 72 + ChunkChecksums::BYTES_PER_CHUNK;
+        bytes += column.path().parts().iter().map(|name| name.len() + 2).sum::<usize>();
         if let Bounds::Known { min, max, .. } = &chunk.summary.bounds {
             bytes += min.len() + max.len();
         }
@@ -87,6 +90,7 @@ impl<'a> Writer<'a> {
             cipher,
             pending: footer::magic(encrypted).into(),
             row_groups: Vec::new(),
+            checksums: ChunkChecksums::default(),
             footer_bound: schema_bytes(layout),
             columns: vec![Default::default(); layout.targets.len()],
         })
@@ -122,33 +126,37 @@ impl<'a> Writer<'a> {
         if self.pending.len() >= 4 * GATHERED { self.flush() } else { Ok(()) }
     }
 
-    /// Gives the length of its header, which it makes in `header`.
-    fn put_page(&mut self, page: &Page, header: &mut Vec<u8>) -> Result<usize> {
+    /// Gives the length of its header, which it makes in `header`. All that it writes goes through `hasher` too.
+    fn put_page(&mut self, page: &Page, header: &mut Vec<u8>, hasher: &mut Hasher) -> Result<usize> {
         header.clear();
         if let Some(cipher) = &self.cipher {
             // A checksum would have to be that of the encrypted bytes, which the cipher's tag guards already.
-            Page { checksum: None, ..page.clone() }.put_header(header);
+            page.put_header(None, header);
+            let start = self.pending.len();
             cipher.seal(header, &mut self.pending)?;
             cipher.seal_parts(&[&page.prefix, &page.body], &mut self.pending)?;
+            hasher.update(&self.pending[start..]);
             self.flush_if_full()?;
         } else {
-            page.put_header(header);
-            self.put(header)?;
-            self.put(&page.prefix)?;
-            self.put(&page.body)?;
+            page.put_header(page.checksum_to_write(), header);
+            for part in [&header[..], &page.prefix, &page.body] {
+                hasher.update(part);
+                self.put(part)?;
+            }
         }
         Ok(header.len())
     }
 
-    /// Writes the chunk of one of the layout's leaves, and describes it.
-    fn put_chunk(&mut self, number: usize, chunk: &Chunk) -> Result<ColumnChunkMetaDataBuilder> {
+    /// Writes the chunk of one of the layout's leaves. It gives its description, and the hash of its bytes.
+    fn put_chunk(&mut self, number: usize, chunk: &Chunk) -> Result<(ColumnChunkMetaDataBuilder, Hasher)> {
         let start = self.offset();
         let mut data_start = start;
         let mut uncompressed = 0;
         let mut encodings = EncodingMask::new_from_encodings([Encoding::RLE].iter()).as_i32();
         let mut header = Vec::new();
+        let mut hasher = Hasher::new();
         for page in &chunk.pages {
-            uncompressed += self.put_page(page, &mut header)? + page.uncompressed_size;
+            uncompressed += self.put_page(page, &mut header, &mut hasher)? + page.uncompressed_size;
             encodings |= 1 << page.encoding;
             if page.is_dictionary() {
                 data_start = self.offset();
@@ -160,7 +168,7 @@ impl<'a> Writer<'a> {
         self.columns[number].bytes += bytes;
 
         let distinct = chunk.dictionary().filter(|_| chunk.is_all_dictionary()).map(|page| page.entries as u64);
-        let described = ColumnChunkMetaData::builder(self.layout.schema.column(number))
+        let mut described = ColumnChunkMetaData::builder(self.layout.schema.column(number))
             .set_compression_codec(chunk.codec.0)
             .set_encodings_mask(EncodingMask::try_new(encodings).map_err(undescribable)?)
             .set_num_values(chunk.summary.entries as i64)
@@ -169,10 +177,10 @@ impl<'a> Writer<'a> {
             .set_dictionary_page_offset(chunk.dictionary().map(|_| start as i64))
             .set_data_page_offset(data_start as i64)
             .set_statistics(chunk.summary.for_footer(leaf, distinct));
-        Ok(match &chunk.summary.geometry {
-            Some(geometry) => described.set_geo_statistics(geometry.clone()),
-            None => described,
-        })
+        if let Some(geometry) = &chunk.summary.geometry {
+            described = described.set_geo_statistics(geometry.clone());
+        }
+        Ok((described, hasher))
     }
 
     /// DuckDB reads a bloom filter as plaintext, and so writes none in an encrypted file. It probes for a blob with its
@@ -189,7 +197,7 @@ impl<'a> Writer<'a> {
         }
         // Bloom filters follow the row group, so that one read of its chunks need not cover them.
         let mut columns = Vec::with_capacity(chunks.len());
-        for (number, mut column) in described.into_iter().enumerate() {
+        for (number, (mut column, hasher)) in described.into_iter().enumerate() {
             if let Some(bloom) = &chunks[number].bloom
                 && self.takes_bloom_filter(number)
             {
@@ -197,7 +205,9 @@ impl<'a> Writer<'a> {
                 column = column.set_bloom_filter_length(Some(bloom.len() as i32));
                 self.put(bloom)?;
             }
-            columns.push(column.build().map_err(undescribable)?);
+            let column = column.build().map_err(undescribable)?;
+            self.checksums.push(chunks[number].is_checked().then_some(hasher), &column);
+            columns.push(column);
         }
         let group = RowGroupMetaData::builder(self.layout.schema.clone())
             .set_num_rows(rows as i64)
@@ -214,7 +224,8 @@ impl<'a> Writer<'a> {
         let version = self.layout.settings.version.unwrap_or(1);
         let row_groups = std::mem::take(&mut self.row_groups);
         let row_group_count = row_groups.len() as u64;
-        let footer = footer::write(&self.layout.schema, version, row_groups, self.cipher.as_ref())?;
+        let checksums = std::mem::take(&mut self.checksums);
+        let footer = footer::write(&self.layout.schema, version, row_groups, checksums, self.cipher.as_ref())?;
         self.stored.footer_size = (footer.len() - footer::TAIL) as u64;
         self.pending.extend(footer);
         self.flush()?;
