@@ -126,6 +126,7 @@ pub fn required<T: FromArgument>(call: &Call, name: &str) -> Result<T> {
     optional(call, name)?.ok_or_else(|| Error::argument(name, "it must be given"))
 }
 
+/// False where the argument was left out.
 pub fn flag(call: &Call, name: &str) -> Result<bool> {
     Ok(optional(call, name)?.unwrap_or(false))
 }
@@ -190,11 +191,13 @@ fn cast(call: &Call, text: &str, kind: &str) -> Result<Option<i64>> {
     Ok(rows.pop().flatten())
 }
 
+/// The schema and the table that the call names.
 pub fn scope(call: &Call) -> Result<Scope> {
     let search_path = String::from_argument(&call.setting("search_path")?).unwrap_or_default();
     Ok(Scope { schema: optional(call, "schema")?, table: optional(call, "table_name")?, search_path })
 }
 
+/// The lake that the call names.
 pub fn lake(call: &Call) -> Result<LakeName> {
     Ok(LakeName {
         name: required(call, "lake")?,
@@ -204,6 +207,7 @@ pub fn lake(call: &Call) -> Result<LakeName> {
     })
 }
 
+/// Opens the catalog of the call's lake, on a connection of its own.
 pub fn catalog(call: &Call, access: Access) -> Result<Catalog> {
     Catalog::open(call.connect()?, &lake(call)?, access, &call.cancel)
 }

@@ -136,6 +136,7 @@ pub fn log_warnings(call: &Call) -> Result<Option<String>> {
     Ok(Some(text))
 }
 
+/// An error with the first failed group's reason, if there is one.
 pub fn raise_first_failure(outcomes: &[Outcome]) -> Result<()> {
     let failed: Vec<_> = outcomes.iter().filter(|outcome| outcome.status == Status::Failed).collect();
     let Some(Outcome { schema, table, reason, .. }) = failed.first() else { return Ok(()) };

@@ -34,6 +34,7 @@ pub fn of_session(call: &Call) -> Result<Stated> {
     Ok(Stated { threads, memory_limit: number_of_session(call, "memory_limit")?, ..Stated::default() })
 }
 
+/// One of DuckDB's settings that is a count or a size, as the caller has it.
 pub fn number_of_session(call: &Call, name: &str) -> Result<Option<u64>> {
     Ok(Size::from_argument(&call.setting(name)?).ok().map(|size| size.0))
 }

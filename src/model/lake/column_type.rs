@@ -11,6 +11,7 @@ pub enum Unit {
     Nanos,
 }
 
+/// The type of a column or a nested field, without its children.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ColumnType {
     Boolean,
@@ -79,6 +80,7 @@ const NAMES: [(&str, ColumnType); 26] = [
 impl ColumnType {
     pub const BIGINT: Self = Self::Integer { bits: 64, signed: true };
 
+    /// Reads a type as `ducklake_column` spells it.
     pub fn parse(name: &str) -> Self {
         let lower = name.to_ascii_lowercase();
         for (known_name, kind) in NAMES {

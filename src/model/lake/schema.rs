@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use crate::model::{Column, ColumnType, ColumnVersion, FieldId, MappedName, SnapshotId};
 
+/// A table's columns at every retained snapshot.
 #[derive(Clone, Debug, Default)]
 pub struct SchemaHistory {
     /// Every version of every field, in the columns' order.
@@ -95,6 +96,7 @@ impl SchemaHistory {
         self.borders.partition_point(|&border| border <= begin) as u32
     }
 
+    /// Whether a later snapshot has added or widened a field.
     pub fn has_seam_after(&self, snapshot: SnapshotId) -> bool {
         self.seams.last().is_some_and(|&seam| seam > snapshot)
     }
@@ -163,6 +165,7 @@ impl SchemaHistory {
         self.versions_of(field).rfind(|version| version.begin <= snapshot).map(|version| &version.column.kind)
     }
 
+    /// The snapshot of a field's first version.
     pub fn added_at(&self, field: FieldId) -> Option<SnapshotId> {
         self.versions_of(field).next().map(|version| version.begin)
     }

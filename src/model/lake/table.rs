@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Column, FieldId, MappedName, TableId};
 
+/// A live table: its names, its folder and its options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub id: TableId,
@@ -40,10 +41,12 @@ impl Table {
         listed.split(',').any(|id| id.trim().parse() == Ok(field.0))
     }
 
+    /// One of its options, as true or false.
     pub fn flag(&self, option: &str) -> Option<bool> {
         self.options.get(option).map(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// One of its options, as a number.
     pub fn number<T: std::str::FromStr>(&self, option: &str) -> Option<T> {
         self.options.get(option)?.parse().ok()
     }
@@ -85,6 +88,7 @@ pub struct Definition {
     pub mappings: BTreeMap<i64, Vec<MappedName>>,
 }
 
+/// One entry of `SORTED BY`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SortKey {
     pub expression: String,
@@ -92,12 +96,14 @@ pub struct SortKey {
     pub nulls_first: bool,
 }
 
+/// One version of `PARTITIONED BY`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartitionSpec {
     pub id: i64,
     pub keys: Vec<PartitionKey>,
 }
 
+/// One entry of `PARTITIONED BY`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartitionKey {
     /// As it stands in folders and labels.
@@ -107,6 +113,7 @@ pub struct PartitionKey {
     pub transform: String,
 }
 
+/// The values that a file's rows have for the partition keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Partition {
     /// The partition spec that its files were written under, if any.

@@ -36,6 +36,7 @@ impl Cancel {
         Self(Arc::new(Signal { raised: AtomicBool::new(false), parent: Some(self.clone()), alarm }))
     }
 
+    /// Tells all that watch this signal, or one of its children, to stop.
     pub fn raise(&self) {
         // Under the lock, so that no sleeper is between its look at the signal and its wait.
         let _guard = self.0.alarm.lock.lock();
@@ -47,6 +48,7 @@ impl Cancel {
         self.0.raised.load(Ordering::Relaxed) || self.0.parent.as_ref().is_some_and(Self::is_raised)
     }
 
+    /// `Error::Interrupted` once it is raised.
     pub fn check(&self) -> Result<()> {
         if self.is_raised() { Err(Error::Interrupted) } else { Ok(()) }
     }

@@ -2,6 +2,7 @@
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Whatever can go wrong. Its text is what the user reads.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     #[error("{name}: {problem}")]

@@ -7,6 +7,7 @@ use regex_lite::Regex;
 /// A password as a keyword's value, quoted or not, and one in a URL.
 const PASSWORD: &str = r"(?i)(password\s*=\s*)(?:'(?:\\.|[^'\\])*'|(?:\\.|\S)+)|(://[^:/@\s]*:)[^/\s]*(@)";
 
+/// The message, with `***` in the place of each password.
 pub fn hide(message: &str) -> String {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PASSWORD).ok());
     // Without the pattern, no part of the message is known to be safe.

@@ -1,9 +1,11 @@
 //! The only way for a name or a text to become part of SQL, and the way back for names.
 
+/// A name in double quotes.
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// A text as a literal.
 pub fn text(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

@@ -17,6 +17,7 @@ pub enum Arrangement {
     Route,
 }
 
+/// A column that rows are clustered by.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClusterKey {
     /// A top-level column.

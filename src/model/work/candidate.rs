@@ -57,6 +57,7 @@ pub enum KeyRange {
 }
 
 impl Candidate {
+    /// Keeps it out of every merge, for this cause.
     pub fn pin(&mut self, cause: &'static str) {
         self.pinned = true;
         self.pinned_because = Some(cause);
@@ -79,6 +80,7 @@ impl Candidate {
     }
 }
 
+/// The two kinds of compaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
     /// Replaces files throughout history, and keeps their deleted rows.
@@ -128,6 +130,7 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Records why these files are in no group.
     pub fn leave(&mut self, files: impl IntoIterator<Item = usize>, reason: impl Into<Reason>) {
         let reason = reason.into();
         for file in files {

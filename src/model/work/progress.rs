@@ -8,10 +8,11 @@ use crate::model::Table;
 
 /// Clones share one count.
 #[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<Mutex<Headway>>);
+pub struct Progress(Arc<Mutex<ProgressCounts>>);
 
+/// What `compaction_progress` shows of one call.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Headway {
+pub struct ProgressCounts {
     /// The schema and the name of the table that was begun last.
     pub table: Option<(String, String)>,
     /// It grows with each further round of the call.
@@ -27,6 +28,7 @@ impl Progress {
         self.0.lock().rows_planned += rows;
     }
 
+    /// Notes the table whose task begins.
     pub fn enter(&self, table: &Table) {
         self.0.lock().table = Some((table.schema.clone(), table.name.clone()));
     }
@@ -45,7 +47,7 @@ impl Progress {
         count.rows_done = count.rows_done.max(count.rows_ended);
     }
 
-    pub fn count(&self) -> Headway {
+    pub fn count(&self) -> ProgressCounts {
         self.0.lock().clone()
     }
 }

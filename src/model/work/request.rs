@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Kind, PartitionFilter, RequestId, SnapshotId, Table, TableId, Timestamp};
 
+/// Where a request is on its way through the queue. The names are those of Hive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -32,6 +33,7 @@ impl State {
         }
     }
 
+    /// Whether it waits or is being worked on.
     pub fn is_open(self) -> bool {
         Self::OPEN.contains(&self)
     }
@@ -115,6 +117,7 @@ pub struct Totals {
     pub freed: u64,
 }
 
+/// Work in the queue, with all that has happened to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub id: RequestId,
