@@ -80,11 +80,11 @@ fn set_aside(task: &mut Task, bad_files: &[BadFile]) {
     task.overlap = None;
 }
 
-/// One file alone is rewritten only to drop its deleted rows, or to lay it out anew.
+/// One file of the lake alone is rewritten only to drop its deleted rows, or to lay it out anew.
 fn is_still_worth_doing(task: &Task) -> bool {
-    match &task.inputs[..] {
-        [] => false,
-        [only] => task.run.is_some() || task.history.rows_surely_dropped(&only.deletes) > 0,
+    match task.rewritten_inputs() {
+        [] => !task.inputs.is_empty(),
+        [only] => only.inlined.is_some() || task.run.is_some() || task.history.rows_surely_dropped(&only.deletes) > 0,
         _ => true,
     }
 }

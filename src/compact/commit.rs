@@ -203,7 +203,7 @@ impl Committer<'_> {
         let Pending { task, rewritten, .. } = pending;
         let flattens =
             task.table().writes_deletion_vectors() && self.catalog.version().has_writers_that_flatten_deletes();
-        if flattens && task.history.dates_rows() {
+        if flattens && task.history.replaces_inputs() {
             return Err(Error::Lake("the next deletion vector would lose their history in a merged file".into()));
         }
         Error::catch(|| self.rewriter.catch_up(task, rewritten, present))?;
@@ -297,7 +297,7 @@ fn gains_nothing(task: &Task, rewritten: &Rewritten) -> bool {
     let data_bytes = |file: &StoredFile| file.size.saturating_sub(file.footer_size);
     let before: u64 = task.inputs.iter().map(|input| data_bytes(&input.stored)).sum();
     let after: u64 = rewritten.outputs.iter().map(|output| data_bytes(&output.stored)).sum();
-    let is_plain_merge = !task.history.retains_inputs() && task.run.is_none();
+    let is_plain_merge = task.history.replaces_inputs() && task.run.is_none() && !task.takes_inlined_rows();
     is_plain_merge
         && rewritten.outputs.len() >= task.inputs.len()
         && rewritten.rows() == task.input_rows()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::budget::Budget;
 use super::plan::Subject;
-use crate::model::{Outcome, PartitionFilter, TableId, Task, Timestamp};
+use crate::model::{Outcome, PartitionFilter, Reason, TableId, Task, Timestamp};
 
 /// The files that a call may take.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,14 @@ impl Selection {
     }
 }
 
+/// Asks that a table's inlined rows and deletes leave the catalog.
+#[derive(Clone, Debug)]
+pub struct Flush {
+    pub reason: Reason,
+    /// The size of the files for the rows that no merge takes along.
+    pub target: u64,
+}
+
 /// One call on some tables.
 pub struct Compaction<'a> {
     pub subjects: &'a [Subject],
@@ -39,6 +47,8 @@ pub struct Compaction<'a> {
     pub most_files: Option<u64>,
     /// Whether to go on until a second call would find nothing. Outputs can be small enough to merge again.
     pub settle: bool,
+    /// Neither the selection nor a budget of bytes or files holds these back.
+    pub flushes: BTreeMap<TableId, Flush>,
 }
 
 impl<'a> Compaction<'a> {
@@ -51,6 +61,7 @@ impl<'a> Compaction<'a> {
             dry_run: false,
             most_files: None,
             settle: false,
+            flushes: BTreeMap::new(),
         }
     }
 }
@@ -67,6 +78,17 @@ pub struct Agenda {
 }
 
 impl Agenda {
+    /// Adds these tasks, first and without the inputs that another task takes already.
+    pub(super) fn add_for_remaining_inputs(&mut self, mut tasks: Vec<Task>) {
+        let taken: foldhash::HashSet<_> =
+            self.tasks.iter().flat_map(|task| &task.inputs).map(|input| input.id).collect();
+        for task in &mut tasks {
+            task.inputs.retain(|input| !taken.contains(&input.id));
+        }
+        tasks.retain(|task| !task.inputs.is_empty());
+        self.tasks.splice(..0, tasks);
+    }
+
     pub(super) fn put_most_valuable_first(&mut self) {
         self.tasks.sort_by(|one, other| other.value.total_cmp(&one.value));
     }

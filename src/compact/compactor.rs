@@ -7,6 +7,7 @@ use super::choose::Chooser;
 use super::commit::{Committer, Provenance, remove_litter};
 use super::compaction::{Agenda, Compaction};
 use super::execute::Executor;
+use super::flush::InlinedStager;
 use super::options::Options;
 use super::plan::forecast;
 use super::turn::Turn;
@@ -51,7 +52,7 @@ impl Compactor {
     /// Plans the first round, and does nothing. The most valuable tasks come first.
     pub fn choose_tasks(&self, compaction: &Compaction) -> Result<Agenda> {
         let meter = Meter::start(compaction.budget);
-        let mut turns: Vec<_> = compaction.subjects.iter().map(Turn::new).collect();
+        let mut turns = Turn::all_of(compaction);
         let mut agenda = self.chooser(compaction, &meter)?.choose(&mut turns)?;
         agenda.put_most_valuable_first();
         Ok(agenda)
@@ -63,13 +64,14 @@ impl Compactor {
         let chooser = self.chooser(compaction, &meter)?;
         let executor =
             Executor { committer: self.committer(Provenance::ThisCall), options: &self.options, meter: &meter };
-        let mut turns: Vec<_> = compaction.subjects.iter().map(Turn::new).collect();
+        let mut turns = Turn::all_of(compaction);
         let mut outcomes = Vec::<Outcome>::new();
         while !turns.is_empty() {
             let places: BTreeMap<_, _> =
                 turns.iter().enumerate().map(|(place, turn)| (turn.subject.table.id, place)).collect();
             // The new plan says anew what is left in its tables.
-            outcomes.retain(|outcome| outcome.status != Status::Skipped || !places.contains_key(&outcome.table_id));
+            let is_left = |outcome: &Outcome| outcome.status == Status::Skipped && !outcome.is_flush;
+            outcomes.retain(|outcome| !is_left(outcome) || !places.contains_key(&outcome.table_id));
             let agenda = chooser.choose(&mut turns)?;
             if compaction.dry_run {
                 outcomes.extend(agenda.tasks.iter().map(forecast::outcome));
@@ -102,6 +104,7 @@ impl Compactor {
             compaction,
             partitions,
             options: &self.options,
+            stager: InlinedStager::new(&self.catalog, &self.rewriter),
             meter,
         })
     }
@@ -114,7 +117,8 @@ impl Compactor {
     pub(super) fn record_failures(&self, outcomes: &[Outcome]) {
         let mut failures = BTreeMap::<TableId, Option<String>>::new();
         for outcome in outcomes {
-            if outcome.status == Status::Failed {
+            // A flush has been tried again already, so its conflict does not pass by itself.
+            if outcome.status == Status::Failed || (outcome.is_flush && outcome.status == Status::Conflict) {
                 failures.entry(outcome.table_id).or_default().get_or_insert_with(|| outcome.reason.clone());
             } else if outcome.status.is_committed() {
                 failures.entry(outcome.table_id).or_default();

@@ -20,6 +20,8 @@ use crate::rewrite::Rewriter;
 const BATCH_TIME: Duration = Duration::from_secs(5);
 /// A batch ends at this many inputs, to bound the time for which it holds the catalog.
 const BATCH_FILES: usize = 20_000;
+/// PostgreSQL locks each table of inlined rows or deletes that a commit changes, and has room for a few thousand locks.
+const BATCH_FLUSHES: usize = 1000;
 /// A task with more bytes than this has enough row groups to keep several threads busy.
 const LARGE: u64 = 32 * MIB;
 /// Fewer outputs are not worth a sync of the whole file system, which also waits for what others have written.
@@ -119,11 +121,11 @@ impl Executor<'_> {
     fn next_batch(&self, ready: &Receiver<Executed>, writing: &Rewriter) -> Option<Vec<Executed>> {
         let first = self.receive(ready, Duration::MAX, writing)?;
         let start = Instant::now();
-        let mut files = first.task.inputs.len();
+        let mut files = weight_in_batch(&first.task);
         let mut batch = vec![first];
         while files < BATCH_FILES {
             let Some(next) = self.receive(ready, BATCH_TIME.saturating_sub(start.elapsed()), writing) else { break };
-            files += next.task.inputs.len();
+            files += weight_in_batch(&next.task);
             batch.push(next);
         }
         batch.sort_by_key(|executed| executed.number);
@@ -143,6 +145,11 @@ impl Executor<'_> {
         }
         ready.recv_timeout(longest_wait).ok()
     }
+}
+
+fn weight_in_batch(task: &Task) -> usize {
+    let flushes = task.is_flush || task.takes_inlined_rows();
+    task.inputs.len() + if flushes { BATCH_FILES / BATCH_FLUSHES } else { 0 }
 }
 
 impl Shift {

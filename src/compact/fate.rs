@@ -1,6 +1,6 @@
 //! A task on its way from its execution to its rows in the result.
 
-use crate::model::{Error, Outcome, Rewritten, SnapshotId, Status, Task};
+use crate::model::{Error, History, Outcome, Rewritten, SnapshotId, Status, Task};
 
 /// An input that was taken out of its task, since it or one of its delete files is missing or damaged.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -83,14 +83,18 @@ impl Ended {
     }
 
     fn committed(&self, rewritten: &Rewritten, snapshot: SnapshotId) -> Outcome {
-        let status = if self.task.history.retains_inputs() { Status::Rewritten } else { Status::Merged };
+        let status = match self.task.history {
+            History::Kept { .. } => Status::Merged,
+            History::BegunAnew => Status::Rewritten,
+            History::DeletesFolded => Status::Dated,
+        };
+        // A flush counts every file that it writes.
+        let files_created = if self.task.is_flush { rewritten.files().count() } else { rewritten.outputs.len() };
         Outcome {
-            files_processed: self.task.inputs.len() as u64,
-            files_created: rewritten.outputs.len() as u64,
+            files_created: files_created as u64,
             rows: rewritten.rows(),
-            bytes_read: self.task.input_bytes(),
             bytes_written: rewritten.bytes(),
-            method: Some(rewritten.method),
+            method: if status == Status::Dated { None } else { Some(rewritten.method) },
             snapshot: Some(snapshot),
             duration: Some(rewritten.duration),
             ..self.outcome(status, &self.task.reason)

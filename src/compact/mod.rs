@@ -8,6 +8,7 @@ mod compaction;
 mod compactor;
 mod execute;
 mod fate;
+mod flush;
 mod options;
 mod parcel;
 mod pauses;
@@ -17,7 +18,7 @@ mod steps;
 mod turn;
 
 pub use budget::Budget;
-pub use compaction::{Agenda, Compaction, Selection};
+pub use compaction::{Agenda, Compaction, Flush, Selection};
 pub use compactor::Compactor;
 pub use options::Options;
 pub use parcel::{Parcel, ResultParcel, TaskParcel};

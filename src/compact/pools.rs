@@ -53,8 +53,11 @@ impl Writers<'_> {
             return Executed { number, task, bad_files: Vec::new(), written: Err(fate) };
         }
         self.options.progress.enter(task.table());
-        let execution =
-            Execution { beside: self.count, on_write: self.on_write, ..self.options.execution(task.table().id) };
+        let mut execution = Execution { beside: self.count, ..self.options.execution(task.table().id) };
+        // The budget is for compactions. A flush that it stopped would be stopped in every call.
+        if !task.is_flush {
+            execution.on_write = self.on_write;
+        }
         let mut executed = bad_files::execute(self.rewriter, number, task, execution);
         if executed.written.is_err() && self.rewriter.cancel().is_raised() && !self.interrupt.is_raised() {
             executed.written = Err(stopped_by_time().into());

@@ -2,12 +2,15 @@
 
 use foldhash::HashSet;
 
+use super::compaction::{Compaction, Flush};
 use super::fate::{Ended, Fate};
 use super::plan::{Subject, TablePlan};
 use crate::model::{DataFile, Error, FileId, Outcome};
 
 /// How many rounds a table gets for inputs that turn out to hold a later schema than their plan assumed.
 const MOST_NEW_PLANS: usize = 8;
+/// How many rounds may try to flush a table.
+const MOST_FLUSHES: usize = 3;
 
 pub(super) struct Turn<'a> {
     pub subject: &'a Subject,
@@ -15,6 +18,10 @@ pub(super) struct Turn<'a> {
     pub minor_only: bool,
     pub later_schemas: Vec<Error>,
     pub files_created: u64,
+    flush: Option<&'a Flush>,
+    /// Whether the next round is to flush it.
+    flush_is_due: bool,
+    flushes: usize,
     /// The newest file of the first round. Later rounds take no newer one but our own outputs, so that a busy writer
     /// cannot keep the call going.
     newest_file: Option<FileId>,
@@ -38,9 +45,20 @@ struct LastRound {
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(subject: &'a Subject) -> Self {
+    pub fn all_of(compaction: &'a Compaction) -> Vec<Self> {
+        compaction
+            .subjects
+            .iter()
+            .map(|subject| Self::new(subject, compaction.flushes.get(&subject.table.id)))
+            .collect()
+    }
+
+    fn new(subject: &'a Subject, flush: Option<&'a Flush>) -> Self {
         Self {
             subject,
+            flush,
+            flush_is_due: flush.is_some(),
+            flushes: 0,
             minor_only: false,
             later_schemas: Vec::new(),
             files_created: 0,
@@ -69,6 +87,20 @@ impl<'a> Turn<'a> {
         self.round = LastRound::default();
     }
 
+    /// The flush that this round is to do, if there is one.
+    pub fn begin_flush(&mut self) -> Option<&'a Flush> {
+        if !std::mem::take(&mut self.flush_is_due) {
+            return None;
+        }
+        self.flushes += 1;
+        self.flush
+    }
+
+    /// Merges may take inlined rows along only at the first try, so that one which keeps failing holds back no flush.
+    pub fn may_flush_by_merging(&self) -> bool {
+        self.flushes == 1
+    }
+
     pub fn note_plan(&mut self, plan: &TablePlan) {
         self.newest_file.get_or_insert(plan.newest_file);
         self.tried.extend(&plan.unreadable);
@@ -79,11 +111,23 @@ impl<'a> Turn<'a> {
     /// Gives the task's rows for the result.
     pub fn note_task(&mut self, ended: Ended) -> Vec<Outcome> {
         self.bad_paths.extend(ended.bad_files.iter().map(|file| file.path.clone()));
+        let task = &ended.task;
+        let flush_may_yet_succeed = match ended.fate {
+            Fate::Committed(..) => false,
+            Fate::Conflict(_) if task.is_flush => true,
+            _ => !task.is_flush && task.takes_inlined_rows(),
+        };
+        if flush_may_yet_succeed && self.flush.is_some() && self.flushes < MOST_FLUSHES {
+            self.flush_is_due = true;
+            if task.is_flush {
+                return ended.outcomes_of_bad_files();
+            }
+        }
         match &ended.fate {
             Fate::Committed(rewritten, _) => {
                 self.round.committed = true;
                 self.round.may_leave_work |= rewritten.outputs.len() > 1 || !ended.bad_files.is_empty();
-                self.files_created += rewritten.outputs.len() as u64;
+                self.files_created += if task.is_flush { 0 } else { rewritten.outputs.len() as u64 };
                 self.own_outputs.extend(rewritten.outputs.iter().map(|output| output.stored.path.clone()));
             }
             // These files may yet fit with what the other groups have become.
@@ -93,7 +137,7 @@ impl<'a> Turn<'a> {
                 self.round.learned_for_next_plan = true;
                 return ended.outcomes_of_bad_files();
             }
-            Fate::Conflict(_) if ended.task.history.retains_inputs() && self.new_plans < MOST_NEW_PLANS => {
+            Fate::Conflict(_) if ended.task.history.ends_inputs() && self.new_plans < MOST_NEW_PLANS => {
                 self.minor_only = true;
                 self.round.learned_for_next_plan = true;
             }
@@ -106,6 +150,6 @@ impl<'a> Turn<'a> {
 
     pub fn needs_another_round(&self, settle: bool) -> bool {
         let LastRound { committed, put_off, may_leave_work, learned_for_next_plan } = self.round;
-        learned_for_next_plan || (committed && (put_off || (settle && may_leave_work)))
+        self.flush_is_due || learned_for_next_plan || (committed && (put_off || (settle && may_leave_work)))
     }
 }

@@ -41,9 +41,9 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         catalog.select_partitions(filter, &extent.tables, cancel)?;
     }
 
-    // A flush leaves small files, and a major compaction leaves files that only expiry frees. Hence the order.
-    let mut reports = Step::Flush.attempt(|| flush::run(catalog, &extent.tables, &rules, dry_run, cancel))?;
-    let outcomes = compactor.run(&compaction::of(&subjects, &settings))?;
+    // A major compaction leaves files that only expiry frees. Hence the order.
+    let (mut reports, outcomes) =
+        flush::run_with(&compactor, compaction::of(&subjects, &settings), &extent.tables, &rules)?;
     if outcomes.is_empty() {
         reports.push(Report::skipped(Step::Compact, "no table's policy finds anything due"));
     }
@@ -51,7 +51,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     reports.extend(Step::Expire.attempt(tidy_policies)?);
     reports.extend(Step::Expire.attempt(|| expire::run(catalog, &extent, &rules, dry_run, cancel))?);
     if !dry_run {
-        reports.extend(Step::Expire.attempt(|| purge::bounds::run(catalog, &extent.tables, &rules, cancel))?);
+        reports.extend(Step::Expire.attempt(|| purge::bounds::run(&compactor, &extent.tables, &rules))?);
     }
     reports.extend(Step::Cleanup.attempt(|| cleanup::run(catalog, &extent, &rules, dry_run, cancel))?);
     reports.extend(Step::Cleanup.attempt(tidy_policies)?);

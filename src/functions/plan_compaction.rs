@@ -29,11 +29,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let mut rows = Vec::new();
     for parcel in compactor.parcels_of(agenda.tasks)? {
         let task = &parcel.task;
-        let outcome = Outcome {
-            files_processed: task.inputs.len() as u64,
-            bytes_read: task.input_bytes(),
-            ..Outcome::of_task(task, Status::Planned, &task.reason)
-        };
+        let outcome = Outcome::of_task(task, Status::Planned, &task.reason);
         rows.push(row(outcome, Some(task.kind()), Some(parcel.to_text()?)));
     }
     for outcome in agenda.left {

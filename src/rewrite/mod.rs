@@ -16,6 +16,7 @@ mod rewriter;
 mod sample;
 
 pub use encode::STITCHED_ROWS;
+pub use engine::{InlinedQuery, why_not_written};
 pub use execution::{Execution, OnWrite};
 pub use inspect::Inspection;
 pub use limits::Limits;

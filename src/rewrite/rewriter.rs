@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use super::attempts::{stream, write_outputs};
 use super::columns::any_field;
 use super::encode::{Advice, Buffers};
-use super::engine::{Engine, Preparer, Stager, verify};
+use super::engine::{Engine, InlinedQuery, Preparer, Stager, stage_inlined_rows, verify};
 use super::execution::Execution;
 use super::input::Files;
 use super::input::row_ids::{self, KeptRows};
 use super::inspect::{self, Inspection};
 use super::limits::Limits;
-use super::output::{catch_up, fold_inlined_deletes};
+use super::output::{catch_up, fold_deletes};
 use super::pipeline::Pipeline;
 use super::sample::Sample;
 use crate::host::Connection;
@@ -23,7 +23,7 @@ use crate::model::{
     Cancel, ColumnType, DataFile, Definition, Deletes, Error, FieldId, FileId, Method, Result, Rewritten, SnapshotId,
     StoredFile, TableId, Task, is_remote,
 };
-use crate::storage::{Drafts, Staging, Storage};
+use crate::storage::{Drafts, Staging, StagingFolder, Storage};
 
 /// Any number of threads may use it. It only lends its parts to the steps, none of which sees it whole.
 pub struct Rewriter {
@@ -57,13 +57,16 @@ impl Rewriter {
             written => written?,
         };
         for input in &task.inputs {
-            rewritten.folded.extend(fold_inlined_deletes(&self.files, &drafts, task, input)?);
+            rewritten.folded.extend(fold_deletes(&self.files, &drafts, task, input)?);
         }
         drafts.keep(rewritten.paths());
         Ok(Rewritten { duration: start.elapsed(), ..rewritten })
     }
 
     fn write(&self, task: &Task, execution: Execution, drafts: &Drafts, shred: bool) -> Result<Rewritten> {
+        if task.rewritten_inputs().is_empty() {
+            return Ok(Rewritten::default());
+        }
         // Beside the outputs there is room for a copy of the inputs, as there may not be in a scratch folder.
         let table_folder = &task.table().folder;
         let folder = if is_remote(table_folder) { None } else { Some(table_folder.as_str()) };
@@ -107,6 +110,18 @@ impl Rewriter {
         }
         *rewritten = updated;
         Ok(())
+    }
+
+    /// Writes the rows of a query into a staged file.
+    pub fn stage_inlined_rows(&self, rows: &InlinedQuery, folder: &StagingFolder) -> Result<DataFile> {
+        stage_inlined_rows(&self.files, rows, folder)
+    }
+
+    /// In the order of the file's rows.
+    pub fn row_ids(&self, file: &DataFile) -> Result<Vec<i64>> {
+        let mut all = Vec::new();
+        row_ids::for_each_row_group(&self.files, file, |_, ids| all.extend(ids))?;
+        Ok(all)
     }
 
     pub fn kept_rows(&self, file: &DataFile, drop_before: SnapshotId) -> Result<KeptRows> {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::events;
 use super::memory::Memory;
 use crate::catalog::Catalog;
+use crate::compact::Compactor;
 use crate::model::{Cancel, PolicyOwner, Result, State, Table};
 use crate::upkeep::{Extent, Report, Rules, Step, StepStatus, cleanup, expire, flush, orphans, purge};
 
@@ -12,7 +13,7 @@ use crate::upkeep::{Extent, Report, Rules, Step, StepStatus, cleanup, expire, fl
 const ORPHAN_PAUSE: Duration = Duration::from_secs(3600);
 
 /// It comes before the initiator, which then finds the flushed files.
-pub(super) fn flush(catalog: &Catalog, rules: &Rules, memory: &mut Memory, cancel: &Cancel) -> Result<Vec<Report>> {
+pub(super) fn flush(compactor: &Compactor, rules: &Rules, memory: &mut Memory) -> Result<Vec<Report>> {
     let mut tables: Vec<Table> = Vec::new();
     for seen in memory.tables.values() {
         if seen.may_need_flush && rules.flush_threshold(seen.table.id).is_some() {
@@ -22,25 +23,20 @@ pub(super) fn flush(catalog: &Catalog, rules: &Rules, memory: &mut Memory, cance
     if tables.is_empty() {
         return Ok(Vec::new());
     }
-    let reports = Step::Flush.attempt(|| flush::run(catalog, &tables, rules, false, cancel))?;
+    let reports = Step::Flush.attempt(|| flush::run(compactor, &tables, rules))?;
     let unfinished: Vec<&Report> =
         reports.iter().filter(|report| matches!(report.status, StepStatus::Conflict | StepStatus::Failed)).collect();
     for seen in memory.tables.values_mut() {
         let is_about_it = |report: &&Report| report.table.as_ref().is_none_or(|table| table.id == seen.table.id);
         seen.may_need_flush = seen.may_need_flush && unfinished.iter().any(is_about_it);
     }
-    events::reports(catalog, &reports);
+    events::reports(&compactor.catalog, &reports);
     Ok(reports)
 }
 
 /// The steps that follow compaction.
-pub(super) fn clean(
-    catalog: &Catalog,
-    extent: &Extent,
-    rules: &Rules,
-    memory: &mut Memory,
-    cancel: &Cancel,
-) -> Result<Vec<Report>> {
+pub(super) fn clean(compactor: &Compactor, extent: &Extent, rules: &Rules, memory: &mut Memory) -> Result<Vec<Report>> {
+    let (catalog, cancel) = (&compactor.catalog, compactor.cancel());
     let mut reports = Vec::new();
     if rules.resolver.stored.by_owner.keys().any(|&owner| owner != PolicyOwner::Lake) {
         reports = Step::Expire.attempt(|| catalog.tidy_policies(cancel).map(|()| Vec::new()))?;
@@ -48,7 +44,7 @@ pub(super) fn clean(
     reports.extend(Step::Expire.attempt(|| expire::run(catalog, extent, rules, false, cancel))?);
     if reports.iter().any(|report| report.status == StepStatus::Expired) {
         let enabled: Vec<Table> = memory.tables.values().map(|seen| seen.table.clone()).collect();
-        reports.extend(Step::Expire.attempt(|| purge::bounds::run(catalog, &enabled, rules, cancel))?);
+        reports.extend(Step::Expire.attempt(|| purge::bounds::run(compactor, &enabled, rules))?);
     }
     reports.extend(Step::Cleanup.attempt(|| cleanup::run(catalog, extent, rules, false, cancel))?);
     if let Some(age) = rules.orphan_age()

@@ -42,7 +42,9 @@ pub fn outcomes(connection: &Connection, lake: &str, outcomes: &[Outcome]) {
     let mut warnings = Vec::new();
     for outcome in outcomes {
         match outcome.status {
-            Status::Merged | Status::Rewritten | Status::Conflict => notes.push(describe(lake, outcome)),
+            Status::Merged | Status::Rewritten | Status::Dated | Status::Conflict => {
+                notes.push(describe(lake, outcome))
+            }
             Status::Failed => warnings.push(describe(lake, outcome)),
             Status::Planned | Status::Skipped => {}
         }

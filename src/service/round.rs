@@ -52,8 +52,7 @@ impl<'a> Round<'a> {
     /// What comes before the workers.
     pub fn prepare(&mut self) -> Result<()> {
         if self.member.settings.cleaner {
-            let reports =
-                cleaner::flush(&self.compactor.catalog, &self.rules, &mut self.memory, self.compactor.cancel())?;
+            let reports = cleaner::flush(&self.compactor, &self.rules, &mut self.memory)?;
             self.note_failures(&reports);
         }
         if self.member.settings.initiator {
@@ -76,7 +75,7 @@ impl<'a> Round<'a> {
                 // The workers may have taken long enough for a policy to change.
                 self.rules = read_rules(self.member, &self.compactor)?;
             }
-            reports = cleaner::clean(catalog, &self.extent, &self.rules, &mut self.memory, cancel)?;
+            reports = cleaner::clean(&self.compactor, &self.extent, &self.rules, &mut self.memory)?;
         }
         // The history is long, and needs trimming only once it has grown. Its age is seen to when the memory lapses.
         let mut requests = Vec::new();

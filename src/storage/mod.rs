@@ -13,4 +13,4 @@ pub use drafts::{Draft, Drafts};
 pub use files::Storage;
 pub use listing::ListedFile;
 pub use spill::{SpillFile, Spilled};
-pub use staging::Staging;
+pub use staging::{Staging, StagingFolder};

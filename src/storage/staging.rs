@@ -8,10 +8,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
+use tempfile::TempDir;
 
 use super::drafts::{Draft, Drafts};
 use super::files::Storage;
-use super::paths::{Role, local};
+use super::paths::{Role, local, new_path};
 use crate::model::{Error, FileId, Result};
 
 const MARKER_EXTENSION: &str = "lake_compactor-lock";
@@ -51,6 +52,39 @@ impl<'a> Staging<'a> {
     }
 }
 
+/// A private folder in the scratch folder, for any number of staged files. Dropping it removes it.
+pub struct StagingFolder {
+    /// It comes first, so that it goes before its marker.
+    folder: TempDir,
+    _marker: Marker,
+}
+
+impl StagingFolder {
+    pub fn create(storage: &Storage) -> Result<Self> {
+        let scratch = storage.scratch_folder()?;
+        let create = || {
+            std::fs::create_dir_all(&scratch)?;
+            remove_abandoned(Path::new(&scratch));
+            let mut builder = tempfile::Builder::new();
+            builder.prefix("ducklake-").suffix("-staged");
+            #[cfg(unix)]
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+            let folder = builder.tempdir_in(&scratch)?;
+            Ok(Self { _marker: Marker::beside(folder.path())?, folder })
+        };
+        create().map_err(|error: std::io::Error| Error::file(&scratch, error))
+    }
+
+    /// It ends in a separator.
+    pub fn path(&self) -> String {
+        format!("{}/", self.folder.path().display())
+    }
+
+    pub fn new_path(&self) -> String {
+        new_path(&self.path(), Role::Staged, FileId::default())
+    }
+}
+
 impl Marker {
     fn beside(staged: &Path) -> std::io::Result<Self> {
         // It gets its name only once it is locked, or another task could take it for abandoned.
@@ -78,6 +112,7 @@ fn remove_abandoned(folder: &Path) {
             && staged.to_string_lossy().ends_with(&Role::Staged.ending());
         if is_marker && File::open(&marker).is_ok_and(|file| file.try_lock().is_ok()) {
             let _ = std::fs::remove_file(staged);
+            let _ = std::fs::remove_dir_all(marker.with_extension(""));
             let _ = std::fs::remove_file(marker);
         }
     }

@@ -1,45 +1,108 @@
-//! Moves inlined rows and deletes out of the catalog, into files.
+//! Decides which tables are flushed, and reports on it. The flush itself is part of a compaction: see `compact/flush.rs`.
+
+use std::collections::BTreeMap;
 
 use super::report::{Done, Report, Step, StepStatus};
 use super::rules::Rules;
 use crate::catalog::{Catalog, Inlined};
-use crate::model::{Cancel, Result, SnapshotId, Table};
+use crate::compact::{Compaction, Compactor, Flush, Subject};
+use crate::model::{Cancel, Outcome, Result, SnapshotId, Status, Table, TableId};
+use crate::policy::BinPack;
 
-/// One report for each table that is due, or one that says why none is.
-pub fn run(catalog: &Catalog, tables: &[Table], rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Vec<Report>> {
-    let inlined = catalog.inlined(tables, cancel)?;
-    if inlined.is_empty() {
-        return Ok(vec![Report::skipped(Step::Flush, "nothing is inlined")]);
+/// The tables that are due for a flush.
+#[derive(Default)]
+struct Due {
+    flushes: BTreeMap<TableId, Flush>,
+    /// Of the versions that have been removed from the catalog, as no snapshot saw them.
+    removed: Vec<Report>,
+    /// The inlined rows and deletes of all tables.
+    inlined: u64,
+}
+
+/// Runs a compaction that also flushes those of the tables that are due, and gives the compaction's own outcomes too.
+/// There is a report for each table that is due, or one that says why none is.
+pub fn run_with(
+    compactor: &Compactor,
+    compaction: Compaction,
+    tables: &[Table],
+    rules: &Rules,
+) -> Result<(Vec<Report>, Vec<Outcome>)> {
+    let mut due = Due::default();
+    let mut reports = Step::Flush.attempt(|| {
+        due = find_due(&compactor.catalog, tables, rules, compaction.dry_run, compactor.cancel())?;
+        Ok(Vec::new())
+    })?;
+    let subjects = compaction.subjects;
+    let mut outcomes = compactor.run(&Compaction { flushes: due.flushes.clone(), ..compaction })?;
+    for table in tables {
+        let Some(flush) = due.flushes.get(&table.id) else { continue };
+        reports.extend(reports_of(table, &flush.reason, &outcomes));
+        if !subjects.iter().any(|subject| subject.table.id == table.id) {
+            let reason = "its auto_compact is off, so only a call that names it flushes it";
+            reports.push(Report::new(Step::Flush, Some(table), StepStatus::Skipped, reason));
+        }
     }
-    if !catalog.lake.through_ducklake {
-        return Ok(vec![Report::skipped(Step::Flush, "only DuckLake can flush; attach the lake as a DuckLake")]);
+    reports.append(&mut due.removed);
+    if reports.is_empty() {
+        reports.push(Report::skipped(Step::Flush, why_none_is_due(due.inlined)));
+    }
+    outcomes.retain(|outcome| !outcome.is_flush);
+    Ok((reports, outcomes))
+}
+
+/// Flushes those of the tables that are due, and compacts nothing.
+pub fn run(compactor: &Compactor, tables: &[Table], rules: &Rules) -> Result<Vec<Report>> {
+    let mut due = find_due(&compactor.catalog, tables, rules, false, compactor.cancel())?;
+    due.removed.extend(flush_alone(compactor, tables, due.flushes)?);
+    Ok(due.removed)
+}
+
+/// Flushes those of the tables that have a flush.
+pub(super) fn flush_alone(
+    compactor: &Compactor,
+    tables: &[Table],
+    flushes: BTreeMap<TableId, Flush>,
+) -> Result<Vec<Report>> {
+    let tables: Vec<&Table> = tables.iter().filter(|table| flushes.contains_key(&table.id)).collect();
+    let merges_nothing = |table: &&Table| Subject::new((*table).clone(), Box::new(BinPack::with_target(0)));
+    let subjects: Vec<Subject> = tables.iter().map(merges_nothing).collect();
+    let mut outcomes = compactor.run(&Compaction { flushes: flushes.clone(), ..Compaction::of(&subjects) })?;
+    for outcome in outcomes.iter_mut().filter(|outcome| outcome.status == Status::Failed) {
+        outcome.is_flush = true;
+    }
+    Ok(tables.iter().flat_map(|table| reports_of(table, &flushes[&table.id].reason, &outcomes)).collect())
+}
+
+pub(super) fn flush_of(table: &Table, rules: &Rules, reason: String) -> Flush {
+    Flush { reason: reason.into(), target: rules.resolver.of(table).target_file_size }
+}
+
+fn find_due(catalog: &Catalog, tables: &[Table], rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Due> {
+    let mut due = Due::default();
+    let all_inlined = catalog.inlined(tables, cancel)?;
+    if all_inlined.is_empty() {
+        return Ok(due);
     }
     let oldest = catalog.oldest_snapshot(cancel)?;
-    let mut reports = Vec::new();
     for table in tables {
-        let Some(inlined) = inlined.get(&table.id) else { continue };
+        let Some(mut inlined) = all_inlined.get(&table.id).copied() else { continue };
+        due.inlined += inlined.rows + inlined.deletes;
         let Some(threshold) = rules.flush_threshold(table.id) else { continue };
-        let Some(reason) = why_due(inlined, threshold, oldest) else { continue };
-        reports.push(if table.flag("auto_compact") == Some(false) {
-            Report::new(
-                Step::Flush,
-                Some(table),
-                StepStatus::Skipped,
-                "DuckLake flushes no table whose auto_compact is off",
-            )
-        } else if dry_run {
-            let done = Done { rows_flushed: inlined.rows, ..Done::default() };
-            Report { done, ..Report::new(Step::Flush, Some(table), StepStatus::Planned, reason) }
-        } else {
-            flush_table(catalog, table, reason, cancel)?
-        });
+        if !dry_run && inlined.first_delete.is_some_and(|first| first < oldest) {
+            let rows = catalog.remove_unseen_inlined_rows(table.id, oldest, cancel)?;
+            if rows > 0 {
+                let reason = format!("{rows} deleted row(s) that no retained snapshot sees have left the catalog");
+                due.removed.push(Report::new(Step::Flush, Some(table), StepStatus::Removed, reason));
+                inlined = catalog.inlined(std::slice::from_ref(table), cancel)?.remove(&table.id).unwrap_or_default();
+            }
+        }
+        if inlined.first_delete.is_some() && inlined.rows + inlined.deletes >= threshold {
+            inlined.rows = inlined.rows.saturating_sub(catalog.superseded_rows(table.id, cancel)?);
+        }
+        due.flushes
+            .extend(why_due(&inlined, threshold, oldest).map(|reason| (table.id, flush_of(table, rules, reason))));
     }
-    if reports.is_empty() {
-        let count: u64 = inlined.values().map(|inlined| inlined.rows + inlined.deletes).sum();
-        let reason = format!("{count} row(s) and delete(s) are inlined, and no table reaches flush_threshold");
-        reports.push(Report::skipped(Step::Flush, reason));
-    }
-    Ok(reports)
+    Ok(due)
 }
 
 fn why_due(inlined: &Inlined, threshold: u64, oldest: SnapshotId) -> Option<String> {
@@ -47,24 +110,48 @@ fn why_due(inlined: &Inlined, threshold: u64, oldest: SnapshotId) -> Option<Stri
     if rows + deletes >= threshold {
         return Some(format!("{rows} inlined row(s) and {deletes} delete(s) reach flush_threshold ({threshold})"));
     }
-    // Expiry removes no inlined row, so a slow table would otherwise keep these long past its retention.
+    // A slow table would otherwise keep these long past its retention.
     if first_delete.is_some_and(|first| first <= oldest) {
         return Some("the catalog holds deleted rows or deletes that are older than every retained snapshot".into());
     }
     None
 }
 
-pub(super) fn flush_table(catalog: &Catalog, table: &Table, reason: String, cancel: &Cancel) -> Result<Report> {
-    match catalog.flush_inlined(table, cancel) {
-        Ok(flushed) => {
-            let done = Done {
-                rows_flushed: flushed.rows,
-                files_created: flushed.files,
-                bytes_written: flushed.bytes,
-                ..Done::default()
-            };
-            Ok(Report { done, ..Report::new(Step::Flush, Some(table), StepStatus::Flushed, reason) })
-        }
-        Err(error) => Report::of_error(Step::Flush, Some(table), error),
+fn why_none_is_due(inlined: u64) -> String {
+    if inlined == 0 {
+        return "nothing is inlined".into();
     }
+    format!("{inlined} row(s) and delete(s) are inlined, and no table has enough to flush for flush_threshold")
+}
+
+/// One report for all of a table's rows and deletes that have left the catalog, and one for each other thing to say.
+fn reports_of(table: &Table, reason: &str, outcomes: &[Outcome]) -> Vec<Report> {
+    let mut flushed = None;
+    let mut others = Vec::new();
+    for outcome in outcomes.iter().filter(|outcome| outcome.table_id == table.id) {
+        let status = match outcome.status {
+            _ if !outcome.is_flush && outcome.rows_flushed == 0 => continue,
+            Status::Merged | Status::Rewritten | Status::Dated => StepStatus::Flushed,
+            Status::Planned => StepStatus::Planned,
+            Status::Skipped => StepStatus::Skipped,
+            Status::Conflict => StepStatus::Conflict,
+            Status::Failed => StepStatus::Failed,
+        };
+        if !matches!(status, StepStatus::Flushed | StepStatus::Planned) {
+            let report = Report::new(Step::Flush, Some(table), status, &outcome.reason);
+            if !others.contains(&report) {
+                others.push(report);
+            }
+            continue;
+        }
+        let done: &mut Done =
+            &mut flushed.get_or_insert_with(|| Report::new(Step::Flush, Some(table), status, reason)).done;
+        done.rows_flushed += outcome.rows_flushed;
+        // The files of a merge that took rows along are in the merge's own row.
+        if outcome.is_flush {
+            done.files_created += outcome.files_created;
+            done.bytes_written += outcome.bytes_written;
+        }
+    }
+    flushed.into_iter().chain(others).collect()
 }

@@ -33,13 +33,18 @@ impl<'a> Batch<'a> {
 
     /// The inputs that leave the catalog, since the outputs replace them at every snapshot.
     pub(super) fn replaced_inputs(&self) -> impl Iterator<Item = &'a DataFile> {
-        let changes = self.changes.iter().filter(|change| !change.task.history.retains_inputs());
-        changes.flat_map(|change| &change.task.inputs)
+        let changes = self.changes.iter().filter(|change| change.task.history.replaces_inputs());
+        changes.flat_map(|change| change.task.rewritten_files())
+    }
+
+    /// The staged files whose rows leave the catalog's tables of inlined rows.
+    pub(super) fn inlined_inputs(&self) -> impl Iterator<Item = &'a DataFile> {
+        self.changes.iter().flat_map(|change| change.task.inlined_inputs())
     }
 
     /// The inputs that end at the commit, and stay for older snapshots.
     pub(super) fn retained_inputs(&self) -> impl Iterator<Item = &'a DataFile> {
-        let changes = self.changes.iter().filter(|change| change.task.history.retains_inputs());
+        let changes = self.changes.iter().filter(|change| change.task.history.ends_inputs());
         changes.flat_map(|change| &change.task.inputs)
     }
 

@@ -1,13 +1,14 @@
 //! What becomes of the inputs' catalog rows.
 //!
-//! Where history is kept, the inputs leave the catalog. Where it is begun anew, they stay for older snapshots, and
-//! only those of their deletes leave that were folded into a new delete file.
+//! Where history is kept, the inputs leave the catalog, be they files or inlined rows. Otherwise they stay, and only
+//! those of their deletes leave that were folded into a new delete file.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
 use super::batch::{Batch, Change};
+use crate::catalog::read::copied_rows;
 use crate::catalog::read::files::{id_list, inlined_deletes_table};
 use crate::catalog::{Catalog, Statement};
 use crate::model::{DataFile, Error, FileId, Result, SnapshotId, TableId, Timestamp};
@@ -46,14 +47,15 @@ impl Catalog {
             let sql = format!("DELETE FROM {{lake}}.{} WHERE file_id IN $1", inlined_deletes_table(table));
             statements.push(Statement::new(sql, [id_list(inputs)]));
         }
+        statements.extend(copied_rows(batch.inlined_inputs()).iter().map(|copied| self.removal_of(copied)));
         self.execute_all(&statements)?;
 
         // One file can be imported several times, and then is still in use.
         let has_imports = batch.replaced_inputs().any(|input| input.mapping.is_some());
         let still_imported = if has_imports { self.imported_paths()? } else { HashSet::default() };
         let mut unused = Vec::new();
-        for change in batch.changes.iter().filter(|change| !change.task.history.retains_inputs()) {
-            for input in &change.task.inputs {
+        for change in batch.changes.iter().filter(|change| change.task.history.replaces_inputs()) {
+            for input in change.task.rewritten_files() {
                 if batch.may_remove(change, input) && !still_imported.contains(&input.stored.path) {
                     unused.push((input.id, input.stored.path.as_str()));
                 }
@@ -81,8 +83,8 @@ pub(super) fn end_retained_inputs(batch: &Batch, snapshot: SnapshotId) -> Vec<St
 
 fn inputs_whose_deletes_leave<'a>(change: &Change<'a>) -> Result<Vec<&'a DataFile>> {
     let Change { task, rewritten } = *change;
-    if !task.history.retains_inputs() {
-        return Ok(task.inputs.iter().collect());
+    if task.history.replaces_inputs() {
+        return Ok(task.rewritten_files().collect());
     }
     let folded: foldhash::HashMap<_, _> = rewritten.folded.iter().map(|(input, file)| (*input, file)).collect();
     let mut inputs = Vec::new();

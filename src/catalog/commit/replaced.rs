@@ -44,11 +44,11 @@ impl Catalog {
         self.change_claimed(claim, |request| {
             let totals = &mut request.totals;
             for change @ Change { task, rewritten } in batch.changes {
-                totals.files_in += task.inputs.len() as u64;
+                totals.files_in += task.rewritten_files().count() as u64;
                 totals.files_out += rewritten.outputs.len() as u64;
                 totals.bytes_in += task.input_bytes();
                 totals.bytes_out += rewritten.bytes();
-                if !task.history.retains_inputs() {
+                if !task.history.ends_inputs() {
                     totals.freed += files_to_clean_up(batch, change).len() as u64;
                 }
             }
@@ -58,10 +58,8 @@ impl Catalog {
 
 fn files_to_clean_up(batch: &Batch, change: &Change) -> Vec<FileId> {
     let mut files = Vec::new();
+    files.extend(change.task.rewritten_files().filter(|input| batch.may_remove(change, input)).map(|input| input.id));
     for input in &change.task.inputs {
-        if batch.may_remove(change, input) {
-            files.push(input.id);
-        }
         files.extend(input.deletes.files.iter().map(|file| file.id));
     }
     files

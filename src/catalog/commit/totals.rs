@@ -39,7 +39,7 @@ impl Catalog {
             }
             // The DELETE that emptied an input has subtracted its rows. They come back as deleted rows of an output,
             // and the DELETE that drops that output will subtract them again.
-            let emptied = task.inputs.iter().filter(|input| input.deletes.emptied.is_some());
+            let emptied = task.rewritten_files().filter(|input| input.deletes.emptied.is_some());
             let returning_rows: u64 = emptied.map(|input| input.rows).sum();
             if returning_rows > 0 {
                 let sql = "UPDATE {lake}.ducklake_table_stats SET record_count = record_count + $2 WHERE table_id = $1";

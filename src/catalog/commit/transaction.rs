@@ -1,6 +1,6 @@
 //! Commits a batch of rewritten groups, of any number of tables, as one snapshot.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::{Batch, Change, Commit, Verdict};
 use super::inputs::end_retained_inputs;
@@ -8,7 +8,7 @@ use super::outputs::NewFiles;
 use super::snapshots::{Snapshot, description};
 use crate::catalog::read::files::id_list;
 use crate::catalog::{Catalog, Dialect, Statement};
-use crate::model::{Cancel, Contention, Error, FileId, Result, SnapshotId, Timestamp};
+use crate::model::{Cancel, Contention, Error, FileId, Result, SnapshotId, TableId, Timestamp};
 
 /// File ids are taken this far ahead, so that writers can commit new files while ours are uncommitted.
 const HEADROOM: i64 = 4096;
@@ -60,6 +60,7 @@ impl Catalog {
         let mut sent = None;
         let verdicts = self.patiently(cancel, |attempt| {
             self.check_pause(batch)?;
+            self.shut_out_readers()?;
             let tactic = Tactic::of(self.lake.dialect, attempt);
             if tactic.holds_writers {
                 (batch.last_look)(batch.changes)?;
@@ -85,6 +86,17 @@ impl Catalog {
             Err(Error::Deferred(_)) => Commit { verdicts: Ok(vec![Verdict::Postponed; batch.changes.len()]), sent },
             verdicts => Commit { verdicts, sent },
         }
+    }
+
+    /// Has a commit to SQLite fail as busy while any other transaction is open, and keeps new ones waiting.
+    ///
+    /// DuckDB scans an SQLite table outside its transaction. Under WAL, which lets us commit beside an open one, that
+    /// would see our inputs gone and not see our outputs: queries would miss rows, and a DELETE would skip them.
+    fn shut_out_readers(&self) -> Result<()> {
+        if self.lake.dialect != Dialect::Sqlite {
+            return Ok(());
+        }
+        self.query_sqlite("PRAGMA locking_mode = EXCLUSIVE", |_| Ok(())).map(drop)
     }
 
     fn check_pause(&self, batch: &Batch) -> Result<()> {
@@ -193,32 +205,41 @@ fn move_to_snapshot(batch: &Batch, files: &NewFiles, expected: SnapshotId, actua
 }
 
 fn changes_made(batch: &Batch) -> String {
-    let mut actions = BTreeSet::new();
+    let mut compactions = BTreeMap::<TableId, BTreeSet<&str>>::new();
     for Change { task, .. } in batch.changes {
-        let action = if task.history.retains_inputs() { "rewrite_delete" } else { "merge_adjacent" };
-        actions.insert((task.table().id, action));
+        let of_table = compactions.entry(task.table().id).or_default();
+        if task.history.ends_inputs() {
+            of_table.insert("rewrite_delete");
+        } else if task.inputs.iter().any(|input| input.inlined.is_none()) {
+            of_table.insert("merge_adjacent");
+        }
     }
     let mut entries = Vec::new();
-    for (table, action) in actions {
-        // DuckLake checks an open inlined DELETE against a flush, but not against a compaction. Without the second
-        // entry such a DELETE would commit against a file that is gone, and its row would come back.
-        entries.push(format!("{action}:{table},inline_flush:{table}"));
+    for (table, actions) in compactions {
+        entries.extend(actions.iter().map(|action| format!("{action}:{table}")));
+        // DuckLake checks an open inlined DELETE against a flush, but not against a compaction. Without this entry
+        // such a DELETE would commit against a file that is gone, and its row would come back.
+        entries.push(format!("inline_flush:{table}"));
     }
     entries.join(",")
 }
 
 fn commit_message(batch: &Batch) -> String {
-    let replaced = batch.replaced_inputs().count();
-    let retained = batch.retained_inputs().count();
-    let verb = match (replaced, retained) {
-        (_, 0) => "Merge",
-        (0, _) => "Rewrite",
-        _ => "Merge and rewrite",
-    };
     let tables = match (batch.tables().len(), batch.changes.first()) {
         (1, Some(change)) => change.task.table().to_string(),
         (count, _) => format!("{count} tables"),
     };
     let outputs: usize = batch.changes.iter().map(|change| change.rewritten.outputs.len()).sum();
-    format!("{verb} {} files of {tables} into {outputs}", replaced + retained)
+    let inlined_rows: u64 = batch.inlined_inputs().map(|input| input.rows).sum();
+    let replaced = batch.replaced_inputs().count();
+    let retained = batch.retained_inputs().count();
+    let verb = match (replaced, retained) {
+        (0, 0) if inlined_rows == 0 => return format!("Fold deletes of {tables} into delete files"),
+        (0, 0) => return format!("Flush {inlined_rows} inlined rows of {tables} into {outputs} files"),
+        (_, 0) => "Merge",
+        (0, _) => "Rewrite",
+        _ => "Merge and rewrite",
+    };
+    let and_rows = if inlined_rows > 0 { format!(" and {inlined_rows} inlined rows") } else { String::new() };
+    format!("{verb} {} files{and_rows} of {tables} into {outputs}", replaced + retained)
 }

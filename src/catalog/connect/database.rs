@@ -76,11 +76,16 @@ impl Catalog {
         parameters: &[Value],
         visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
-        let mut query = self.fill(template, parameters)?;
+        self.connection.for_each(&self.query_in_duckdb(template, parameters)?, &[], visit).map_err(classify)
+    }
+
+    /// The query that has DuckDB give a template's rows.
+    pub(in crate::catalog) fn query_in_duckdb(&self, template: &str, parameters: &[Value]) -> Result<String> {
+        let query = self.fill(template, parameters)?;
         if self.lake.dialect == Dialect::Postgres {
-            query = format!("FROM postgres_query({}, {})", sql::text(&self.database), sql::text(&query));
+            return Ok(format!("FROM postgres_query({}, {})", sql::text(&self.database), sql::text(&query)));
         }
-        self.connection.for_each(&query, &[], visit).map_err(classify)
+        Ok(query)
     }
 
     pub(in crate::catalog) fn query<T>(
@@ -95,6 +100,15 @@ impl Catalog {
             Ok(())
         })?;
         Ok(rows)
+    }
+
+    /// Has SQLite itself run a query.
+    pub(in crate::catalog) fn query_sqlite<T>(
+        &self,
+        query: &str,
+        read: impl FnMut(Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.query("FROM sqlite_query($1, $2)", &[self.database.as_str().into(), query.into()], read)
     }
 
     pub(in crate::catalog) fn execute(&self, template: &str, parameters: &[Value]) -> Result<()> {
@@ -116,6 +130,12 @@ impl Catalog {
             script = format!("CALL postgres_execute({}, {}{options})", sql::text(&self.database), sql::text(&script));
         }
         self.connection.execute(&script, &[]).map_err(classify)
+    }
+
+    /// How many SELECTs on tables with the same columns may share a query, if `wanted` would otherwise. DuckDB's
+    /// optimizer tells SQLite's tables apart by their columns alone, and would read one of them for all.
+    pub(in crate::catalog) fn most_alike_selects(&self, wanted: usize) -> usize {
+        if self.lake.dialect == Dialect::Sqlite { 1 } else { wanted }
     }
 
     /// The catalog's schema as DuckDB names it, for a statement that DuckDB runs itself on every kind of database.

@@ -30,7 +30,7 @@ impl Catalog {
             Dialect::Sqlite => {
                 let listed: Vec<_> = names.iter().map(|name| sql::text(name)).collect();
                 let inner = format!("SELECT name FROM sqlite_master WHERE name IN ({})", listed.join(", "));
-                self.query("FROM sqlite_query($1, $2)", &[self.database.as_str().into(), inner.into()], name_in)?
+                self.query_sqlite(&inner, name_in)?
             }
         };
         Ok(found.into_iter().collect())

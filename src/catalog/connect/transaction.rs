@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const SILENCE: Duration = Duration::from_secs(60);
 
 const OWN_LOCK: &str = "; the lock may be the caller's own: after USE of the lake, put system.main. before the \
-                        function's name, or attach the lake with META_JOURNAL_MODE 'WAL'";
+                        function's name";
 
 impl Catalog {
     /// Runs `work` in a transaction, or in the one that is open. An error rolls it back.
@@ -52,11 +52,12 @@ impl Catalog {
         let start = Instant::now();
         let mut attempt = 0;
         loop {
+            let attempt_start = Instant::now();
             match self.transaction(|| work(attempt)) {
                 Err(Error::Busy { kind, cause }) if start.elapsed() > PATIENCE => {
                     return Err(self.gave_up(kind, &cause));
                 }
-                Err(Error::Busy { .. }) => cancel.sleep(pause_after(attempt))?,
+                Err(Error::Busy { .. }) => cancel.sleep(pause_after(attempt, attempt_start.elapsed()))?,
                 result => return result,
             }
             attempt += 1;
@@ -94,8 +95,9 @@ impl Catalog {
     }
 }
 
-/// A random pause, so that rivals do not meet again. Its bound doubles from 2 ms to 256 ms.
-fn pause_after(attempt: u32) -> Duration {
-    let longest_micros = 2000 << attempt.min(7);
-    Duration::from_micros(fastrand::u64(..longest_micros))
+/// A random pause, so that rivals do not meet again. Its bound doubles from 2 ms to 256 ms. It stays short after an
+/// attempt that failed at once: that has held up nobody, and a busy writer leaves only short gaps.
+fn pause_after(attempt: u32, took: Duration) -> Duration {
+    let longest = Duration::from_millis(2 << attempt.min(7)).min(took * 4);
+    longest.mul_f64(fastrand::f64())
 }

@@ -74,10 +74,10 @@ impl Catalog {
             let is_vector = row.next::<Option<&str>>()?.is_some_and(|format| format.eq_ignore_ascii_case("puffin"));
             let count = row.next()?;
             let begin = row.next()?;
-            let last = last_snapshot(begin, row)?;
+            let (last, is_dated) = last_snapshot(begin, row)?;
             let end = row.next()?;
             let may_reach = row.next()?;
-            let deletion = DeleteFile { id, stored, is_vector, count, begin, last, may_reach, end };
+            let deletion = DeleteFile { id, stored, is_vector, count, begin, last, is_dated, may_reach, end };
             Ok(Against { data_file, deletion })
         })
     }
@@ -102,7 +102,7 @@ impl Catalog {
             })
         };
         let mut found = ByTable::default();
-        for share in selects.chunks(TABLES_IN_A_QUERY) {
+        for share in selects.chunks(self.most_alike_selects(TABLES_IN_A_QUERY)) {
             let is_one_of_many = share.len() < selects.len();
             found.extend(if is_one_of_many { self.releasing_locks(|| read(share))? } else { read(share)? });
         }

@@ -7,7 +7,7 @@ use super::by_table::ByTable;
 use super::tables::path_under;
 use crate::catalog::connect::Catalog;
 use crate::host::{Row, Value};
-use crate::model::{DataFile, Deletes, Error, FileId, Key, Result, SnapshotId, StoredFile, Table, TableId};
+use crate::model::{DataFile, Error, FileId, Key, Result, SnapshotId, StoredFile, Table, TableId};
 
 pub(in crate::catalog) fn inlined_deletes_table(table: TableId) -> String {
     format!("ducklake_inlined_delete_{table}")
@@ -32,10 +32,10 @@ pub(in crate::catalog) fn stored_file(table: &Table, row: &mut Row) -> Result<St
     Ok(StoredFile { path, size, footer_size, key })
 }
 
-/// Reads `partial_max`, as the snapshot of a file's newest rows.
-pub(super) fn last_snapshot(begin: SnapshotId, row: &mut Row) -> Result<SnapshotId> {
+/// Reads `partial_max`: the snapshot of a file's newest rows, and whether it has a snapshot column.
+pub(super) fn last_snapshot(begin: SnapshotId, row: &mut Row) -> Result<(SnapshotId, bool)> {
     let partial_max: Option<SnapshotId> = row.next()?;
-    Ok(partial_max.unwrap_or(begin).max(begin))
+    Ok((partial_max.unwrap_or(begin).max(begin), partial_max.is_some()))
 }
 
 /// The tables that a query is about, for the rows that name them by id.
@@ -72,10 +72,11 @@ impl Catalog {
             let stored = stored_file(tables.get(table)?, row)?;
             let rows = row.next()?;
             let begin = row.next()?;
-            let last = last_snapshot(begin, row)?;
+            let (last, is_dated) = last_snapshot(begin, row)?;
             let row_id_start = row.next()?;
             let mapping = row.next()?;
-            let file = DataFile { id, stored, rows, begin, last, row_id_start, mapping, deletes: Deletes::default() };
+            let file =
+                DataFile { id, stored, rows, begin, last, is_dated, row_id_start, mapping, ..DataFile::default() };
             Ok(LiveFile { file, spec: row.next()? })
         })
     }

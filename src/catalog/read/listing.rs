@@ -42,6 +42,16 @@ impl Listing {
         self.times.keys().next().copied().unwrap_or_default()
     }
 
+    /// The snapshot that the listing shows.
+    pub fn latest(&self) -> SnapshotId {
+        self.times.keys().next_back().copied().unwrap_or_default()
+    }
+
+    /// Whether the next DELETE may date all deletes of a delete file alike, as it does with deletion vectors on 1.0.
+    pub fn next_delete_loses_history(&self) -> bool {
+        self.definition.table.writes_deletion_vectors() && self.version.has_writers_that_flatten_deletes()
+    }
+
     /// When a snapshot of a file's was committed. For an expired one, it is when the file was made or the next
     /// retained one was committed, whichever came first.
     pub fn time_of(&self, snapshot: SnapshotId, file: &StoredFile) -> Timestamp {

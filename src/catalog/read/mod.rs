@@ -6,6 +6,7 @@ mod by_table;
 mod columns;
 mod deletes;
 pub(super) mod files;
+mod inlined_rows;
 mod keys;
 mod listing;
 mod names;
@@ -18,6 +19,8 @@ pub(super) mod tables;
 
 pub use activity::{Activity, Bookmark};
 pub use bounds::{FileBounds, StoredBounds, TableField};
+pub use inlined_rows::InlinedTable;
+pub(super) use inlined_rows::copied_rows;
 pub use listing::{Listing, PartitionFiles};
 pub use names::Scope;
 pub use present::InputsOf;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::catalog::Catalog;
 use crate::catalog::connect::union_all;
 use crate::catalog::read::files::inlined_deletes_table;
+use crate::host::Row;
 use crate::model::{Cancel, Result, SnapshotId, Table, TableId, sql};
 
 /// PostgreSQL takes a lock for each table that a transaction reads, and by default has room for about 6,000.
@@ -32,20 +33,37 @@ impl Catalog {
         Ok(inlined)
     }
 
+    /// Deletes the inlined rows that ended before the oldest retained snapshot, and counts them. No writer changes those.
+    pub fn remove_unseen_inlined_rows(&self, table: TableId, oldest: SnapshotId, cancel: &Cancel) -> Result<u64> {
+        let end_snapshot = self.version().inlined_columns().end_snapshot;
+        self.patiently(cancel, |_| {
+            let mut removed = 0;
+            for (name, _) in self.inlined_table_names(table)? {
+                let unseen = format!("FROM {{lake}}.{} WHERE {end_snapshot} < {oldest}", sql::identifier(&name));
+                let counts = self.query(&format!("SELECT count(*) {unseen}"), &[], |mut row| row.next::<u64>())?;
+                if counts != [0] {
+                    self.execute(&format!("DELETE {unseen}"), &[])?;
+                }
+                removed += counts.iter().sum::<u64>();
+            }
+            Ok(removed)
+        })
+    }
+
     pub(super) fn read_inlined(&self, tables: &BTreeSet<TableId>) -> Result<BTreeMap<TableId, Inlined>> {
         let mut inlined = BTreeMap::<TableId, Inlined>::new();
         let selects = self.selects_of_inlined(tables)?;
-        if selects.is_empty() {
-            return Ok(inlined);
-        }
-        self.for_each(&union_all(&selects), &[], |mut row| {
+        let mut add = |mut row: Row| {
             let sum = inlined.entry(row.next()?).or_default();
             sum.rows += row.next::<u64>()?;
             sum.deletes += row.next::<u64>()?;
             let first_delete: Option<SnapshotId> = row.next()?;
             sum.first_delete = sum.first_delete.into_iter().chain(first_delete).min();
             Ok(())
-        })?;
+        };
+        for share in selects.chunks(self.most_alike_selects(usize::MAX)) {
+            self.for_each(&union_all(share), &[], &mut add)?;
+        }
         inlined.retain(|_, sum| sum.rows + sum.deletes > 0);
         Ok(inlined)
     }
@@ -69,11 +87,12 @@ impl Catalog {
         })?;
         for &table in tables {
             let name = inlined_deletes_table(table);
-            // Expiry leaves the deletes of the files that it removes. No reader sees those, and no flush takes them.
+            // No flush takes the deletes of a file that has ended. They leave with it, or DuckLake's expiry leaves them.
             let select = format!(
                 "SELECT {table}::BIGINT AS table_id, 0::BIGINT AS inlined_rows, count(*) AS deletes,
                         min(d.begin_snapshot) AS first_delete
-                 FROM {{lake}}.{name} d JOIN {{lake}}.ducklake_data_file f ON f.data_file_id = d.file_id"
+                 FROM {{lake}}.{name} d JOIN {{lake}}.ducklake_data_file f ON f.data_file_id = d.file_id
+                 WHERE f.end_snapshot IS NULL"
             );
             selects.insert(name, select);
         }

@@ -12,7 +12,6 @@ mod snapshots;
 mod storage;
 
 pub use bounds::{ColumnBounds, ColumnEvidence, FileEvidence, Tightening};
-pub use ducklake::Flushed;
 pub use files::{EndedFile, EndedFiles};
 pub use indexes::MissingIndex;
 pub use inlined::Inlined;

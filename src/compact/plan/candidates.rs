@@ -24,9 +24,7 @@ pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
         era: listing.history.era(file.begin),
         ..Candidate::default()
     };
-    let next_delete_loses_history =
-        listing.definition.table.writes_deletion_vectors() && listing.version.has_writers_that_flatten_deletes();
-    if next_delete_loses_history && file.deletes.any_since(listing.oldest()) {
+    if listing.next_delete_loses_history() && file.deletes.any_since(listing.oldest()) {
         candidate.pin(DELETION_VECTORS);
     }
     let mapping = file.mapping.and_then(|id| listing.definition.mappings.get(&id));

@@ -152,8 +152,6 @@ pub fn cut(task: &mut Task, bytes: u64, fewest: usize) -> usize {
 /// A task's row in a dry run.
 pub fn outcome(task: &Task) -> Outcome {
     let mut outcome = Outcome::of_task(task, Status::Planned, &task.reason);
-    outcome.files_processed = task.inputs.len() as u64;
-    outcome.bytes_read = task.input_bytes();
     outcome.rows = task.rows_to_write();
     outcome.method = method_of_most_bytes(task);
     if outcome.rows > 0 {
@@ -165,7 +163,7 @@ pub fn outcome(task: &Task) -> Outcome {
 
 fn method_of_most_bytes(task: &Task) -> Option<Method> {
     let mut bytes = BTreeMap::<Method, u64>::new();
-    for input in &task.inputs {
+    for input in task.rewritten_inputs() {
         *bytes.entry(method(task, input)).or_default() += input.stored.size;
     }
     bytes.into_iter().max_by_key(|&(_, bytes)| bytes).map(|(method, _)| method)

@@ -182,10 +182,10 @@ fn note_unreadable(whole: &mut TablePlan, table: &Table, partition: &PartitionPl
 fn explain_left(table: &Table, partition: &PartitionPlan, overlap: Option<Overlap>) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     for (position, reason) in &partition.plan.left {
-        if partition.unreadable.contains_key(position) {
+        let file = &partition.files[*position];
+        if partition.unreadable.contains_key(position) || file.inlined.is_some() {
             continue;
         }
-        let file = &partition.files[*position];
         outcomes.push(Outcome { overlap, ..Outcome::of_file_left_alone(table, &partition.partition, file, reason) });
     }
     outcomes

@@ -40,6 +40,7 @@ impl<'a> TaskMaker<'a> {
             arrangement: self.arrangement(partition, spread, group, &columns),
             run: self.run(partition, group, &inputs),
             overlap: None,
+            is_flush: false,
             definition: Arc::clone(&self.listing.definition),
             partition: partition.partition.clone(),
             inputs,
@@ -65,7 +66,7 @@ impl<'a> TaskMaker<'a> {
     fn columns(&mut self, history: History) -> Arc<Vec<Column>> {
         let snapshot = match history {
             History::Kept { begin, .. } => begin,
-            History::BegunAnew => SnapshotId(i64::MAX),
+            History::BegunAnew | History::DeletesFolded => SnapshotId(i64::MAX),
         };
         let schemas = &self.listing.history;
         let columns =

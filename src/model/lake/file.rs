@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Error, FieldId, FileId, Result, SnapshotId, Timestamp};
+use crate::model::{Error, FieldId, FileId, InlinedRows, Result, SnapshotId, Timestamp};
 
 /// A file's encryption key. It is never printed, and never serialised with the value that holds it.
 #[derive(Clone, PartialEq, Eq)]
@@ -60,11 +60,25 @@ pub struct DataFile {
     pub begin: SnapshotId,
     /// The snapshot of its newest rows, which is `begin` unless it has a snapshot column.
     pub last: SnapshotId,
+    /// Whether it has a snapshot column, as the output of a merge or a flush has.
+    pub is_dated: bool,
     /// A row id column in the file wins over this.
     pub row_id_start: Option<i64>,
     /// The name mapping of an imported file.
     pub mapping: Option<i64>,
     pub deletes: Deletes,
+    /// Set where this is no file of the lake, but a staged copy of rows that are being flushed.
+    #[serde(skip)]
+    pub inlined: Option<InlinedRows>,
+}
+
+impl DataFile {
+    /// Whether the change feed misdates deletes that a snapshot from `oldest` on reports. DuckLake's first delete file
+    /// for a data file has no snapshot column, and the feed then takes each row's own snapshot for its delete's.
+    pub fn has_misdated_deletes(&self, oldest: SnapshotId) -> bool {
+        let is_undated = |file: &DeleteFile| file.end.is_none() && !file.is_dated && file.begin >= oldest;
+        self.is_dated && self.deletes.files.iter().any(is_undated)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -124,7 +138,9 @@ pub struct DeleteFile {
     pub begin: SnapshotId,
     /// The snapshot of its newest deletes, as the catalog states it.
     pub last: SnapshotId,
-    /// A flush states only the first snapshot of the delete file that it writes. If that one has expired and the flush
+    /// Whether the catalog says that it has a snapshot column.
+    pub is_dated: bool,
+    /// DuckLake's flush states only the first snapshot of the delete file that it writes. If that one has expired and the flush
     /// has not, this is the oldest retained snapshot: the file may hold deletes that history still sees.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub may_reach: Option<SnapshotId>,

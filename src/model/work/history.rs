@@ -18,12 +18,14 @@ pub enum History {
     /// The inputs end at the commit, and stay for older snapshots. The outputs begin there, with the live rows.
     #[serde(rename = "Major")]
     BegunAnew,
+    /// The inputs stay as they are, and there are no outputs. Each input gets one delete file that dates all its deletes.
+    DeletesFolded,
 }
 
 impl History {
     pub fn kind(self) -> Kind {
         match self {
-            Self::Kept { .. } => Kind::Minor,
+            Self::Kept { .. } | Self::DeletesFolded => Kind::Minor,
             Self::BegunAnew => Kind::Major,
         }
     }
@@ -33,6 +35,7 @@ impl History {
         match self {
             Self::Kept { drop_before, .. } => drop_before,
             Self::BegunAnew => SnapshotId(i64::MAX),
+            Self::DeletesFolded => SnapshotId(0),
         }
     }
 
@@ -47,16 +50,31 @@ impl History {
         matches!(self, Self::Kept { .. })
     }
 
-    /// Whether the inputs stay in the catalog, for the snapshots before the commit.
-    pub fn retains_inputs(self) -> bool {
+    /// Whether the inputs leave the catalog.
+    pub fn replaces_inputs(self) -> bool {
+        matches!(self, Self::Kept { .. })
+    }
+
+    /// Whether the inputs end at the commit, and stay in the catalog for the snapshots before it.
+    pub fn ends_inputs(self) -> bool {
         self == Self::BegunAnew
+    }
+
+    /// Whether an input with these deletes gets a delete file that holds them all. Where it ends, a later flush by
+    /// DuckLake would otherwise give it a delete file that lasts, and history its rows twice.
+    pub fn folds(self, deletes: &Deletes) -> bool {
+        match self {
+            Self::Kept { .. } => false,
+            Self::BegunAnew => !deletes.inlined.is_empty(),
+            Self::DeletesFolded => true,
+        }
     }
 
     /// The `begin_snapshot` and the `partial_max` of an output whose rows were committed from `first` to `last`.
     pub fn snapshots_of_output(self, first: SnapshotId, last: SnapshotId) -> Option<(SnapshotId, SnapshotId)> {
         match self {
             Self::Kept { begin, .. } => Some((begin.max(first), begin.max(last))),
-            Self::BegunAnew => None,
+            Self::BegunAnew | Self::DeletesFolded => None,
         }
     }
 }

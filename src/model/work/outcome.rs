@@ -10,6 +10,8 @@ pub enum Status {
     Merged,
     /// Committed, with its history begun anew.
     Rewritten,
+    /// Committed: delete files were written anew, so that the change feed dates their deletes right.
+    Dated,
     Planned,
     Skipped,
     /// Another commit changed its files first. That is no failure: a new plan can succeed at once.
@@ -22,6 +24,7 @@ impl Status {
         match self {
             Self::Merged => "merged",
             Self::Rewritten => "rewritten",
+            Self::Dated => "dated",
             Self::Planned => "planned",
             Self::Skipped => "skipped",
             Self::Conflict => "conflict",
@@ -30,7 +33,7 @@ impl Status {
     }
 
     pub fn is_committed(self) -> bool {
-        matches!(self, Self::Merged | Self::Rewritten)
+        matches!(self, Self::Merged | Self::Rewritten | Self::Dated)
     }
 }
 
@@ -47,6 +50,10 @@ pub struct Outcome {
     pub bad_file: Option<Error>,
     /// Whether it is skipped only because the call's budget had no room for it, and so is still due.
     pub deferred: bool,
+    /// Whether it is about a flush alone, and about no compaction.
+    pub is_flush: bool,
+    /// The inlined rows that it took out of the catalog.
+    pub rows_flushed: u64,
     pub files_processed: u64,
     pub files_created: u64,
     pub rows: u64,
@@ -70,6 +77,8 @@ impl Outcome {
             reason: reason.to_string(),
             bad_file: None,
             deferred: false,
+            is_flush: false,
+            rows_flushed: 0,
             files_processed: 0,
             files_created: 0,
             rows: 0,
@@ -92,8 +101,12 @@ impl Outcome {
     /// With nothing processed. A task that will not be committed does not reach its overlap, and so shows none.
     pub fn of_task(task: &Task, status: Status, reason: impl ToString) -> Self {
         let mut outcome = Self::new(task.table(), &task.partition, status, reason);
+        outcome.is_flush = task.is_flush;
         if status.is_committed() || status == Status::Planned {
             outcome.overlap = task.overlap;
+            outcome.files_processed = task.rewritten_files().count() as u64;
+            outcome.bytes_read = task.input_bytes();
+            outcome.rows_flushed = task.inlined_inputs().map(|input| input.rows).sum();
         }
         outcome
     }

@@ -31,7 +31,7 @@ impl Method {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rewritten {
     pub outputs: Vec<Output>,
-    /// For a major compaction: the new delete file of each input that has inlined deletes.
+    /// The new delete files of inputs that stay in the catalog. Each holds all deletes of its input, with their dates.
     pub folded: Vec<(FileId, NewDeleteFile)>,
     /// The way that most bytes took.
     pub method: Method,
@@ -109,6 +109,7 @@ impl From<&Output> for DataFile {
             rows: output.rows,
             begin,
             last,
+            is_dated: output.snapshots.is_some(),
             row_id_start: output.row_id_start,
             deletes,
             ..Self::default()
@@ -138,6 +139,7 @@ impl From<&NewDeleteFile> for DeleteFile {
             count: file.count,
             begin: file.begin,
             last: file.last,
+            is_dated: true,
             may_reach: None,
             end: None,
         }

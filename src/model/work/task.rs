@@ -33,6 +33,9 @@ pub struct Task {
     pub run: Option<Run>,
     #[serde(default)]
     pub overlap: Option<Overlap>,
+    /// Whether its only purpose is to take inlined rows or deletes out of the catalog.
+    #[serde(skip)]
+    pub is_flush: bool,
 }
 
 /// The mean number of a partition's files whose bounds on the key hold a value that the partition has.
@@ -52,8 +55,27 @@ impl Task {
         self.history.kind()
     }
 
+    /// The inputs whose rows go into outputs.
+    pub fn rewritten_inputs(&self) -> &[DataFile] {
+        if self.history == History::DeletesFolded { &[] } else { &self.inputs }
+    }
+
+    /// Those of them that are files of the lake.
+    pub fn rewritten_files(&self) -> impl Iterator<Item = &DataFile> {
+        self.rewritten_inputs().iter().filter(|input| input.inlined.is_none())
+    }
+
+    /// The inputs that stand for inlined rows.
+    pub fn inlined_inputs(&self) -> impl Iterator<Item = &DataFile> {
+        self.inputs.iter().filter(|input| input.inlined.is_some())
+    }
+
+    pub fn takes_inlined_rows(&self) -> bool {
+        self.inlined_inputs().next().is_some()
+    }
+
     pub fn input_bytes(&self) -> u64 {
-        self.inputs.iter().map(|input| input.stored.size).sum()
+        self.rewritten_files().map(|input| input.stored.size).sum()
     }
 
     pub fn largest_output(&self) -> u64 {
@@ -73,7 +95,7 @@ impl Task {
     }
 
     pub fn input_rows(&self) -> u64 {
-        self.inputs.iter().map(|input| input.rows).sum()
+        self.rewritten_inputs().iter().map(|input| input.rows).sum()
     }
 
     pub fn live_input_rows(&self) -> u64 {
@@ -91,7 +113,8 @@ impl Task {
 
     /// At most: a merge also drops the deleted rows that no snapshot sees.
     pub fn rows_to_write(&self) -> u64 {
-        let dropped: u64 = self.inputs.iter().map(|input| self.history.rows_surely_dropped(&input.deletes)).sum();
+        let dropped: u64 =
+            self.rewritten_inputs().iter().map(|input| self.history.rows_surely_dropped(&input.deletes)).sum();
         self.input_rows().saturating_sub(dropped)
     }
 }

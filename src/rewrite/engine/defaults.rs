@@ -28,8 +28,8 @@ pub fn compute_defaults(stager: &Stager, inputs: &[Shaped], layout: &FileLayout)
     if columns.is_empty() {
         return Ok(defaults);
     }
-    let mut scan = Scan::new(stager.engine.connect()?);
-    let one_row = stager.copy(&mut scan, &format!("SELECT {}", selected.join(", ")), "FIELD_IDS 'auto'", &[])?;
+    let scan = Scan::new(stager.engine.connect()?);
+    let one_row = stager.copy(&scan, &format!("SELECT {}", selected.join(", ")), "FIELD_IDS 'auto'", &[])?;
     let reader = Reader::open(stager.engine.files, &one_row)?;
     for (number, (column, stored)) in columns.into_iter().zip(reader.schema().columns()).enumerate() {
         if layout.position(column.id).is_some_and(|leaf| types::reads_as(stored, &layout.schema.column(leaf))) {

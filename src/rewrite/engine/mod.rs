@@ -1,6 +1,7 @@
 //! What DuckDB's engine does for us: casts and defaults, keys that are expressions or collated, and verification.
 
 mod defaults;
+mod inlined;
 mod key_sql;
 mod prepare;
 mod projection;
@@ -9,6 +10,7 @@ mod session;
 mod stage;
 mod verify;
 
+pub use inlined::{InlinedQuery, stage_inlined_rows, why_not_written};
 pub use prepare::{Prepared, Preparer};
 pub use session::Engine;
 pub use stage::Stager;

@@ -72,20 +72,26 @@ pub fn cast(value: &str, column: &Column, purpose: Purpose) -> Result<String> {
     }
     let value = format!("CAST({read} AS {})", type_name(column, purpose)?);
     // A default, a path or a cast can give values that DuckDB would write as others.
-    let refuse_if = |condition: String, what: &str| {
-        let refusal = sql::text(&format!("column '{}' would change, as Parquet cannot hold {what}", column.name));
-        format!("CASE WHEN {condition} THEN error({refusal}) ELSE {value} END")
-    };
-    Ok(match column.kind {
-        ColumnType::TimeTz => refuse_if(
+    let Some((is_changed, what)) = changed_by_parquet(&value, &column.kind) else { return Ok(value) };
+    let refusal = sql::text(&format!("column '{}' would change, as Parquet cannot hold {what}", column.name));
+    Ok(format!("CASE WHEN {is_changed} THEN error({refusal}) ELSE {value} END"))
+}
+
+/// For a type of which DuckDB cannot write every value: a condition that holds for the others, and what they are.
+pub fn changed_by_parquet(value: &str, kind: &ColumnType) -> Option<(String, &'static str)> {
+    Some(match kind {
+        ColumnType::TimeTz => (
             format!("date_part('timezone', {value}) <> 0 OR date_part('hour', {value}) = 24"),
             "a time's offset, nor 24:00",
         ),
-        ColumnType::Interval => refuse_if(
-            format!("date_part('microseconds', {value}) % 1000 <> 0 OR date_part('hour', {value}) > {LONGEST_HOURS}"),
-            "an interval of parts of a millisecond, or of so many hours",
+        ColumnType::Interval => (
+            format!(
+                "date_part('microseconds', {value}) % 1000 <> 0 OR date_part('hour', {value}) > {LONGEST_HOURS} \
+                 OR contains({value}::VARCHAR, '-')"
+            ),
+            "an interval of parts of a millisecond, or of so many hours, or a negative one",
         ),
-        _ => value,
+        _ => return None,
     })
 }
 

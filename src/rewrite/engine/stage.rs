@@ -5,6 +5,7 @@ use super::key_sql;
 use super::projection::{Purpose, doubles};
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Selected};
 use super::session::{Engine, Shaped};
+use crate::host::{Connection, Value};
 use crate::model::{Column, ColumnType, DataFile, DeleteFile, FieldId, Key, Result, StoredFile, sql};
 use crate::rewrite::columns::WriteSettings;
 use crate::rewrite::input::{DeletedRows, Reader, deletes};
@@ -78,10 +79,11 @@ impl Stager<'_> {
         }
 
         let query = format!("SELECT {} FROM ({source})", columns.join(", "));
-        let options = format!("FIELD_IDS {{{}}}{}", field_ids.join(", "), self.shredding());
+        let shredding = if self.shred { String::new() } else { without_shredding(&task.columns) };
+        let options = format!("FIELD_IDS {{{}}}{shredding}", field_ids.join(", "));
         let files = || inputs.iter().map(|input| input.file);
         let mut staged = DataFile {
-            stored: self.copy(&mut scan, &query, &options, inputs)?,
+            stored: self.copy(&scan, &query, &options, inputs)?,
             rows: files().map(|file| file.rows).sum(),
             begin: files().map(|file| file.begin).min().unwrap_or_default(),
             last: files().map(|file| file.last).max().unwrap_or_default(),
@@ -94,35 +96,14 @@ impl Stager<'_> {
     }
 
     /// Writes a query's rows with the table's settings, so that the staged file's row groups can be copied.
-    pub(super) fn copy(&self, scan: &mut Scan, query: &str, options: &str, inputs: &[Shaped]) -> Result<StoredFile> {
+    pub(super) fn copy(&self, scan: &Scan, query: &str, options: &str, inputs: &[Shaped]) -> Result<StoredFile> {
         let settings = WriteSettings::of(self.engine.task.table())?;
-        let mut options = format!(
-            "FORMAT parquet, USE_TMP_FILE false, PRESERVE_ORDER true, GEOPARQUET_VERSION 'NONE', COMPRESSION '{}', \
-             PARQUET_VERSION 'V{}', ROW_GROUP_SIZE {}, {options}",
-            settings.codec.name(),
-            settings.version.unwrap_or(1),
-            settings.row_group_rows
-        );
-        if let (Some(level), "zstd") = (settings.level, settings.codec.name()) {
-            options += &format!(", COMPRESSION_LEVEL {level}");
-        }
-        let key = if settings.encrypted { Some(Key::generate()?) } else { None };
-        if let Some(key) = &key {
-            options += &format!(", ENCRYPTION_CONFIG {}", scan.encryption(key)?);
-        }
         let draft = self.staging.create()?;
         let path = draft.path.clone();
         draft.finish()?;
-        let statement = format!("COPY ({query}) TO {} ({options})", sql::text(&path));
+        let (statement, key) = copy_statement(&scan.connection, query, &path, settings, options)?;
         self.engine.run(&scan.connection, &statement, inputs, |_| Ok(()))?;
         Ok(StoredFile { size: self.engine.files.storage.size(&path)?, path, footer_size: 0, key })
-    }
-
-    /// There is no way to ask for no shredding. Asking for booleans leaves all other values whole.
-    fn shredding(&self) -> String {
-        let variants = self.engine.task.columns.iter().filter(|column| column.kind == ColumnType::Variant);
-        let entries: Vec<_> = variants.map(|column| format!("{}: 'BOOLEAN'", scan::name_of(column.id))).collect();
-        if self.shred || entries.is_empty() { String::new() } else { format!(", SHREDDING {{{}}}", entries.join(", ")) }
     }
 
     /// A delete file for a staged file, whose last column is each row's origin.
@@ -150,4 +131,38 @@ impl Stager<'_> {
 /// DuckDB writes none, so its files need not be read twice.
 fn may_have_checksums(reader: &Reader) -> bool {
     !reader.metadata.file_metadata().created_by().is_some_and(|writer| writer.starts_with("DuckDB"))
+}
+
+/// The COPY that writes a query's rows to a staged file on this connection, and the file's key in an encrypted lake.
+pub(super) fn copy_statement(
+    connection: &Connection,
+    query: &str,
+    path: &str,
+    settings: WriteSettings,
+    options: &str,
+) -> Result<(String, Option<Key>)> {
+    let mut options = format!(
+        "FORMAT parquet, USE_TMP_FILE false, PRESERVE_ORDER true, GEOPARQUET_VERSION 'NONE', COMPRESSION '{}', \
+         PARQUET_VERSION 'V{}', ROW_GROUP_SIZE {}, {options}",
+        settings.codec.name(),
+        settings.version.unwrap_or(1),
+        settings.row_group_rows
+    );
+    if let (Some(level), "zstd") = (settings.level, settings.codec.name()) {
+        options += &format!(", COMPRESSION_LEVEL {level}");
+    }
+    let key = if settings.encrypted { Some(Key::generate()?) } else { None };
+    if let Some(key) = &key {
+        connection.execute("SET VARIABLE staged_key = $1", &[Value::Blob(key.0.to_vec())])?;
+        options += ", ENCRYPTION_CONFIG {'footer_key_value': getvariable('staged_key')}";
+    }
+    Ok((format!("COPY ({query}) TO {} ({options})", sql::text(path)), key))
+}
+
+/// A further option for COPY. There is no way to ask for no shredding, but asking for booleans leaves all other
+/// values whole.
+pub(super) fn without_shredding(columns: &[Column]) -> String {
+    let variants = columns.iter().filter(|column| column.kind == ColumnType::Variant);
+    let entries: Vec<_> = variants.map(|column| format!("{}: 'BOOLEAN'", scan::name_of(column.id))).collect();
+    if entries.is_empty() { String::new() } else { format!(", SHREDDING {{{}}}", entries.join(", ")) }
 }

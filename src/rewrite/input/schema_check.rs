@@ -48,7 +48,7 @@ impl SchemaCheck<'_> {
                 (None, Some(visible)) => {
                     // One that was dropped before the outputs begin is seen only where they do not exist.
                     let was_added_later = table.planned.iter().all(|planned| planned.id < field);
-                    if today.is_some() || (was_added_later && !self.task.history.retains_inputs()) {
+                    if today.is_some() || (was_added_later && !self.task.history.ends_inputs()) {
                         return Err(self.later_schema(visible));
                     }
                 }

@@ -1,7 +1,7 @@
 //! Carries the deletes that were committed while a task ran onto its outputs. A row is found again by its id.
 
 use super::delete_file::{Dates, write_delete_file};
-use crate::model::{DataFile, Delete, Deletes, Error, FileId, NewDeleteFile, Output, Result, Rewritten, Task};
+use crate::model::{DataFile, Delete, Deletes, Error, FileId, History, NewDeleteFile, Output, Result, Rewritten, Task};
 use crate::rewrite::columns::WriteSettings;
 use crate::rewrite::input::{DeletedRows, Files, deletes, row_ids};
 use crate::storage::Drafts;
@@ -23,9 +23,11 @@ pub fn catch_up(
             continue;
         }
         let now = DataFile { deletes: deletes.clone(), ..planned.clone() };
-        add_late_deletes(files, planned, &now, &mut late_by_id)?;
+        if task.history != History::DeletesFolded {
+            add_late_deletes(files, planned, &now, &mut late_by_id)?;
+        }
         updated.folded.retain(|(input, _)| *input != now.id);
-        updated.folded.extend(fold_inlined_deletes(files, drafts, task, &now)?);
+        updated.folded.extend(fold_deletes(files, drafts, task, &now)?);
     }
     let mut carried = 0;
     for output in &mut updated.outputs {
@@ -46,21 +48,23 @@ pub fn catch_up(
     Ok(updated)
 }
 
-/// One delete file with all deletes of an input that a major compaction ends, if the catalog holds some of them.
-/// A later flush would otherwise give the ended file a delete file that lasts, and history its rows twice.
-pub fn fold_inlined_deletes(
+/// One delete file with all deletes of an input, if the task's history asks for one.
+pub fn fold_deletes(
     files: &Files,
     drafts: &Drafts,
     task: &Task,
     input: &DataFile,
 ) -> Result<Option<(FileId, NewDeleteFile)>> {
-    if !task.history.retains_inputs() || input.deletes.inlined.is_empty() {
+    if !task.history.folds(&input.deletes) {
         return Ok(None);
     }
     let deleted = deletes::read_listed(files, input)?;
     let draft = drafts.create(&folder_of(task.table(), &task.partition), Role::Deletes)?;
     let settings = WriteSettings::of(task.table())?;
-    Ok(Some((input.id, write_delete_file(draft, settings, &input.stored.path, &deleted, Dates::OfEachDelete)?)))
+    let mut folded = write_delete_file(draft, settings, &input.stored.path, &deleted, Dates::OfEachDelete)?;
+    // The newest delete may repeat an earlier one, as racing writers can leave it.
+    folded.last = input.deletes.last().unwrap_or_default().max(folded.last);
+    Ok(Some((input.id, folded)))
 }
 
 fn add_late_deletes(files: &Files, planned: &DataFile, now: &DataFile, by_id: &mut DeletedRows) -> Result<()> {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::narrow::narrowed;
-use crate::catalog::{Catalog, ColumnEvidence, Tightening};
-use crate::model::{Cancel, Result, Table};
-use crate::upkeep::flush::flush_table;
+use crate::catalog::{ColumnEvidence, Tightening};
+use crate::compact::Compactor;
+use crate::model::{Result, Table};
+use crate::upkeep::flush::{flush_alone, flush_of};
 use crate::upkeep::report::{Report, Step, StepStatus};
 use crate::upkeep::rules::Rules;
 
@@ -13,15 +14,15 @@ use crate::upkeep::rules::Rules;
 const FLUSHES: usize = 3;
 
 /// It belongs to the expiry, and its reports say so. A table whose bounds are as narrow as they can be has none.
-pub fn run(catalog: &Catalog, tables: &[Table], rules: &Rules, cancel: &Cancel) -> Result<Vec<Report>> {
+pub fn run(compactor: &Compactor, tables: &[Table], rules: &Rules) -> Result<Vec<Report>> {
     let mut reports = Vec::new();
     let purged: Vec<&Table> = tables.iter().filter(|table| rules.purges(Some(table.id))).collect();
     if purged.is_empty() {
         return Ok(reports);
     }
-    let loose = catalog.tables_with_loose_bounds(cancel)?;
+    let loose = compactor.catalog.tables_with_loose_bounds(compactor.cancel())?;
     for table in purged.into_iter().filter(|table| loose.contains(&table.id)) {
-        match narrow_table(catalog, table, cancel) {
+        match narrow_table(compactor, table, rules) {
             Ok(of_table) => reports.extend(of_table),
             Err(error) => reports.push(Report::of_error(Step::Expire, Some(table), error)?),
         }
@@ -29,9 +30,10 @@ pub fn run(catalog: &Catalog, tables: &[Table], rules: &Rules, cancel: &Cancel) 
     Ok(reports)
 }
 
-fn narrow_table(catalog: &Catalog, table: &Table, cancel: &Cancel) -> Result<Vec<Report>> {
+fn narrow_table(compactor: &Compactor, table: &Table, rules: &Rules) -> Result<Vec<Report>> {
+    let (catalog, cancel) = (&compactor.catalog, compactor.cancel());
     let report = |status, reason: String| Report::new(Step::Expire, Some(table), status, reason);
-    let can_flush = table.flag("auto_compact") != Some(false) && catalog.lake.through_ducklake;
+    let can_flush = table.flag("auto_compact") != Some(false);
     let mut reports = Vec::new();
     for flushes in 0..=FLUSHES {
         let mut unknown = Vec::new();
@@ -50,7 +52,12 @@ fn narrow_table(catalog: &Catalog, table: &Table, cancel: &Cancel) -> Result<Vec
         })?;
         let Tightening::Done(columns) = tightening else {
             if can_flush && flushes < FLUSHES {
-                reports.push(flush_table(catalog, table, "a purge needs the bounds of these rows".into(), cancel)?);
+                let flush = flush_of(table, rules, "a purge needs the bounds of these rows".into());
+                reports.extend(flush_alone(
+                    compactor,
+                    std::slice::from_ref(table),
+                    BTreeMap::from([(table.id, flush)]),
+                )?);
             }
             continue;
         };

@@ -1,0 +1,224 @@
+//! Reads the inlined rows that a flush takes, and what has become of them since.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::listing::Listing;
+use crate::catalog::connect::{Catalog, Dialect, InlinedColumns, Statement, classify};
+use crate::host::{Connection, Value};
+use crate::model::{
+    Cancel, Column, ColumnType, DataFile, Delete, Deletes, FileId, InlinedRows, InlinedVersions, Result, SchemaHistory,
+    SnapshotId, TableId, sql,
+};
+
+/// A catalog table with inlined rows to flush. DuckLake begins a new one at each change of a table's schema.
+pub struct InlinedTable {
+    pub versions: Arc<InlinedVersions>,
+    /// How many those are.
+    pub rows: u64,
+    /// The snapshot at which its schema began.
+    pub schema_begin: SnapshotId,
+    /// That schema, with the fields that have been dropped since.
+    pub columns: Vec<Column>,
+}
+
+/// The inlined rows that ended at one snapshot, or that are live.
+struct RowsByEnd {
+    end: Option<SnapshotId>,
+    rows: u64,
+    /// Whether that snapshot deleted rows of the table and added none, so that it superseded no version.
+    only_deleted: bool,
+}
+
+impl Catalog {
+    /// Those of a listed table that have rows to flush, as of the listing. `with_deleted` adds the deleted rows.
+    pub fn inlined_tables(&self, listing: &Listing, with_deleted: bool, cancel: &Cancel) -> Result<Vec<InlinedTable>> {
+        let table = listing.definition.table.id;
+        let seen_at = listing.latest();
+        self.patiently(cancel, |_| {
+            let schemas = SchemaHistory::new(self.column_rows(&[table])?.take(table)?, SnapshotId(0));
+            let mut found = Vec::new();
+            for (catalog_table, schema_begin) in self.inlined_table_names(table)? {
+                let mut taken = self.rows_by_end(table, &catalog_table, seen_at)?;
+                taken.retain(|rows| rows.end.is_none() || (with_deleted && rows.only_deleted));
+                let deleted_at = taken.iter().filter_map(|rows| rows.end).collect();
+                if !taken.is_empty() {
+                    found.push(InlinedTable {
+                        versions: Arc::new(InlinedVersions { catalog_table, seen_at, deleted_at }),
+                        rows: taken.iter().map(|rows| rows.rows).sum(),
+                        schema_begin,
+                        columns: schemas.at(schema_begin),
+                    });
+                }
+            }
+            Ok(found)
+        })
+    }
+
+    /// How many of a table's inlined rows are versions that no flush takes.
+    pub fn superseded_rows(&self, table: TableId, cancel: &Cancel) -> Result<u64> {
+        self.patiently(cancel, |_| {
+            let mut superseded = 0;
+            for (catalog_table, _) in self.inlined_table_names(table)? {
+                let by_end = self.rows_by_end(table, &catalog_table, SnapshotId(i64::MAX))?;
+                let left = by_end.iter().filter(|rows| rows.end.is_some() && !rows.only_deleted);
+                superseded += left.map(|rows| rows.rows).sum::<u64>();
+            }
+            Ok(superseded)
+        })
+    }
+
+    /// Each with the snapshot at which its schema began.
+    pub(in crate::catalog) fn inlined_table_names(&self, table: TableId) -> Result<Vec<(String, SnapshotId)>> {
+        let sql = "SELECT i.table_name, coalesce(
+                       (SELECT max(v.begin_snapshot) FROM {lake}.ducklake_schema_versions v
+                        WHERE v.table_id = $1 AND v.schema_version <= i.schema_version),
+                       (SELECT min(t.begin_snapshot) FROM {lake}.ducklake_table t WHERE t.table_id = $1)) AS schema_begin
+                   FROM {lake}.ducklake_inlined_data_tables i WHERE i.table_id = $1 GROUP BY i.table_name, i.schema_version
+                   ORDER BY i.schema_version";
+        self.query(sql, &[table.0.into()], |mut row| Ok((row.next()?, row.next()?)))
+    }
+
+    /// As the snapshot `seen_at` has them.
+    fn rows_by_end(&self, table: TableId, catalog_table: &str, seen_at: SnapshotId) -> Result<Vec<RowsByEnd>> {
+        let InlinedColumns { begin_snapshot, end_snapshot, .. } = self.version().inlined_columns();
+        let sql = format!(
+            "SELECT ended, row_count, c.changes_made
+             FROM (SELECT CASE WHEN {end_snapshot} <= $1 THEN {end_snapshot} END AS ended, count(*) AS row_count
+                   FROM {{lake}}.{} WHERE {begin_snapshot} <= $1 GROUP BY 1) counts
+             LEFT JOIN {{lake}}.ducklake_snapshot_changes c ON c.snapshot_id = ended",
+            sql::identifier(catalog_table)
+        );
+        let additions = [format!("inlined_insert:{table}"), format!("inserted_into_table:{table}")];
+        let adds_rows = |changes| sql::split(changes, ',').any(|change| additions.iter().any(|added| added == change));
+        let found: Vec<(Option<SnapshotId>, u64, Option<String>)> =
+            self.query(&sql, &[seen_at.0.into()], |mut row| Ok((row.next()?, row.next()?, row.next()?)))?;
+        let mut by_end = Vec::new();
+        for (end, rows, changes) in &found {
+            let only_deleted = changes.as_deref().is_some_and(|changes| !adds_rows(changes));
+            by_end.push(RowsByEnd { end: *end, rows: *rows, only_deleted });
+        }
+        Ok(by_end)
+    }
+
+    /// Runs `read` on the catalog's connection, with a query for the rows that began at `earliest` or later. The query
+    /// gives each row's id, its snapshot, and its values in the form that the catalog database stores them in.
+    pub fn read_inlined_rows<T>(
+        &self,
+        inlined: &InlinedTable,
+        earliest: SnapshotId,
+        cancel: &Cancel,
+        read: impl Fn(&Connection, &str) -> Result<T>,
+    ) -> Result<T> {
+        let InlinedColumns { row_id, begin_snapshot, .. } = self.version().inlined_columns();
+        let (condition, parameters) = self.condition_on(&inlined.versions);
+        let name = sql::identifier(&inlined.versions.catalog_table);
+        let stored = format!("SELECT * FROM {{lake}}.{name} WHERE {condition} AND {begin_snapshot} >= {earliest}");
+        let mut selected = vec![row_id.to_string(), begin_snapshot.to_string()];
+        selected.extend(inlined.columns.iter().map(|column| self.stored_value(column)));
+        let query = format!("SELECT {} FROM ({})", selected.join(", "), self.query_in_duckdb(&stored, &parameters)?);
+        self.patiently(cancel, |_| read(self.connection(), &query).map_err(classify))
+    }
+
+    /// PostgreSQL's text cannot hold a NUL, so DuckLake stores its bytes there. Other writers may store the text.
+    fn stored_value(&self, column: &Column) -> String {
+        let name = sql::identifier(&column.name);
+        if self.lake.dialect == Dialect::Postgres && matches!(column.kind, ColumnType::Varchar | ColumnType::Json) {
+            return format!("CASE WHEN typeof({name}) = 'BLOB' THEN decode({name}::BLOB) ELSE {name}::VARCHAR END");
+        }
+        name
+    }
+
+    /// A condition that holds for just these versions, whatever has been committed since. It takes `$1` and `$2`.
+    fn condition_on(&self, versions: &InlinedVersions) -> (String, Vec<Value>) {
+        let InlinedColumns { begin_snapshot, end_snapshot, .. } = self.version().inlined_columns();
+        let deleted = if versions.deleted_at.is_empty() { String::new() } else { format!(" OR {end_snapshot} IN $2") };
+        let condition = format!("{begin_snapshot} <= $1 AND ({end_snapshot} IS NULL OR {end_snapshot} > $1{deleted})");
+        let deleted_at = Value::List(versions.deleted_at.iter().map(|snapshot| snapshot.0.into()).collect());
+        (condition, vec![versions.seen_at.0.into(), deleted_at])
+    }
+
+    /// The deletes that the rows of each staged file have now, by their positions in it. A file has no entry if some
+    /// rows of its catalog table that were copied have left the catalog.
+    pub fn deletes_of_copies(&self, files: &[&DataFile], cancel: &Cancel) -> Result<HashMap<FileId, Deletes>> {
+        let InlinedColumns { row_id, end_snapshot, .. } = self.version().inlined_columns();
+        let copies = copied_rows(files.iter().copied());
+        let names: Vec<String> = copies.iter().map(|copied| copied.versions.catalog_table.clone()).collect();
+        self.patiently(cancel, |_| {
+            let existing = self.existing_tables(&names)?;
+            let mut present = HashMap::default();
+            for copied in copies.iter().filter(|copied| existing.contains(&copied.versions.catalog_table)) {
+                let (rows, parameters) = self.sql_for(copied);
+                let sql = format!(
+                    "SELECT CASE WHEN {end_snapshot} IS NOT NULL THEN {row_id} END AS deleted_row, {end_snapshot}, count(*)
+                     FROM {rows} GROUP BY 1, 2"
+                );
+                let mut ends = HashMap::<i64, SnapshotId>::default();
+                let mut found = 0;
+                self.for_each(&sql, &parameters, |mut row| {
+                    ends.extend(row.next::<Option<i64>>()?.zip(row.next()?));
+                    found += row.next::<u64>()?;
+                    Ok(())
+                })?;
+                if found == copied.row_ids().count() as u64 {
+                    present.extend(copied.files.iter().map(|(file, rows)| (*file, deletes_among(rows, &ends))));
+                }
+            }
+            Ok(present)
+        })
+    }
+
+    pub(in crate::catalog) fn removal_of(&self, copied: &CopiedRows) -> Statement {
+        let (rows, parameters) = self.sql_for(copied);
+        Statement::new(format!("DELETE FROM {rows}"), parameters)
+    }
+
+    /// The catalog table and a WHERE clause for exactly these rows. Their ids mostly have no gaps, and need no list.
+    fn sql_for(&self, copied: &CopiedRows) -> (String, Vec<Value>) {
+        let row_id = self.version().inlined_columns().row_id;
+        let (condition, mut parameters) = self.condition_on(copied.versions);
+        let first = copied.row_ids().min().unwrap_or_default();
+        let last = copied.row_ids().max().unwrap_or_default();
+        let name = sql::identifier(&copied.versions.catalog_table);
+        let mut sql = format!("{{lake}}.{name} WHERE {condition} AND {row_id} BETWEEN $3 AND $4");
+        parameters.extend([first.into(), last.into()]);
+        if copied.row_ids().count() as i64 != last - first + 1 {
+            sql += &format!(" AND {row_id} IN $5");
+            parameters.push(Value::List(copied.row_ids().map(Value::from).collect()));
+        }
+        (sql, parameters)
+    }
+}
+
+/// The rows of one catalog table that some staged files are copies of.
+pub(in crate::catalog) struct CopiedRows<'a> {
+    versions: &'a InlinedVersions,
+    files: Vec<(FileId, &'a InlinedRows)>,
+}
+
+impl CopiedRows<'_> {
+    fn row_ids(&self) -> impl Iterator<Item = i64> {
+        self.files.iter().flat_map(|(_, rows)| rows.row_ids.iter().copied())
+    }
+}
+
+/// Passes over the files of the lake. The others are of one round, which stages each catalog table once.
+pub(in crate::catalog) fn copied_rows<'a>(files: impl Iterator<Item = &'a DataFile>) -> Vec<CopiedRows<'a>> {
+    let mut by_table = BTreeMap::<&str, CopiedRows>::new();
+    for file in files {
+        let Some(rows @ InlinedRows { versions, .. }) = &file.inlined else { continue };
+        let copied = by_table.entry(&versions.catalog_table).or_insert(CopiedRows { versions, files: Vec::new() });
+        copied.files.push((file.id, rows));
+    }
+    by_table.into_values().collect()
+}
+
+fn deletes_among(rows: &InlinedRows, ends: &HashMap<i64, SnapshotId>) -> Deletes {
+    let mut inlined = Vec::new();
+    for (position, id) in (0..).zip(rows.row_ids.iter()) {
+        inlined.extend(ends.get(id).map(|&snapshot| Delete { position, snapshot }));
+    }
+    Deletes { inlined, ..Deletes::default() }
+}
