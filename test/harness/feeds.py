@@ -1,7 +1,8 @@
 """Compares the change feeds of compacted lakes with their twins': `python -m harness.feeds 0:2000`.
 
 Each seed is a random history that ends with the expiry of half its snapshots, a merge and a clean-up. Both lakes are
-read twice. Where the readings differ, time travel in the twin says what the feed should have been.
+read twice. Where the readings differ, time travel in the twin says what the feed should have been. A feed that
+fails ends the run.
 """
 
 import sys
@@ -12,8 +13,6 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Any
-
-import duckdb
 
 from harness.lake import Catalog, Lake, Store
 from harness.twins import Twins, inlining_limit
@@ -27,8 +26,7 @@ COSTLY_OPTIMIZERS = "join_order,statistics_propagation,compressed_materializatio
 
 
 class Cause(Enum):
-    VARIES = "DuckLake gives two answers for one lake"
-    TWIN_IS_WRONG = "DuckLake is wrong about the twin, and right about the compacted lake"
+    TWIN_IS_WRONG = "DuckLake's expiry loses the deletions of an emptied file of the twin"
     MISDATED = "DuckLake misdates the first DELETE from a merged or flushed file"
     UNEXPLAINED = "unexplained"
 
@@ -72,10 +70,7 @@ def write_history(lake: Lake, twin: Lake, seed: int, folder: Path) -> Twins:
 def read_feed(lake: Lake, kind: str, span: list[int], threads: int) -> Feed:
     lake.sql(f"SET threads = {threads}; RESET disabled_optimizers")
     feed = f"ducklake_table_{kind}('lake', 'main', 't', {span[0]}, {span[-1]})"
-    try:
-        return Counter(lake.sql(f"SELECT snapshot_id, rowid, * FROM {feed}"))
-    except duckdb.Error as error:
-        return Counter([(None, None, str(error))])
+    return Counter(lake.sql(f"SELECT snapshot_id, rowid, * FROM {feed}"))
 
 
 def true_changes(twin: Lake, kind: str, span: list[int]) -> Feed:
@@ -99,10 +94,14 @@ def changes_in(feed: Feed) -> Feed:
     return Counter(row[:2] for row in feed.elements())
 
 
-def lost_to_expiry(readings: Readings, truth: Feed, span: list[int]) -> Feed:
-    """Deletions that emptied a file in the oldest snapshot that is kept. Expiry removes that file from both lakes."""
-    lost_in_both = truth - changes_in(readings.lake) - changes_in(readings.twin)
-    return Counter((at, rowid) for at, rowid in lost_in_both if at == span[0])
+def lost_to_expiry(unexpired: Lake, oldest: int) -> Feed:
+    """The deletions that emptied a file in the oldest snapshot that is kept. Expiry removes that file."""
+    if oldest < 2:
+        return Counter()
+    files = "SELECT data_file FROM ducklake_list_files('lake', 't', snapshot_version => ?)"
+    emptied = set(unexpired.column(files, oldest - 1)) - set(unexpired.column(files, oldest))
+    rows = unexpired.sql(f"SELECT filename, rowid FROM lake.t AT (VERSION => {oldest - 1})")
+    return Counter((oldest, rowid) for file, rowid in rows if file in emptied)
 
 
 def rows_that_ducklake_misdates(lake: Lake, span: list[int]) -> set[int]:
@@ -121,13 +120,16 @@ def rows_that_ducklake_misdates(lake: Lake, span: list[int]) -> set[int]:
     return rowids
 
 
-def cause_of(readings: Readings, truth: Feed, misdated_rows: set[int]) -> Cause:
+def cause_of(readings: Readings, truth: Feed, lost_in_twin: Feed, misdated_rows: set[int]) -> Cause:
+    """`truth` is what the compacted lake's feed should hold, and `lost_in_twin` what the twin's may lack of that."""
+
     def undated(changes: Feed) -> Feed:
         return Counter((None if rowid in misdated_rows else at, rowid) for at, rowid in changes.elements())
 
     if readings.lake != readings.lake_again or readings.twin != readings.twin_again:
-        return Cause.VARIES
-    if changes_in(readings.lake) == truth and changes_in(readings.twin) != truth:
+        return Cause.UNEXPLAINED
+    only_in_lake = changes_in(readings.lake - readings.twin)
+    if changes_in(readings.lake) == truth and readings.twin < readings.lake and only_in_lake <= lost_in_twin:
         return Cause.TWIN_IS_WRONG
     if changes_in(readings.lake) != truth and undated(changes_in(readings.lake)) == undated(truth):
         return Cause.MISDATED
@@ -162,9 +164,11 @@ def compare(lake: Lake, twin: Lake, seed: int, folder: Path) -> list[Cause]:
     causes = []
     for kind, readings in differing.items():
         truth = true_changes(twin, kind, span)
+        lost_in_twin: Feed = Counter()
         if kind == "deletions":
-            truth -= lost_to_expiry(readings, truth, span)
-        cause = cause_of(readings, truth, misdated_rows)
+            lost_in_twin = lost_to_expiry(twin, span[0])
+            truth -= lost_to_expiry(lake, span[0]) & lost_in_twin
+        cause = cause_of(readings, truth, lost_in_twin, misdated_rows)
         causes.append(cause)
         print(f"seed {seed}, {kind} in snapshots {span[0]} to {span[-1]}: {cause.value}")
         for name, feed in vars(readings).items():
@@ -180,7 +184,11 @@ def compare_seeds(seeds: Sequence[int]) -> Counter[Cause]:
         with Lake(IN_MEMORY, store) as lake, Lake(IN_MEMORY, store, compactor=False) as twin:
             for done, seed in enumerate(seeds, start=1):
                 with tempfile.TemporaryDirectory() as folder:
-                    causes.update(compare(lake, twin, seed, Path(folder)))
+                    try:
+                        causes.update(compare(lake, twin, seed, Path(folder)))
+                    except Exception as error:
+                        error.add_note(f"in the history of seed {seed}")
+                        raise
                 if done % 100 == 0:
                     print(f"{done} of {len(seeds)} seeds done", flush=True)
     return causes

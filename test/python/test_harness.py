@@ -4,11 +4,13 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
+import duckdb
 import pytest
 
-from harness import checks, history, sqllogic, unchanged, wait_until
+from harness import checks, feeds, history, sqllogic, unchanged, wait_until
 
 
 @pytest.fixture
@@ -110,6 +112,32 @@ def test_dropping_nothing():
     assert re.findall(r"FAILED \S+::(\w+)", output) == ["test_unmarked", "test_marked_otherwise"]
     assert "FROM the_feed" in output
     assert "dropped 3 checks in 3 tests" in output
+
+
+def test_a_feed_that_fails_is_no_reading(stock):
+    Path(stock.files()[0]).unlink()
+    with pytest.raises(duckdb.IOException):
+        feeds.read_feed(stock, "insertions", stock.snapshots(), threads=1)
+
+
+def test_only_the_rows_of_a_file_that_was_emptied_count_as_lost_to_expiry(stock):
+    stock.sql("DELETE FROM lake.t WHERE id <= 100")
+    at = stock.snapshots()[-1]
+    assert feeds.lost_to_expiry(stock, at) == Counter((at, rowid) for rowid in range(100))
+
+
+@pytest.mark.parametrize(
+    ("lake_again", "twin", "cause"),
+    [
+        ([(5, 0, "a"), (5, 1, "b")], [(5, 1, "b")], "TWIN_IS_WRONG"),
+        ([(5, 0, "a"), (5, 1, "b")], [(5, 0, "a")], "UNEXPLAINED"),
+        ([(5, 0, "a"), (5, 1, "b")], [(5, 1, "another value")], "UNEXPLAINED"),
+        ([(5, 1, "b")], [(5, 0, "a"), (5, 1, "b")], "UNEXPLAINED"),
+    ],
+)
+def test_a_difference_of_feeds_is_excused_only_by_a_cause_that_accounts_for_all_of_it(lake_again, twin, cause):
+    readings = feeds.Readings(*map(Counter, [[(5, 0, "a"), (5, 1, "b")], twin, lake_again, twin]))
+    assert feeds.cause_of(readings, Counter([(5, 0), (5, 1)]), Counter([(5, 0)]), set()).name == cause
 
 
 def test_waiting_ends_with_the_condition_or_fails():
