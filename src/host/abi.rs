@@ -5,6 +5,7 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use libduckdb_sys as ffi;
 
@@ -25,6 +26,7 @@ pub(super) struct Abi {
     pushdown_to_tail: usize,
 }
 
+/// The error for a check at load that has failed.
 pub(super) fn unlike_tested_builds() -> Error {
     Error::Database("this build of DuckDB is laid out unlike those that lake_compactor is tested with".into())
 }
@@ -70,7 +72,7 @@ impl Abi {
     pub unsafe fn allow_optional_arguments(self, function: ffi::duckdb_table_function) {
         let any = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY);
         // SAFETY: the caller's promise, and scalar and table functions keep their parameters in the same place.
-        unsafe { ffi::duckdb_scalar_function_set_varargs(function.cast(), any.raw) };
+        unsafe { ffi::duckdb_scalar_function_set_varargs(function.cast(), any.raw()) };
     }
 
     /// Has DuckDB initialise a table function while it schedules the query, which is on the caller's thread. If one of
@@ -110,8 +112,8 @@ impl Abi {
     ) -> Option<InterruptFlag> {
         // Far less than a context's size.
         const SEARCHED: usize = 128;
-        // SAFETY: the caller's promise, and the context is larger than what is read.
-        let bytes = || std::array::from_fn::<_, SEARCHED, _>(|offset| unsafe { byte_of(context, offset) });
+        // SAFETY: the caller's promise, and the context is larger than what is read. No other thread uses it.
+        let bytes = || unsafe { byte_of(context, 0).cast::<[u8; SEARCHED]>().read_volatile() };
         let before = bytes();
         // SAFETY: the caller's promise.
         unsafe { ffi::duckdb_interrupt(idle) };
@@ -150,6 +152,7 @@ unsafe fn offset_of_pushdown_flag(function: ffi::duckdb_table_function) -> Optio
 pub(super) struct Instance(*mut c_void);
 
 impl Instance {
+    /// Tells the open databases apart.
     pub fn id(self) -> usize {
         self.0.addr()
     }
@@ -181,16 +184,17 @@ impl InterruptFlag {
     /// # Safety
     /// `context` is alive.
     pub unsafe fn is_raised(self, context: ffi::duckdb_client_context) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { byte_of(context, self.offset) == self.raised }
+        // SAFETY: the caller's promise. The byte is an atomic of DuckDB's, which any thread may set.
+        let flag = unsafe { AtomicU8::from_ptr(byte_of(context, self.offset)) };
+        flag.load(Ordering::Relaxed) == self.raised
     }
 }
 
 /// # Safety
 /// `context` is alive, and has that many bytes.
-unsafe fn byte_of(context: ffi::duckdb_client_context, offset: usize) -> u8 {
+unsafe fn byte_of(context: ffi::duckdb_client_context, offset: usize) -> *mut u8 {
     // SAFETY: the handle points at a reference to the context.
-    unsafe { (*context.cast::<*const u8>()).add(offset).read_volatile() }
+    unsafe { (*context.cast::<*mut u8>()).add(offset) }
 }
 
 #[cfg(test)]

@@ -28,17 +28,18 @@ impl Appender {
     fn new(connection: &Connection, sql: &str, types: &[Type]) -> Result<Self> {
         let sql = c_string(sql)?;
         let columns = types.iter().map(|kind| kind.to_duckdb()).collect::<Result<Vec<_>>>()?;
-        let mut appender = Self(Owned::new(null_mut(), discard));
+        // SAFETY: it is null until DuckDB puts a handle of that kind in its place.
+        let mut appender = Self(unsafe { Owned::new(null_mut(), discard) });
         // SAFETY: the array holds as many live types as is said. The table and its columns get their default names.
         let state = unsafe {
             ffi::duckdb_appender_create_query(
-                connection.handle.raw,
+                connection.handle.raw(),
                 sql.as_ptr(),
                 columns.len() as u64,
                 raw_handles(&columns).as_mut_ptr(),
                 null(),
                 null_mut(),
-                &raw mut appender.0.raw,
+                appender.0.place(),
             )
         };
         appender.check(state)?;
@@ -46,7 +47,7 @@ impl Appender {
     }
 
     fn append(&self, row: &[Value]) -> Result<()> {
-        let appender = self.0.raw;
+        let appender = self.0.raw();
         // SAFETY: the appender is alive, and copies each value.
         unsafe {
             for value in row {
@@ -55,7 +56,7 @@ impl Appender {
                     Value::Text(text) => {
                         ffi::duckdb_append_varchar_length(appender, text.as_ptr().cast(), text.len() as u64)
                     }
-                    other => ffi::duckdb_append_value(appender, other.to_duckdb()?.raw),
+                    other => ffi::duckdb_append_value(appender, other.to_duckdb()?.raw()),
                 })?;
             }
             self.check(ffi::duckdb_appender_end_row(appender))
@@ -64,7 +65,7 @@ impl Appender {
 
     fn finish(self) -> Result<()> {
         // SAFETY: the appender is alive.
-        self.check(unsafe { ffi::duckdb_appender_close(self.0.raw) })
+        self.check(unsafe { ffi::duckdb_appender_close(self.0.raw()) })
     }
 
     fn check(&self, state: ffi::duckdb_state) -> Result<()> {
@@ -72,7 +73,7 @@ impl Appender {
             return Ok(());
         }
         // SAFETY: the appender is alive or null, and owns its message.
-        Err(Error::database(unsafe { text_of(ffi::duckdb_appender_error(self.0.raw)) }))
+        Err(Error::database(unsafe { text_of(ffi::duckdb_appender_error(self.0.raw())) }))
     }
 }
 

@@ -1,4 +1,4 @@
-//! One execution of a table function: its arguments, its caller's session, and the caller's wish to stop.
+//! A SQL function of ours, and one execution of it: its arguments, its caller's session, and the caller's wish to stop.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,11 +10,38 @@ use super::abi::{Instance, InterruptFlag};
 use super::connection::Connection;
 use super::ctrl_c::CtrlC;
 use super::handle::Owned;
-use super::running::{Listed, Running};
+use super::output::Columns;
+use super::running::{Running, RunningEntry};
 use super::session;
 use super::value::Value;
-use super::watch::watched;
-use crate::model::{Cancel, Progress, Result};
+use crate::model::parallel::watched;
+use crate::model::{Cancel, Error, Progress, Result};
+
+/// What a function does: from a call to the rows of its result.
+pub type Body = fn(&Call) -> Result<Vec<Vec<Value>>>;
+
+/// Every argument takes any type, so that the function itself can say what is wrong with one.
+pub struct Function {
+    pub name: &'static str,
+    pub required: &'static [&'static str],
+    /// The names of further positional arguments, which may be left out.
+    pub optional: &'static [&'static str],
+    pub named: Vec<&'static str>,
+    pub columns: Columns,
+    /// Called once for each execution, and never by EXPLAIN, DESCRIBE or PREPARE.
+    pub run: Body,
+}
+
+impl Function {
+    /// Runs the function until it ends or the caller stops it.
+    pub(super) fn execute(&self, call: &Call) -> Result<Vec<Vec<Value>>> {
+        match call.until_stopped(|| (self.run)(call)) {
+            // Given a row, DuckDB raises its own interrupt error before anyone sees the row.
+            Err(Error::Interrupted) if call.is_interrupted() => Ok(vec![vec![Value::Null; self.columns.len()]]),
+            result => result,
+        }
+    }
+}
 
 /// What was learned about DuckDB at load.
 #[derive(Clone, Copy)]
@@ -30,11 +57,12 @@ pub(super) struct BoundCall {
     pub from_main_thread: bool,
 }
 
+/// One execution of a function, for as long as it runs.
 pub struct Call<'a> {
     host: Host,
     bound: &'a BoundCall,
     arguments: &'a BTreeMap<&'static str, Value>,
-    listed: Arc<Listed>,
+    listed: Arc<RunningEntry>,
     /// Raised when the caller interrupts the query, or presses Ctrl-C.
     pub cancel: Cancel,
 }
@@ -44,10 +72,10 @@ unsafe impl Sync for Call<'_> {}
 
 impl<'a> Call<'a> {
     pub(super) fn new(host: Host, function: &'static str, bound: &'a BoundCall) -> Self {
-        let listed = Listed::new(Running {
+        let listed = RunningEntry::new(Running {
             database: host.instance.id(),
             // SAFETY: the caller's context is alive.
-            connection: unsafe { ffi::duckdb_client_context_get_connection_id(bound.caller.raw) },
+            connection: unsafe { ffi::duckdb_client_context_get_connection_id(bound.caller.raw()) },
             function,
             started: Instant::now(),
             progress: Progress::default(),
@@ -70,7 +98,7 @@ impl<'a> Call<'a> {
         // SAFETY: the caller's connection keeps the instance alive.
         let connection = unsafe { Connection::open(self.host.instance) }?;
         // SAFETY: the caller's context is alive.
-        let mut settings = unsafe { session::settings_for(self.bound.caller.raw) }?;
+        let mut settings = unsafe { session::settings_for(self.bound.caller.raw()) }?;
         settings.retain(|wanted| connection.setting(&wanted.name).as_ref() != Ok(&wanted.value));
         connection.with_session(settings.into())
     }
@@ -78,9 +106,10 @@ impl<'a> Call<'a> {
     /// A setting as the caller's session has it. An unknown one is NULL.
     pub fn setting(&self, name: &str) -> Result<Value> {
         // SAFETY: the caller's context is alive.
-        unsafe { session::setting(self.bound.caller.raw, name) }
+        unsafe { session::setting(self.bound.caller.raw(), name) }
     }
 
+    /// Where the call says how far it is, for `compaction_progress`.
     pub fn progress(&self) -> Progress {
         self.listed.0.progress.clone()
     }
@@ -103,6 +132,6 @@ impl<'a> Call<'a> {
     /// Whether DuckDB knows of an interrupt. It does not know of Ctrl-C in Python.
     pub(super) fn is_interrupted(&self) -> bool {
         // SAFETY: the caller's context is alive.
-        self.host.interrupt.is_some_and(|flag| unsafe { flag.is_raised(self.bound.caller.raw) })
+        self.host.interrupt.is_some_and(|flag| unsafe { flag.is_raised(self.bound.caller.raw()) })
     }
 }

@@ -1,23 +1,24 @@
 //! A connection of our own to the caller's database. Its transactions are not the caller's.
 
+use std::collections::BTreeMap;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 use libduckdb_sys as ffi;
+use parking_lot::Mutex;
 
 use super::abi::Instance;
-use super::census::{Census, Counted};
 use super::handle::{Owned, c_string, text_of};
 use super::rows::{self, Row};
 use super::session::{self, Setting};
 use super::value::Value;
-use super::watch::watched;
+use crate::model::parallel::watched;
 use crate::model::{Cancel, Error, Result};
 
 /// It keeps the database open, so nothing may hold one for longer than its work lasts.
 pub struct Connection {
     /// It comes first, so that it is dropped first.
-    _counted: Counted,
+    _counted: CountedConnection,
     pub(super) handle: Owned<ffi::duckdb_connection>,
     instance: Instance,
     /// The settings that it was given, and that its siblings get too.
@@ -34,8 +35,8 @@ impl Connection {
     /// The instance is alive.
     pub(super) unsafe fn open(instance: Instance) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let handle = Owned::new(unsafe { instance.connect() }?, ffi::duckdb_disconnect);
-        Ok(Self { _counted: Counted::new(instance.id()), handle, instance, session: Arc::new([]) })
+        let handle = unsafe { Owned::new(instance.connect()?, ffi::duckdb_disconnect) };
+        Ok(Self { _counted: CountedConnection::new(instance.id()), handle, instance, session: Arc::new([]) })
     }
 
     /// Another connection to the same database.
@@ -44,6 +45,7 @@ impl Connection {
         unsafe { Self::open(self.instance) }?.with_session(Arc::clone(&self.session))
     }
 
+    /// Applies the caller's settings, which its siblings then get too.
     pub(super) fn with_session(self, session: Arc<[Setting]>) -> Result<Self> {
         for Setting { name, value } in session.iter() {
             // A locked configuration refuses them, and most calls need none.
@@ -69,9 +71,9 @@ impl Connection {
     /// How many connections to the database are not this extension's. While ours come and go, it may be unknown or
     /// too high.
     pub fn connections_of_others(&self) -> Result<Option<u64>> {
-        let before = Census::of(self.database_id());
+        let before = ConnectionCount::of(self.database_id());
         let all = self.query("FROM system.main.duckdb_connection_count()", &[], |mut row| row.next::<u64>())?;
-        if Census::of(self.database_id()) != before {
+        if ConnectionCount::of(self.database_id()) != before {
             return Ok(None);
         }
         Ok(all.first().and_then(|all| all.checked_sub(before.still_open())))
@@ -84,17 +86,18 @@ impl Connection {
         unsafe {
             let mut result = Owned::new(std::mem::zeroed(), ffi::duckdb_destroy_result);
             let state = if parameters.is_empty() {
-                ffi::duckdb_query(self.handle.raw, c_string(sql)?.as_ptr(), &raw mut result.raw)
+                ffi::duckdb_query(self.handle.raw(), c_string(sql)?.as_ptr(), result.place())
             } else {
-                ffi::duckdb_execute_prepared(self.prepare(sql, parameters)?.raw, &raw mut result.raw)
+                ffi::duckdb_execute_prepared(self.prepare(sql, parameters)?.raw(), result.place())
             };
             if state != ffi::DuckDBSuccess {
-                return Err(Error::database(text_of(ffi::duckdb_result_error(&raw mut result.raw))));
+                return Err(Error::database(text_of(ffi::duckdb_result_error(result.place()))));
             }
-            rows::for_each(&mut result.raw, &mut visit)
+            rows::for_each(&mut *result.place(), &mut visit)
         }
     }
 
+    /// As `for_each`, with what `read` makes of each row.
     pub fn query<T>(&self, sql: &str, parameters: &[Value], mut read: impl FnMut(Row) -> Result<T>) -> Result<Vec<T>> {
         let mut rows = Vec::new();
         self.for_each(sql, parameters, |row| {
@@ -110,15 +113,16 @@ impl Connection {
 
     /// Binds a statement, and does not run it.
     pub(super) fn prepare(&self, sql: &str, parameters: &[Value]) -> Result<Owned<ffi::duckdb_prepared_statement>> {
-        let mut statement = Owned::new(null_mut(), ffi::duckdb_destroy_prepare);
+        // SAFETY: it is null until DuckDB puts a handle of that kind in its place.
+        let mut statement = unsafe { Owned::new(null_mut(), ffi::duckdb_destroy_prepare) };
         // SAFETY: the connection is alive, and a statement that failed refuses each value.
         unsafe {
-            let mut state = ffi::duckdb_prepare(self.handle.raw, c_string(sql)?.as_ptr(), &raw mut statement.raw);
+            let mut state = ffi::duckdb_prepare(self.handle.raw(), c_string(sql)?.as_ptr(), statement.place());
             for (number, parameter) in (1..).zip(parameters) {
-                state |= ffi::duckdb_bind_value(statement.raw, number, parameter.to_duckdb()?.raw);
+                state |= ffi::duckdb_bind_value(statement.raw(), number, parameter.to_duckdb()?.raw());
             }
             if state != ffi::DuckDBSuccess {
-                return Err(Error::database(text_of(ffi::duckdb_prepare_error(statement.raw))));
+                return Err(Error::database(text_of(ffi::duckdb_prepare_error(statement.raw()))));
             }
         }
         Ok(statement)
@@ -127,7 +131,7 @@ impl Connection {
     /// An unknown setting is NULL.
     pub fn setting(&self, name: &str) -> Result<Value> {
         // SAFETY: the context is alive.
-        unsafe { session::setting(self.context().raw, name) }
+        unsafe { session::setting(self.context().raw(), name) }
     }
 
     /// A setting that is text. Any other gives the empty text.
@@ -163,13 +167,135 @@ impl Connection {
 
     fn interrupt(&self) {
         // SAFETY: the connection is alive, and any thread may interrupt it.
-        unsafe { ffi::duckdb_interrupt(self.handle.raw) }
+        unsafe { ffi::duckdb_interrupt(self.handle.raw()) }
     }
 
     pub(super) fn context(&self) -> Owned<ffi::duckdb_client_context> {
-        let mut context = Owned::new(null_mut(), ffi::duckdb_destroy_client_context);
+        // SAFETY: it is null until DuckDB puts a handle of that kind in its place.
+        let mut context = unsafe { Owned::new(null_mut(), ffi::duckdb_destroy_client_context) };
         // SAFETY: the connection is alive.
-        unsafe { ffi::duckdb_connection_get_client_context(self.handle.raw, &raw mut context.raw) };
+        unsafe { ffi::duckdb_connection_get_client_context(self.handle.raw(), context.place()) };
         context
+    }
+}
+
+impl Connection {
+    /// The kind of an attached database, such as `duckdb` or `postgres`. No transaction may be open.
+    pub fn kind_of_database(&self, name: &str) -> Result<Option<String>> {
+        self.execute("BEGIN", &[])?;
+        let kind = self.attached(name).map(|database| {
+            // SAFETY: the database is alive, and owns its kind's name.
+            database.map(|database| unsafe { text_of(ffi::duckdb_catalog_get_type_name(database.raw())) })
+        });
+        self.execute("ROLLBACK", &[])?;
+        kind
+    }
+
+    /// Those of the named tables that exist. It needs an open transaction, and a database of DuckDB's own format: in
+    /// any other the lookup can throw.
+    pub fn native_tables(&self, database: &str, schema: &str, names: &[String]) -> Result<Vec<String>> {
+        let Some(database) = self.attached(database)? else { return Ok(Vec::new()) };
+        let context = self.context();
+        let schema = c_string(schema)?;
+        let kind = ffi::duckdb_catalog_entry_type_DUCKDB_CATALOG_ENTRY_TYPE_TABLE;
+        let mut found = Vec::new();
+        for name in names {
+            let table = c_string(name)?;
+            // SAFETY: the database, the context and the names are alive.
+            let entry = unsafe {
+                let entry =
+                    ffi::duckdb_catalog_get_entry(database.raw(), context.raw(), kind, schema.as_ptr(), table.as_ptr());
+                Owned::new(entry, ffi::duckdb_destroy_catalog_entry)
+            };
+            if !entry.raw().is_null() {
+                found.push(name.clone());
+            }
+        }
+        Ok(found)
+    }
+
+    /// It needs an open transaction, which keeps the database alive.
+    fn attached(&self, name: &str) -> Result<Option<Owned<ffi::duckdb_catalog>>> {
+        let context = self.context();
+        let name = c_string(name)?;
+        // SAFETY: the context and the name are alive.
+        let database = unsafe {
+            Owned::new(
+                ffi::duckdb_client_context_get_catalog(context.raw(), name.as_ptr()),
+                ffi::duckdb_destroy_catalog,
+            )
+        };
+        Ok(if database.raw().is_null() { None } else { Some(database) })
+    }
+}
+
+/// How grave an entry of `duckdb_logs` is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Level {
+    Info,
+    Warning,
+}
+
+impl Connection {
+    /// One entry for each message, with the type `lake_compactor`.
+    pub fn log(&self, level: Level, messages: impl IntoIterator<Item = String>) {
+        let lines: Vec<_> = messages.into_iter().map(|message| message.replace(['\n', '\0'], " ")).collect();
+        if lines.is_empty() {
+            return;
+        }
+        let level = match level {
+            Level::Info => "info",
+            Level::Warning => "warning",
+        };
+        let sql = format!(
+            "SELECT system.main.write_log(line, level := '{level}', scope := 'database', log_type := 'lake_compactor')
+             FROM unnest(string_split($1, chr(10))) lines(line)"
+        );
+        // A log that cannot be written must not undo the work that it is about.
+        let _ = self.execute(&sql, &[lines.join("\n").into()]);
+    }
+}
+
+/// Our connections to one database, to tell when they are the only ones that keep it open.
+///
+/// Two equal counts mean that no connection of ours was opened or closed between them.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct ConnectionCount {
+    opened: u64,
+    closed: u64,
+}
+
+static BY_DATABASE: Mutex<BTreeMap<usize, ConnectionCount>> = Mutex::new(BTreeMap::new());
+
+impl ConnectionCount {
+    pub fn of(database: usize) -> Self {
+        BY_DATABASE.lock().get(&database).copied().unwrap_or_default()
+    }
+
+    pub fn still_open(self) -> u64 {
+        self.opened - self.closed
+    }
+}
+
+/// Made after its connection opens and dropped before it closes, so that the count is never too high.
+struct CountedConnection {
+    database: usize,
+}
+
+impl CountedConnection {
+    pub fn new(database: usize) -> Self {
+        BY_DATABASE.lock().entry(database).or_default().opened += 1;
+        Self { database }
+    }
+}
+
+impl Drop for CountedConnection {
+    fn drop(&mut self) {
+        let mut by_database = BY_DATABASE.lock();
+        let count = by_database.entry(self.database).or_default();
+        count.closed += 1;
+        if count.still_open() == 0 {
+            by_database.remove(&self.database);
+        }
     }
 }

@@ -3,10 +3,9 @@
 use libduckdb_sys as ffi;
 
 use super::abi::{Abi, unlike_tested_builds};
-use super::call::Host;
+use super::call::{Function, Host};
 use super::connection::Connection;
 use super::exit::mark_main_thread;
-use super::function::Function;
 use super::handle::{c_message, text_of};
 use super::register::register;
 use crate::model::{Error, Result};
@@ -55,7 +54,7 @@ unsafe fn try_load(info: ExtensionInfo, access: &ffi::duckdb_extension_access, f
         let database = get_database(info).as_ref().ok_or_else(no_api)?;
         let instance = abi.instance(info, *database)?;
         let idle = Connection::open(instance)?;
-        let host = Host { instance, interrupt: abi.interrupt_flag(idle.handle.raw, idle.context().raw) };
+        let host = Host { instance, interrupt: abi.interrupt_flag(idle.handle.raw(), idle.context().raw()) };
         register_all(&Connection::open(instance)?, abi, host, functions)
     }
 }

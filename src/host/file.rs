@@ -25,17 +25,17 @@ impl<'c> OpenFile<'c> {
         // SAFETY: the connection is alive. The wrapper is this thread's own, so its error is too.
         unsafe {
             let system = Owned::new(
-                ffi::duckdb_client_context_get_file_system(connection.context().raw),
+                ffi::duckdb_client_context_get_file_system(connection.context().raw()),
                 ffi::duckdb_destroy_file_system,
             );
             let options = Owned::new(ffi::duckdb_create_file_open_options(), ffi::duckdb_destroy_file_open_options);
             for &flag in flags {
-                ffi::duckdb_file_open_options_set_flag(options.raw, flag, true);
+                ffi::duckdb_file_open_options_set_flag(options.raw(), flag, true);
             }
             let state =
-                ffi::duckdb_file_system_open(system.raw, c_string(path)?.as_ptr(), options.raw, &raw mut handle);
+                ffi::duckdb_file_system_open(system.raw(), c_string(path)?.as_ptr(), options.raw(), &raw mut handle);
             if state != ffi::DuckDBSuccess {
-                return Err(failure(path, ffi::duckdb_file_system_error_data(system.raw)));
+                return Err(failure(path, ffi::duckdb_file_system_error_data(system.raw())));
             }
         }
         Ok(Self { handle, path: path.into(), connection: PhantomData })
@@ -75,11 +75,14 @@ impl Drop for OpenFile<'_> {
 /// # Safety
 /// `error` is alive, and is the caller's to free.
 unsafe fn failure(path: &str, error: ffi::duckdb_error_data) -> Error {
-    let error = Owned::new(error, ffi::duckdb_destroy_error_data);
     // SAFETY: the caller's promise.
-    Error::file(path, unsafe { text_of(ffi::duckdb_error_data_message(error.raw)) })
+    unsafe {
+        let error = Owned::new(error, ffi::duckdb_destroy_error_data);
+        Error::file(path, text_of(ffi::duckdb_error_data_message(error.raw())))
+    }
 }
 
+/// A file that is open for reading at any offset.
 pub struct FileReader<'c>(OpenFile<'c>);
 
 impl<'c> FileReader<'c> {

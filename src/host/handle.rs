@@ -6,20 +6,31 @@ use crate::model::{Error, Result};
 
 /// A DuckDB handle that is freed when it is dropped.
 pub(super) struct Owned<T> {
-    pub raw: T,
+    raw: T,
     free: unsafe fn(*mut T),
 }
 
-impl<T> Owned<T> {
-    /// `free` is DuckDB's destroy function for this kind of handle.
-    pub fn new(raw: T, free: unsafe fn(*mut T)) -> Self {
+impl<T: Copy> Owned<T> {
+    /// # Safety
+    /// `raw` is null, or a live handle that nothing else frees. `free` is DuckDB's destroy function for its kind.
+    pub unsafe fn new(raw: T, free: unsafe fn(*mut T)) -> Self {
         Self { raw, free }
+    }
+
+    /// The handle, which stays owned.
+    pub fn raw(&self) -> T {
+        self.raw
+    }
+
+    /// Where DuckDB may put a handle that is then owned.
+    pub fn place(&mut self) -> *mut T {
+        &raw mut self.raw
     }
 }
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        // SAFETY: the handle is ours alone, and DuckDB's destroy functions accept one that is null.
+        // SAFETY: the promise of `new`. DuckDB's destroy functions accept a handle that is null.
         unsafe { (self.free)(&raw mut self.raw) }
     }
 }

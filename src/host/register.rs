@@ -7,11 +7,10 @@ use std::ptr::null_mut;
 use libduckdb_sys as ffi;
 
 use super::abi::Abi;
-use super::call::{BoundCall, Call, Host};
+use super::call::{BoundCall, Call, Function, Host};
 use super::connection::Connection;
 use super::ctrl_c::is_main_thread;
 use super::exit::mark_main_thread;
-use super::function::Function;
 use super::handle::{Owned, c_message, c_string};
 use super::output::fill;
 use super::value::{Value, simple_type};
@@ -31,23 +30,23 @@ pub(super) fn register(connection: &Connection, abi: Abi, host: Host, function: 
     // SAFETY: DuckDB copies names and types, and frees the extra info through `free`.
     let state = unsafe {
         let table = Owned::new(ffi::duckdb_create_table_function(), ffi::duckdb_destroy_table_function);
-        ffi::duckdb_table_function_set_name(table.raw, c_string(name)?.as_ptr());
+        ffi::duckdb_table_function_set_name(table.raw(), c_string(name)?.as_ptr());
         for _ in function.required {
-            ffi::duckdb_table_function_add_parameter(table.raw, any.raw);
+            ffi::duckdb_table_function_add_parameter(table.raw(), any.raw());
         }
         for name in &function.named {
-            ffi::duckdb_table_function_add_named_parameter(table.raw, c_string(name)?.as_ptr(), any.raw);
+            ffi::duckdb_table_function_add_named_parameter(table.raw(), c_string(name)?.as_ptr(), any.raw());
         }
         if !function.optional.is_empty() {
-            abi.allow_optional_arguments(table.raw);
+            abi.allow_optional_arguments(table.raw());
         }
-        abi.initialise_on_callers_thread(table.raw);
+        abi.initialise_on_callers_thread(table.raw());
         let registered = leak(Registered { host, function });
-        ffi::duckdb_table_function_set_extra_info(table.raw, registered, Some(free::<Registered>));
-        ffi::duckdb_table_function_set_bind(table.raw, Some(on_bind));
-        ffi::duckdb_table_function_set_init(table.raw, Some(on_init));
-        ffi::duckdb_table_function_set_function(table.raw, Some(on_scan));
-        ffi::duckdb_register_table_function(connection.handle.raw, table.raw)
+        ffi::duckdb_table_function_set_extra_info(table.raw(), registered, Some(free::<Registered>));
+        ffi::duckdb_table_function_set_bind(table.raw(), Some(on_bind));
+        ffi::duckdb_table_function_set_init(table.raw(), Some(on_init));
+        ffi::duckdb_table_function_set_function(table.raw(), Some(on_scan));
+        ffi::duckdb_register_table_function(connection.handle.raw(), table.raw())
     };
     if state == ffi::DuckDBSuccess { Ok(()) } else { Err(Error::Database(format!("cannot register {name}"))) }
 }
@@ -74,12 +73,13 @@ unsafe extern "C" fn on_bind(info: ffi::duckdb_bind_info) {
 
 unsafe fn bind(info: ffi::duckdb_bind_info, function: &Function) -> Result<BoundCall> {
     mark_main_thread();
-    let mut caller = Owned::new(null_mut(), ffi::duckdb_destroy_client_context);
+    // SAFETY: it is null until DuckDB puts a handle of that kind in its place.
+    let mut caller = unsafe { Owned::new(null_mut(), ffi::duckdb_destroy_client_context) };
     // SAFETY: `info` is alive, and DuckDB copies names and types.
     unsafe {
-        ffi::duckdb_table_function_get_client_context(info, &raw mut caller.raw);
+        ffi::duckdb_table_function_get_client_context(info, caller.place());
         for (name, kind) in function.columns {
-            ffi::duckdb_bind_add_result_column(info, c_string(name)?.as_ptr(), kind.to_duckdb()?.raw);
+            ffi::duckdb_bind_add_result_column(info, c_string(name)?.as_ptr(), kind.to_duckdb()?.raw());
         }
         Ok(BoundCall { arguments: arguments(info, function)?, caller, from_main_thread: is_main_thread() })
     }

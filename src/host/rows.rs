@@ -5,6 +5,7 @@ use libduckdb_sys as ffi;
 use super::handle::Owned;
 use crate::model::{Error, FieldId, FileId, Result, SnapshotId, TableId, Timestamp};
 
+/// One value of a result, which borrows any text from DuckDB.
 #[derive(Clone, Copy, Debug)]
 pub enum Cell<'a> {
     Null,
@@ -65,6 +66,7 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// Reads the row's next column.
     #[expect(clippy::should_implement_trait, reason = "each column has a type of its own")]
     pub fn next<T: FromCell<'a>>(&mut self) -> Result<T> {
         let cell = self.vectors.get(self.column).map_or(Cell::Other, |vector| self.cell(vector));
@@ -110,19 +112,19 @@ pub(super) unsafe fn for_each(result: &mut ffi::duckdb_result, visit: &mut dyn F
         // SAFETY: the caller's promise; the vectors are used only while their chunk is.
         unsafe {
             let chunk = Owned::new(ffi::duckdb_fetch_chunk(*result), ffi::duckdb_destroy_data_chunk);
-            if chunk.raw.is_null() {
+            if chunk.raw().is_null() {
                 return Ok(());
             }
             let mut vectors = Vec::new();
-            for column in 0..ffi::duckdb_data_chunk_get_column_count(chunk.raw) {
-                let vector = ffi::duckdb_data_chunk_get_vector(chunk.raw, column);
+            for column in 0..ffi::duckdb_data_chunk_get_column_count(chunk.raw()) {
+                let vector = ffi::duckdb_data_chunk_get_vector(chunk.raw(), column);
                 vectors.push(ResultVector {
                     kind: ffi::duckdb_column_type(result, column),
                     data: ffi::duckdb_vector_get_data(vector),
                     validity: ffi::duckdb_vector_get_validity(vector),
                 });
             }
-            for row in 0..ffi::duckdb_data_chunk_get_size(chunk.raw) as usize {
+            for row in 0..ffi::duckdb_data_chunk_get_size(chunk.raw()) as usize {
                 visit(Row { vectors: &vectors, row, column: 0 })?;
             }
         }

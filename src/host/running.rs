@@ -10,6 +10,7 @@ use crate::model::Progress;
 
 static RUNNING: Mutex<Vec<Arc<Running>>> = Mutex::new(Vec::new());
 
+/// A call that has not ended yet.
 pub struct Running {
     pub(super) database: usize,
     /// As `current_connection_id()` gives it.
@@ -20,9 +21,9 @@ pub struct Running {
 }
 
 /// Keeps a call on the list.
-pub(super) struct Listed(pub Arc<Running>);
+pub(super) struct RunningEntry(pub Arc<Running>);
 
-impl Listed {
+impl RunningEntry {
     pub fn new(call: Running) -> Self {
         let call = Arc::new(call);
         RUNNING.lock().push(Arc::clone(&call));
@@ -36,7 +37,7 @@ impl Listed {
     }
 }
 
-impl Drop for Listed {
+impl Drop for RunningEntry {
     fn drop(&mut self) {
         let mut running = RUNNING.lock();
         running.retain(|call| !Arc::ptr_eq(call, &self.0));

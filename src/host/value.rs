@@ -9,6 +9,7 @@ use crate::model::{Error, Result, Timestamp};
 
 const DAY: i64 = 86_400_000_000;
 
+/// An argument, a parameter, a setting or a cell of our result.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Value {
     #[default]
@@ -26,6 +27,7 @@ pub enum Value {
     Struct(Vec<(String, Value)>),
 }
 
+/// The SQL type of a column of our result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     Bool,
@@ -67,14 +69,14 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     }
 }
 
+/// A type without parameters or children.
 pub(super) fn simple_type(id: ffi::duckdb_type) -> Owned<ffi::duckdb_logical_type> {
-    // SAFETY: any type id may be passed.
-    Owned::new(unsafe { ffi::duckdb_create_logical_type(id) }, ffi::duckdb_destroy_logical_type)
+    // SAFETY: any type id may be passed, and the new type is ours.
+    unsafe { Owned::new(ffi::duckdb_create_logical_type(id), ffi::duckdb_destroy_logical_type) }
 }
 
 impl Type {
     pub(super) fn to_duckdb(self) -> Result<Owned<ffi::duckdb_logical_type>> {
-        let nested = |raw| Owned::new(raw, ffi::duckdb_destroy_logical_type);
         Ok(match self {
             Self::Bool => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN),
             Self::Int => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT),
@@ -84,16 +86,20 @@ impl Type {
             Self::Interval => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTERVAL),
             Self::Time => simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ),
             // SAFETY: the item's type is alive, and is copied.
-            Self::List(item) => nested(unsafe { ffi::duckdb_create_list_type(item.to_duckdb()?.raw) }),
+            Self::List(item) => unsafe {
+                Owned::new(ffi::duckdb_create_list_type(item.to_duckdb()?.raw()), ffi::duckdb_destroy_logical_type)
+            },
             Self::Struct(fields) => {
                 let types = fields.iter().map(|(_, kind)| kind.to_duckdb()).collect::<Result<Vec<_>>>()?;
                 let names = fields.iter().map(|(name, _)| c_string(name)).collect::<Result<Vec<_>>>()?;
                 let mut raw_names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
                 let count = fields.len() as u64;
                 // SAFETY: both arrays hold `count` live entries, which are copied.
-                nested(unsafe {
-                    ffi::duckdb_create_struct_type(raw_handles(&types).as_mut_ptr(), raw_names.as_mut_ptr(), count)
-                })
+                unsafe {
+                    let raw =
+                        ffi::duckdb_create_struct_type(raw_handles(&types).as_mut_ptr(), raw_names.as_mut_ptr(), count);
+                    Owned::new(raw, ffi::duckdb_destroy_logical_type)
+                }
             }
         })
     }
@@ -120,12 +126,13 @@ impl Value {
                 Self::List(items) => {
                     let items = items.iter().map(Self::to_duckdb).collect::<Result<Vec<_>>>()?;
                     let text = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR);
-                    ffi::duckdb_create_list_value(text.raw, raw_handles(&items).as_mut_ptr(), items.len() as u64)
+                    ffi::duckdb_create_list_value(text.raw(), raw_handles(&items).as_mut_ptr(), items.len() as u64)
                 }
                 Self::Struct(_) => return Err(Error::Internal("a struct as a parameter".into())),
             }
         };
-        Ok(Owned::new(value, ffi::duckdb_destroy_value))
+        // SAFETY: the value is new, and so ours.
+        Ok(unsafe { Owned::new(value, ffi::duckdb_destroy_value) })
     }
 
     /// Reads a value and frees it.
@@ -133,7 +140,8 @@ impl Value {
     /// # Safety
     /// `value` is a live value that the caller owns.
     pub(super) unsafe fn take(value: ffi::duckdb_value) -> Self {
-        let _owned = Owned::new(value, ffi::duckdb_destroy_value);
+        // SAFETY: the caller's promise.
+        let _owned = unsafe { Owned::new(value, ffi::duckdb_destroy_value) };
         // SAFETY: each getter is called on a value of its type that is not NULL.
         unsafe {
             if ffi::duckdb_is_null_value(value) {

@@ -1,16 +1,16 @@
 //! The compactors that run on threads of their own, at most one for each attached lake.
 
 use std::sync::{Arc, OnceLock};
-use std::thread::{Builder, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::member::{Member, no_thread};
+use super::member::Member;
 use super::runs;
 use crate::catalog::Attachment;
 use crate::host::{Level, at_exit};
-use crate::model::{Cancel, Error, Result};
+use crate::model::{Cancel, Error, Result, parallel};
 
 /// The longest that a compactor keeps a closed database open before it begins to stop.
 const WATCH: Duration = Duration::from_millis(50);
@@ -45,8 +45,8 @@ pub fn start(member: Member) -> Result<()> {
     let name = member.name.clone();
     let cancel = Cancel::default();
     let signal = cancel.clone();
-    let thread = Builder::new().name("lake_compactor".into()).spawn(move || watch(&member, &signal));
-    started.push(Arc::new(Started { lake, name, cancel, thread: thread.map_err(no_thread)? }));
+    let thread = parallel::spawn_unscoped(move || watch(&member, &signal));
+    started.push(Arc::new(Started { lake, name, cancel, thread: thread? }));
     Ok(())
 }
 
@@ -85,9 +85,9 @@ fn watch(member: &Member, cancel: &Cancel) {
         let mut is_working = false;
         for watches in 0_u64.. {
             if !is_working {
-                match Builder::new().spawn_scoped(scope, || keep_running(member, cancel)) {
+                match parallel::spawn(scope, || keep_running(member, cancel)) {
                     Ok(_) => is_working = true,
-                    Err(cause) if watches == 0 => member.warn(&no_thread(cause)),
+                    Err(error) if watches == 0 => member.warn(&error),
                     Err(_) => {}
                 }
             }

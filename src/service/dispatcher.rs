@@ -1,16 +1,16 @@
 //! Claims requests for this process's workers, sends their heartbeats and records their ends. One short transaction
 //! does all three, and it only reads while there is nothing to record.
 
-use std::thread::{Builder, Scope, ScopedJoinHandle};
+use std::thread::{Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use super::allowance::{Allowance, Grant};
 use super::events;
-use super::member::{Member, no_thread};
+use super::member::Member;
 use super::queue::{self, Claimant, Claimed};
 use super::worker::{self, Worked};
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Claim, Error, Queue, Request, RequestId, Result, State};
+use crate::model::{Cancel, Claim, Error, Queue, Request, RequestId, Result, State, parallel};
 
 /// The longest that a new request or an abort goes unnoticed.
 const LOOK: Duration = Duration::from_secs(1);
@@ -124,13 +124,12 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             let grant = self.allowance.take_grant(count - number);
             let cancel = self.cancel.child();
             let signal = cancel.clone();
-            match Builder::new().spawn_scoped(self.scope, move || worker::work(member, claimed, grant.budget, signal)) {
+            match parallel::spawn(self.scope, move || worker::work(member, claimed, grant.budget, signal)) {
                 Ok(thread) => {
                     started.push(claim.request);
                     self.busy.push(Assignment { claim, grant, cancel, thread });
                 }
-                Err(cause) => {
-                    let error = no_thread(cause);
+                Err(error) => {
                     self.note_end(claim, grant, Worked::failed(Error::Deferred(error.to_string())));
                     refusal = Some(error);
                 }

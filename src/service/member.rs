@@ -56,8 +56,3 @@ impl Member {
         }
     }
 }
-
-/// The error for a process that is at its limit of threads.
-pub(super) fn no_thread(cause: std::io::Error) -> Error {
-    Error::Lake(format!("cannot start a thread for the compactor: {cause}"))
-}

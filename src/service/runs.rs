@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::Builder;
 use std::time::{Duration, Instant};
 
 use super::dispatcher::Dispatcher;
-use super::member::{Member, no_thread};
+use super::member::Member;
 use super::round::{Round, RunSummary};
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Error, RequestId, Result};
+use crate::model::{Cancel, Error, RequestId, Result, parallel};
 
 /// One round, up to the point at which there is nothing left to claim.
 pub fn run_once(member: &Member, catalog: Catalog, cancel: &Cancel) -> Result<RunSummary> {
@@ -39,8 +38,7 @@ pub fn run_for(member: &Member, span: Duration, cancel: &Cancel) -> Result<RunSu
     let has_initiated = AtomicBool::new(false);
     let (taken, failures) = std::thread::scope(|scope| {
         // On a thread of its own, so that a long plan or expiry delays no heartbeat.
-        let checker = Builder::new().spawn_scoped(scope, || keep_checking(member, &has_initiated, &stop_checking));
-        let checker = checker.map_err(no_thread)?;
+        let checker = parallel::spawn(scope, || keep_checking(member, &has_initiated, &stop_checking))?;
         let taken = Error::catch(|| {
             let dispatcher = Dispatcher::new(member, scope, cancel)?;
             keep_dispatching(member, dispatcher, span, &has_initiated, &stop_checking, cancel)

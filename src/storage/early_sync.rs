@@ -4,7 +4,9 @@
 use std::fs::OpenOptions;
 use std::io;
 use std::path::PathBuf;
-use std::thread::{Builder, JoinHandle};
+use std::thread::JoinHandle;
+
+use crate::model::parallel;
 
 /// Fewer new bytes are not worth a sync.
 const FEWEST_BYTES: usize = 4 << 20;
@@ -31,7 +33,7 @@ impl EarlySync {
         self.unsynced_bytes = 0;
         let file = OpenOptions::new().write(true).open(&self.path)?;
         // Where the process may start no thread, all is left to the last sync.
-        self.running = Builder::new().spawn(move || file.sync_data()).ok();
+        self.running = parallel::spawn_unscoped(move || file.sync_data()).ok();
         Ok(())
     }
 

@@ -1,15 +1,59 @@
-//! Work spread over threads, with its results in order and few of them in memory.
+//! All of our threads start here. They end with the work that they were started for, so none outlives a call.
+//!
+//! A pool does with as many threads as the process may still start. With none, its caller does the work.
 
 use std::iter::Fuse;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread::{Builder, Scope};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::thread::{Builder, JoinHandle, Scope, ScopedJoinHandle};
 
 use parking_lot::Mutex;
 
+use super::cancel::Cancel;
 use super::error::{Error, Result};
 
 pub type Stream<'s, T, E = Error> = Box<dyn Iterator<Item = Result<T, E>> + Send + 's>;
+
+/// Starts one thread. It fails where the process is at its limit of threads.
+pub fn spawn<'s, T: Send + 's>(
+    scope: &'s Scope<'s, '_>,
+    work: impl FnOnce() -> T + Send + 's,
+) -> Result<ScopedJoinHandle<'s, T>> {
+    builder().spawn_scoped(scope, work).map_err(no_thread)
+}
+
+/// `spawn` for a thread that its owner joins or stops.
+pub fn spawn_unscoped<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
+    builder().spawn(work).map_err(no_thread)
+}
+
+fn builder() -> Builder {
+    Builder::new().name("lake_compactor".into())
+}
+
+fn no_thread(cause: std::io::Error) -> Error {
+    Error::Lake(format!("cannot start a thread for the compactor: {cause}"))
+}
+
+/// Has up to `width` threads run `serve`, and says whether any does.
+fn start_pool<'s>(scope: &'s Scope<'s, '_>, width: usize, serve: impl FnOnce() + Clone + Send + 's) -> bool {
+    (0..width).take_while(|_| spawn(scope, serve.clone()).is_ok()).count() > 0
+}
+
+/// Runs `work` while another thread calls `look` many times a second. At the process's thread limit, the work runs
+/// unwatched: it then cannot be stopped early, but it gets done.
+pub fn watched<T>(work: impl FnOnce() -> T, look: impl Fn() + Send) -> T {
+    std::thread::scope(|scope| {
+        // Dropping the sender ends the watcher.
+        let (_working, done) = mpsc::channel::<()>();
+        let _ = spawn(scope, move || {
+            while done.recv_timeout(Cancel::POLL) == Err(RecvTimeoutError::Timeout) {
+                look();
+            }
+        });
+        work()
+    })
+}
 
 /// Maps `items` on `width` threads, which run at most `width` results ahead and end when the stream is dropped.
 /// With a width of one, or where the process may start no more threads, the stream's reader does the work.
@@ -36,15 +80,8 @@ pub fn try_map<'s, T: Send + 's, U: Send + 's, E: From<Error> + Send + 's>(
     }
     let (results, results_in_order) = mpsc::sync_channel(width);
     let pool = Arc::new(Pool { queue: Mutex::new(Backlog { items: items.fuse(), results }), work });
-    let mut started = 0;
-    while started < width {
-        let pool = Arc::clone(&pool);
-        if Builder::new().spawn_scoped(scope, move || pool.serve()).is_err() {
-            break;
-        }
-        started += 1;
-    }
-    if started == 0 {
+    let shared = Arc::clone(&pool);
+    if !start_pool(scope, width, move || shared.serve()) {
         return Box::new(std::iter::from_fn(move || pool.queue.lock().items.next().map(&pool.work)));
     }
     let lost = || Err(Error::Internal("a thread was lost".into()).into());
