@@ -4,14 +4,16 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from bench.contenders import Figures, timed
 from bench.race import Settings, Workload, in_new_process, print_table
-from harness import Catalog, Lake, Store
+from harness import Catalog, Lake, Store, bulk
 from harness.proxy import TcpProxy
 from harness.servers import Postgres
 
@@ -34,8 +36,10 @@ class LargeLake:
 
 
 @contextmanager
-def large_lake(server: Postgres, tables: int, files: int, snapshots: int, with_statistics: bool) -> Iterator[LargeLake]:
-    """Each table has `files` full-size files, which are not in storage. Every tenth snapshot has ended a stored one."""
+def large_lake(
+    server: Postgres, tables: int, files: int, snapshots: int, with_statistics: bool, with_stored_files: bool = True
+) -> Iterator[LargeLake]:
+    """Each table has `files` full-size files, which are not in storage. Every tenth snapshot has ended a small one."""
     with tempfile.TemporaryDirectory() as folder:
         large = LargeLake(server, server.database(), Store.local(Path(folder)))
         with Lake(large.catalog(), large.store, compactor=False) as lake:
@@ -72,7 +76,7 @@ def large_lake(server: Postgres, tables: int, files: int, snapshots: int, with_s
                 FROM ducklake_data_file, generate_series(1, {COLUMNS if with_statistics else 0}) c;
             ANALYZE"""
         )
-        for snapshot in ended:
+        for snapshot in ended if with_stored_files else ():
             path = Path(large.store.path, "main", f"t{1 + snapshot // 10 % tables}", f"ended{snapshot}.parquet")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
@@ -107,6 +111,62 @@ def report_many_snapshots(settings: Settings) -> None:
                 [f"{expired:,}", f"{removed:,}", f"{seconds:.2f}", ratio, f"{cpu_seconds:.2f}", f"{peak_mib:.0f}"]
             )
     print_table(["snapshots expired", "files removed", "wall s", "of the first", "CPU s", "peak MiB"], rows)
+
+
+def commit_until(catalog: Catalog, store: Store, ready: Event, stop: Event) -> list[float]:
+    """The seconds of each INSERT, at most ten a second. The first, which loads the catalog, does not count."""
+    seconds = []
+    with Lake(catalog, store, compactor=False) as lake:
+        lake.fill("written", files=2, rows=1)
+        ready.set()
+        while not stop.wait(0.1):
+            start = time.perf_counter()
+            lake.sql("INSERT INTO lake.written VALUES (1, 'a')")
+            seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+def expire_once(catalog: Catalog, store: Store) -> tuple[Figures, int]:
+    with Lake(catalog, store) as lake, timed() as figures:
+        rows = lake.call("maintain_lake", expire_older_than="7 days")
+    return figures, sum(row["snapshots_expired"] for row in rows)
+
+
+def report_expiry_beside_a_writer(large: LargeLake, tables_left: int) -> None:
+    """The call runs in a process of its own, so its peak memory is not the writer's."""
+    ready, stop = Event(), Event()
+    with ThreadPoolExecutor() as threads:
+        writer = threads.submit(commit_until, large.catalog(), large.store, ready, stop)
+        try:
+            while not ready.wait(1) and not writer.done():
+                pass
+            figures, expired = in_new_process(expire_once, large.catalog(), large.store)
+        finally:
+            stop.set()
+    commits = writer.result()
+    with large.server.connect(large.database) as connection:
+        if connection.execute("SELECT count(*) FROM ducklake_table").fetchone() != (tables_left + 1,):
+            raise SystemExit("the dropped tables are still in the catalog")
+    cells = [f"{expired:,}", f"{figures.wall_seconds:.1f}", f"{figures.peak_mib:.0f}", f"{len(commits):,}"]
+    cells += [f"{statistics.median(commits):.3f}", f"{max(commits):.3f}"]
+    print_table(["snapshots expired", "wall s", "peak MiB", "writer's commits", "median s", "slowest s"], [cells])
+
+
+def report_dropped_tables(settings: Settings) -> None:
+    with Postgres() as server, large_lake(server, 1, 1, 2, with_statistics=True) as large:
+        for statement in bulk.dropped_tables(int(50_000 * settings.scale), per_snapshot=1):
+            large.execute(statement)
+        large.execute("ANALYZE ducklake_table, ducklake_column, ducklake_snapshot, ducklake_snapshot_changes")
+        report_expiry_beside_a_writer(large, tables_left=1)
+
+
+def report_million_snapshots(settings: Settings) -> None:
+    snapshots = int(1_000_000 * settings.scale)
+    with (
+        Postgres() as server,
+        large_lake(server, 1000, 10, snapshots, with_statistics=True, with_stored_files=False) as large,
+    ):
+        report_expiry_beside_a_writer(large, tables_left=1000)
 
 
 def idle_rounds(catalog: Catalog, store: Store, rounds: int) -> list[float]:
@@ -207,6 +267,10 @@ def report_levelling_off(_: Settings) -> None:
 
 WORKLOADS = {
     "many_snapshots": Workload("maintain_lake on 1,000 tables on PostgreSQL", report_many_snapshots),
+    "dropped_tables": Workload("Expiry of 50,000 dropped tables on PostgreSQL, beside a writer", report_dropped_tables),
+    "million_snapshots": Workload(
+        "Expiry of 1,000,000 snapshots on PostgreSQL, beside a writer", report_million_snapshots
+    ),
     "idle_round": Workload("run_compactor with nothing to do, on PostgreSQL", report_idle_round),
     "advised_indexes": Workload(
         "A lookup among 100,000 files, by the indexes that check_lake advises", report_advised_indexes

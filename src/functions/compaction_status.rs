@@ -59,7 +59,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let resolver = &compactor.options.resolver;
     let failures = catalog.last_failures(cancel)?;
     let inlined = catalog.inlined(&tables, cancel)?;
-    let retained_snapshots = catalog.retained_snapshots(cancel)?;
+    let retained_snapshots = catalog.retained_snapshots(cancel)?.count();
     let freeable = freeable_bytes(catalog, &tables, cancel)?;
     let listings = catalog.list_tables(&tables, cancel)?.into_iter().collect::<Result<Vec<Listing>>>()?;
 

@@ -2,6 +2,7 @@
 
 mod failures;
 mod own_tables;
+mod pins;
 mod policies;
 mod policy_names;
 mod queue;

@@ -88,7 +88,8 @@ impl Catalog {
             "SELECT ended, row_count, c.changes_made
              FROM (SELECT CASE WHEN {end_snapshot} <= $1 THEN {end_snapshot} END AS ended, count(*) AS row_count
                    FROM {{lake}}.{} WHERE {begin_snapshot} <= $1 GROUP BY 1) counts
-             LEFT JOIN {{lake}}.ducklake_snapshot_changes c ON c.snapshot_id = ended",
+             LEFT JOIN {{lake}}.ducklake_snapshot s ON s.snapshot_id = ended
+             LEFT JOIN {{lake}}.ducklake_snapshot_changes c ON c.snapshot_id = s.snapshot_id",
             sql::identifier(catalog_table)
         );
         let additions = [format!("inlined_insert:{table}"), format!("inserted_into_table:{table}")];

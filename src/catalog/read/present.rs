@@ -60,7 +60,7 @@ impl Catalog {
             return Ok(changes);
         }
         let sql = "SELECT snapshot_id, coalesce(changes_made, '') FROM {lake}.ducklake_snapshot_changes
-                   WHERE snapshot_id IN $1";
+                   JOIN {lake}.ducklake_snapshot USING (snapshot_id) WHERE snapshot_id IN $1";
         let listed = Value::List(snapshots.iter().map(|snapshot| snapshot.0.into()).collect());
         self.for_each(sql, &[listed], |mut row| {
             let snapshot = row.next()?;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::catalog::{Catalog, classify};
-use crate::model::{Cancel, Error, Result, SnapshotId};
+use crate::model::{Cancel, Error, Result};
 
 /// How long a call is repeated while other transactions get in its way.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -15,15 +15,6 @@ impl Catalog {
         }
         let name = &self.lake.name;
         Err(Error::Lake(format!("'{name}' is attached as a plain database; to {purpose}, attach it as a DuckLake")))
-    }
-
-    /// Expires one snapshot. DuckLake then also drops every row, and schedules every file, that no snapshot needs.
-    pub fn expire_snapshot(&self, snapshot: SnapshotId, cancel: &Cancel) -> Result<()> {
-        let sql = format!("CALL system.main.ducklake_expire_snapshots($1, versions => [{snapshot}])");
-        let connection = self.connection();
-        repeat_lost_races(PATIENCE, cancel, || {
-            connection.interruptible(cancel, || connection.execute(&sql, &[self.lake.name.as_str().into()]))
-        })
     }
 
     /// Removes files from storage. One that is gone already is no error.

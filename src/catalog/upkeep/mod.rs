@@ -2,6 +2,7 @@
 
 mod bounds;
 mod ducklake;
+mod expiry;
 mod files;
 mod indexes;
 mod inlined;
@@ -12,6 +13,7 @@ mod snapshots;
 mod storage;
 
 pub use bounds::{ColumnBounds, ColumnEvidence, FileEvidence, Tightening};
+pub use expiry::{ExpiryBatch, FreedFile, Unused, UnusedKind};
 pub use files::{EndedFile, EndedFiles};
 pub use indexes::MissingIndex;
 pub use inlined::Inlined;

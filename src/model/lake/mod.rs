@@ -6,6 +6,7 @@ mod file;
 mod ids;
 mod inlined;
 mod partition_filter;
+mod retained;
 mod schema;
 mod table;
 
@@ -15,5 +16,6 @@ pub use file::*;
 pub use ids::*;
 pub use inlined::*;
 pub use partition_filter::*;
+pub use retained::*;
 pub use schema::*;
 pub use table::*;
