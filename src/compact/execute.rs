@@ -1,19 +1,17 @@
 //! Executes tasks of any tables on several threads, while the calling thread commits them in batches.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
 
 use super::budget::Meter;
 use super::commit::{Committer, remove_litter};
 use super::fate::{Ended, Executed};
 use super::options::Options;
-use super::pools::{self, MOST_SYNCERS, Syncers, Writers};
+use super::pools::{self, MOST_SYNCERS, Writers};
 use crate::host::release_free_memory;
 use crate::model::size::MIB;
-use crate::model::{Result, TableId, Task, is_remote};
+use crate::model::{Result, TableId, Task, is_remote, parallel};
 use crate::rewrite::Rewriter;
 
 /// Each commit aborts the DELETEs that are open on its tables, so groups wait this long for company.
@@ -84,28 +82,27 @@ impl Executor<'_> {
         let writers = Writers {
             count: shift.writer_count(rewriter),
             on_write,
-            waiting: Mutex::new(shift.tasks.into_iter()),
             rewriter: writing,
             meter: self.meter,
             options: self.options,
             interrupt: rewriter.cancel(),
         };
-        let (written_sender, written) = mpsc::channel();
-        let (synced_sender, synced) = mpsc::channel();
-        let syncers = Syncers { written: Mutex::new(written), rewriter };
+        let tasks = shift.tasks.into_iter().take_while(|_| !rewriter.cancel().is_raised());
         let mut ended = Vec::new();
         std::thread::scope(|scope| {
-            writers.start(scope, written_sender);
-            if syncers.start(scope, syncer_count, synced_sender) > 0 {
-                while let Some(batch) = self.next_batch(&synced, writing) {
-                    ended.extend(self.commit(batch));
-                }
-            } else {
-                let written = syncers.written.lock();
-                while let Some(mut batch) = self.next_batch(&written, writing) {
+            let write = |(number, task)| writers.write(number, task);
+            let mut ready = parallel::map_unordered(scope, writers.count, tasks, write);
+            if syncer_count > 0 {
+                ready = parallel::map_unordered(scope, syncer_count, ready.into_iter(), |mut executed| {
+                    pools::sync(rewriter, &mut executed);
+                    executed
+                });
+            }
+            while let Some(mut batch) = self.next_batch(&ready, writing) {
+                if syncer_count == 0 {
                     pools::sync_together(rewriter, &mut batch);
-                    ended.extend(self.commit(batch));
                 }
+                ended.extend(self.commit(batch));
             }
         });
         ended

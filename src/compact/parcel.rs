@@ -14,10 +14,8 @@ use crate::model::size::{MB, show};
 use crate::model::{Error, Key, Result, Rewritten, Statistics, StoredFile, Task};
 use crate::parquet::Cipher;
 
-/// It changes when a release would misread what a later one writes. Fields that it may ignore need no new format.
-const FORMAT: &str = "1";
-/// The format of tasks that reorganize. A release that knows only format 1 would merely join their inputs.
-const FORMAT_WITH_LAYOUT: &str = "1.1";
+/// It changes with every release that changes what a task or a result holds or means. No other format is read.
+const FORMAT: &str = "2";
 /// The most that a parcel may unpack to. A task of 100,000 files takes about 30 MB.
 const LARGEST_PARCEL: u64 = 500 * MB;
 
@@ -39,7 +37,6 @@ pub struct ResultParcel {
     pub(super) origin: TableIdentity,
     pub(super) task: Task,
     pub(super) rewritten: Rewritten,
-    #[serde(default)]
     bad_files: Vec<BadFile>,
     sealed: Option<String>,
 }
@@ -57,12 +54,9 @@ pub trait Parcel: Serialize + DeserializeOwned {
     /// The SQL function that makes one.
     const MAKER: &str;
 
-    fn task(&self) -> &Task;
-
     fn to_text(&self) -> Result<String> {
         let packed = pack(self).map_err(|error| Error::Internal(error.to_string()))?;
-        let format = if self.task().run.is_some() { FORMAT_WITH_LAYOUT } else { FORMAT };
-        Ok(format!("lake_compactor:{}:{format}:{}", Self::NAME, BASE64_STANDARD.encode(packed)))
+        Ok(format!("lake_compactor:{}:{FORMAT}:{}", Self::NAME, BASE64_STANDARD.encode(packed)))
     }
 
     /// The error says what is wrong with the text.
@@ -73,10 +67,10 @@ pub trait Parcel: Serialize + DeserializeOwned {
         let Some((format, body)) = after_name.and_then(|rest| rest.split_once(':')) else {
             return Err(format!("it is not a {name} that {maker} gave"));
         };
-        if ![FORMAT, FORMAT_WITH_LAYOUT].contains(&format) {
+        if format != FORMAT {
             return Err(format!(
-                "the {name} has format {format}, and this release has formats {FORMAT} and {FORMAT_WITH_LAYOUT}; \
-                 use one release of lake_compactor on all machines"
+                "the {name} has format {format}, and this release has format {FORMAT}; use one release of \
+                 lake_compactor on all machines, and plan again"
             ));
         }
         let damaged = || format!("the {name} is damaged; pass it on exactly as {maker} gave it");
@@ -106,19 +100,11 @@ fn unpack(body: &str) -> Option<Vec<u8>> {
 impl Parcel for TaskParcel {
     const NAME: &str = "task";
     const MAKER: &str = "plan_compaction";
-
-    fn task(&self) -> &Task {
-        &self.task
-    }
 }
 
 impl Parcel for ResultParcel {
     const NAME: &str = "result";
     const MAKER: &str = "execute_compaction";
-
-    fn task(&self) -> &Task {
-        &self.task
-    }
 }
 
 impl ResultParcel {

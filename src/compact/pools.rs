@@ -1,11 +1,4 @@
-//! The two pools of threads that a task passes before its commit: writers, and then syncers.
-//!
-//! A pool does with as many threads as the process may still start, even with none.
-
-use std::sync::mpsc::{Receiver, Sender};
-use std::thread::{Builder, Scope};
-
-use parking_lot::Mutex;
+//! The two steps that a task takes before its commit: its files are written, and then synced.
 
 use super::bad_files;
 use super::budget::{Meter, stopped_by_time, what_is_still_due};
@@ -17,10 +10,8 @@ use crate::rewrite::{Execution, OnWrite, Rewriter};
 /// Threads that wait for the disk. It syncs many files at once about as fast as one.
 pub(super) const MOST_SYNCERS: usize = 16;
 
-/// Threads that each take the next task and write its files.
+/// What the threads share that write tasks' files.
 pub(super) struct Writers<'a> {
-    /// With their numbers.
-    pub waiting: Mutex<std::vec::IntoIter<(usize, Task)>>,
     /// Its signal is also raised when `max_duration` has passed.
     pub rewriter: &'a Rewriter,
     pub count: usize,
@@ -32,22 +23,7 @@ pub(super) struct Writers<'a> {
 }
 
 impl Writers<'_> {
-    /// Where no thread can be started, the calling one writes all tasks before it returns.
-    pub fn start<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, written: Sender<Executed>) {
-        if start_threads(scope, self.count, &written, |written| self.work(written)) == 0 {
-            self.work(&written);
-        }
-    }
-
-    fn work(&self, written: &Sender<Executed>) {
-        while !self.interrupt.is_raised() {
-            let Some((number, task)) = self.waiting.lock().next() else { return };
-            // The receiver outlives every sender.
-            let _ = written.send(self.write(number, task));
-        }
-    }
-
-    fn write(&self, number: usize, task: Task) -> Executed {
+    pub fn write(&self, number: usize, task: Task) -> Executed {
         if self.meter.is_out_of_time() {
             let fate = Fate::Deferred(what_is_still_due(&task, task.inputs.len(), "max_duration has passed"));
             return Executed { number, task, bad_files: Vec::new(), written: Err(fate) };
@@ -64,49 +40,6 @@ impl Writers<'_> {
         }
         executed
     }
-}
-
-/// Threads that each take the next written task and sync its files, while the writers go on.
-pub(super) struct Syncers<'a> {
-    pub written: Mutex<Receiver<Executed>>,
-    pub rewriter: &'a Rewriter,
-}
-
-impl Syncers<'_> {
-    /// Says how many have started.
-    pub fn start<'scope>(
-        &'scope self,
-        scope: &'scope Scope<'scope, '_>,
-        count: usize,
-        synced: Sender<Executed>,
-    ) -> usize {
-        start_threads(scope, count, &synced, |synced| self.work(synced))
-    }
-
-    fn work(&self, synced: &Sender<Executed>) {
-        loop {
-            let Ok(mut executed) = self.written.lock().recv() else { return };
-            sync(self.rewriter, &mut executed);
-            // The receiver outlives every sender.
-            let _ = synced.send(executed);
-        }
-    }
-}
-
-/// Each thread has a sender of its own, so the channel closes when the last one ends. It says how many have started.
-fn start_threads<'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    count: usize,
-    sender: &Sender<Executed>,
-    work: impl Fn(&Sender<Executed>) + Send + Copy + 'scope,
-) -> usize {
-    for started in 0..count {
-        let sender = sender.clone();
-        if Builder::new().spawn_scoped(scope, move || work(&sender)).is_err() {
-            return started;
-        }
-    }
-    count
 }
 
 /// Makes a task's files outlast a crash. If that fails, they are removed.

@@ -66,7 +66,7 @@ def test_a_bad_or_foreign_parcel_is_refused_and_nothing_commits(open_lake):
         (task, "not a result"),
         (None, "must be text"),
         (result[:-8], "damaged"),
-        (result.replace(":1:", ":2:"), "has format 2"),
+        (result.replace(":2:", ":3:"), "has format 3"),
         (foreign, "not planned on lake 'lake'"),
     ):
         with pytest.raises(duckdb.Error, match=cause):
@@ -82,20 +82,6 @@ def test_a_plan_takes_the_bounds_of_compact_lake(lake):
     assert len(plan(lake, partition="part=1")) == 1
     assert len(plan(lake, max_compacted_files=2)) == 2
     assert plan(lake, max_bytes=1) == [None] * 3
-
-
-def test_an_output_that_names_no_partition_takes_its_tasks(lake):
-    def as_first_released(result):
-        for output in result["rewritten"]["outputs"]:
-            del output["partition"], output["row_groups"]
-
-    fill_partitions(lake, 2)
-    with unchanged(lake):
-        assert commit(lake, [edited(result, as_first_released) for result in executed(lake)]) == ["merged"] * 2
-    assert lake.sql("SELECT partition, files FROM compaction_status('lake') ORDER BY ALL") == [
-        ("part=0", 1),
-        ("part=1", 1),
-    ]
 
 
 OUR_NAME = "ducklake-01900000-0000-7000-8000-000000000000.parquet"

@@ -36,7 +36,7 @@ impl NewFiles {
         };
         for Change { task, rewritten } in changes {
             for output in &rewritten.outputs {
-                files.add_output(task.table(), task.partition_of(output), output);
+                files.add_output(task.table(), &output.partition, output);
             }
             for (input, folded) in &rewritten.folded {
                 let emptied = task.inputs.iter().find(|file| file.id == *input).and_then(|file| file.deletes.emptied);

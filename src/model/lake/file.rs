@@ -88,7 +88,6 @@ pub struct Deletes {
     /// Those that the catalog holds itself, by position.
     pub inlined: Vec<Delete>,
     /// The snapshot of a DELETE that took all the remaining rows, and so ended the file. Only a commit finds one.
-    #[serde(default)]
     pub emptied: Option<SnapshotId>,
 }
 

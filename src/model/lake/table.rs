@@ -78,11 +78,9 @@ pub struct Definition {
     pub table: Table,
     /// Today's columns, in which the sort keys are written.
     pub columns: Vec<Column>,
-    /// Every field that a retained snapshot sees, dropped ones included, at its newest type. A task of format 1 has none.
-    #[serde(default)]
+    /// Every field that a retained snapshot sees, dropped ones included, at its newest type.
     pub visible_columns: Vec<Column>,
     /// Today's, if the table is partitioned.
-    #[serde(default)]
     pub partition_spec: Option<PartitionSpec>,
     pub sort: Vec<SortKey>,
     pub mappings: BTreeMap<i64, Vec<MappedName>>,

@@ -88,6 +88,30 @@ pub fn try_map<'s, T: Send + 's, U: Send + 's, E: From<Error> + Send + 's>(
     Box::new(results_in_order.into_iter().map(move |result| result.recv().unwrap_or_else(|_| lost())))
 }
 
+/// Maps `items` on `width` threads, which wait for no reader. Each result arrives when it is ready.
+pub fn map_unordered<'s, T, U: Send + 's>(
+    scope: &'s Scope<'s, '_>,
+    width: usize,
+    items: impl Iterator<Item = T> + Send + 's,
+    work: impl Fn(T) -> U + Send + Sync + 's,
+) -> Receiver<U> {
+    let (sender, results) = mpsc::channel();
+    let shared = Arc::new((Mutex::new(items.fuse()), work));
+    // Each thread has a sender of its own, so the channel closes when the last one ends.
+    let serve = move || {
+        let (items, work) = &*shared;
+        loop {
+            let Some(item) = items.lock().next() else { return };
+            // Nobody waits for it if the receiver was dropped.
+            let _ = sender.send(work(item));
+        }
+    };
+    if !start_pool(scope, width, serve.clone()) {
+        serve();
+    }
+    results
+}
+
 struct Pool<I, R, W> {
     queue: Mutex<Backlog<I, R>>,
     work: W,
@@ -147,6 +171,14 @@ mod tests {
     fn results_keep_their_order() {
         let numbers: Vec<u64> = (0..1000).collect();
         assert_eq!(collect(4, &numbers, |number| Ok(*number)), Ok(numbers));
+    }
+
+    #[test]
+    fn without_threads_the_caller_does_all_the_work() {
+        for width in [0, 3] {
+            let sum: u64 = std::thread::scope(|scope| map_unordered(scope, width, 1..=100, |n| 2 * n).iter().sum());
+            assert_eq!(sum, 10_100);
+        }
     }
 
     #[test]

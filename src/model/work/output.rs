@@ -85,12 +85,8 @@ impl Rewritten {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub stored: StoredFile,
-    /// A result of the first release has none: see `Task::partition_of`.
-    #[serde(default)]
     pub partition: Partition,
     pub rows: u64,
-    /// `None` in a result of the first release.
-    #[serde(default)]
     pub row_groups: Option<u64>,
     /// `None` where the file has a row id column.
     pub row_id_start: Option<i64>,
@@ -121,8 +117,6 @@ impl From<&Output> for DataFile {
 pub struct NewDeleteFile {
     pub stored: StoredFile,
     pub count: u64,
-    /// `None` in a result of the first release.
-    #[serde(default)]
     pub row_groups: Option<u64>,
     /// The snapshots of its first and its last delete. On the output of a major compaction they mean nothing: such a
     /// delete file has no snapshot column, and begins at the commit as its data file does.
@@ -158,7 +152,6 @@ pub struct Statistics {
     pub min: Option<String>,
     pub max: Option<String>,
     /// Whether `min` and `max` are values that the file holds, and not only bounds.
-    #[serde(default)]
     pub exact: bool,
     pub has_nan: Option<bool>,
     pub extra: Option<String>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Arrangement, Column, DataFile, Definition, History, Kind, Output, Partition, Reason, Run, StoredFile, Table,
+    Arrangement, Column, DataFile, Definition, History, Kind, Partition, Reason, Run, StoredFile, Table,
 };
 
 /// One group of files, with all that is needed to rewrite it without the catalog.
@@ -13,7 +13,6 @@ use crate::model::{
 pub struct Task {
     #[serde(flatten)]
     pub history: History,
-    #[serde(default)]
     pub arrangement: Arrangement,
     pub definition: Arc<Definition>,
     /// The partition of the inputs.
@@ -29,9 +28,7 @@ pub struct Task {
     pub value: f64,
     pub reason: Reason,
     /// The run that its outputs form, if its purpose is another layout and not fewer files.
-    #[serde(default)]
     pub run: Option<Run>,
-    #[serde(default)]
     pub overlap: Option<Overlap>,
     /// Whether its only purpose is to take inlined rows or deletes out of the catalog.
     #[serde(skip)]
@@ -101,14 +98,6 @@ impl Task {
     pub fn live_input_rows(&self) -> u64 {
         let live = self.inputs.iter().filter(|input| input.deletes.emptied.is_none());
         live.map(|input| input.rows.saturating_sub(input.deletes.count())).sum()
-    }
-
-    /// An output in a result of the first release names no partition. Only routing leads out of the inputs' one.
-    pub fn partition_of<'a>(&'a self, output: &'a Output) -> &'a Partition {
-        if output.partition == Partition::default() && self.arrangement != Arrangement::Route {
-            return &self.partition;
-        }
-        &output.partition
     }
 
     /// At most: a merge also drops the deleted rows that no snapshot sees.

@@ -36,11 +36,7 @@ pub fn verify(engine: &Engine, rewritten: &Rewritten) -> Result<()> {
 /// lacks. A wrong plan loses such a column on both sides of a comparison that goes by the plan alone.
 fn later_views(task: &Task, inputs: &[Shaped]) -> Vec<Column> {
     let definition = &task.definition;
-    let seen = if task.history.ends_inputs() || definition.visible_columns.is_empty() {
-        &definition.columns
-    } else {
-        &definition.visible_columns
-    };
+    let seen = if task.history.ends_inputs() { &definition.columns } else { &definition.visible_columns };
     let planned: Vec<_> = task.columns.iter().map(named_by_id).collect();
     let mut views: Vec<_> = seen.iter().map(named_by_id).collect();
     views.retain(|view| !planned.contains(view) && inputs.iter().any(|input| input.shape.find(view.id).is_some()));

@@ -7,8 +7,7 @@ use crate::rewrite::columns::{Form, Node, ROW_ID_NAME, SNAPSHOT_ID_NAME, Shape, 
 pub fn check_schema(shape: &Shape, task: &Task, file: &DataFile) -> Result<()> {
     let check = SchemaCheck { shape, task, file };
     let definition = &task.definition;
-    // A task of format 1 knows only today's columns.
-    let visible = if definition.visible_columns.is_empty() { &definition.columns } else { &definition.visible_columns };
+    let visible = &definition.visible_columns;
     check.siblings(&shape.columns, Siblings { planned: &task.columns, visible, today: &definition.columns })
 }
 

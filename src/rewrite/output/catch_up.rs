@@ -36,7 +36,7 @@ pub fn catch_up(
         if !late.is_empty() {
             carried += late.len() as u64;
             deleted.extend(late);
-            let draft = drafts.create(&folder_of(task.table(), task.partition_of(output)), Role::Deletes)?;
+            let draft = drafts.create(&folder_of(task.table(), &output.partition), Role::Deletes)?;
             let settings = WriteSettings::of(task.table())?;
             let dates = Dates::under(task.history);
             output.deletes = Some(write_delete_file(draft, settings, &output.stored.path, &deleted, dates)?);

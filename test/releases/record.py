@@ -1,7 +1,7 @@
 """Records what a build stores in a lake, and what its functions take and return.
 
-The files beside this one came from the first release, and must never change. To record another release, run this
-from an empty folder with LAKE_COMPACTOR naming its build.
+Each folder beside this file came from one release, and must never change: `first` from 9f598fc, and `second` from
+265d59e. To record another release, run this from an empty folder with LAKE_COMPACTOR naming its build.
 """
 
 import json
@@ -33,14 +33,14 @@ def table_functions(lake: Lake) -> set[str]:
     return set(lake.column("SELECT function_name FROM duckdb_functions() WHERE function_type = 'table'"))
 
 
-def use_every_feature(lake: Lake) -> dict[str, str]:
-    """Leaves policies, a request in each state, and replaced files. Returns a task, and a result not yet committed."""
-    for table in ["cleaned", "replaced", "major", "broken", "aborted", "plain", "planned", "executed"]:
+def use_every_feature(lake: Lake) -> str:
+    """Leaves policies, a request in each state, and replaced files. Returns a task."""
+    for table in ["cleaned", "replaced", "major", "broken", "aborted", "plain", "planned"]:
         lake.fill(table, files=2, rows=4)
     lake.sql("CREATE TABLE lake.waiting (id BIGINT, part VARCHAR); ALTER TABLE lake.waiting SET PARTITIONED BY (part)")
     lake.sql("INSERT INTO lake.waiting VALUES (1, 'it''s é'), (2, NULL);" * 2)
     lake.sql("ALTER TABLE lake.planned SET SORTED BY (id DESC)")
-    for table in ["major", "planned", "executed"]:
+    for table in ["major", "planned"]:
         lake.sql(f"DELETE FROM lake.{table} WHERE id = 1")
 
     lake.sql(
@@ -66,9 +66,19 @@ def use_every_feature(lake: Lake) -> dict[str, str]:
     lake.call("request_compaction", "waiting", partition="part=it's é")
     lake.merge("plain")
 
+    lake.fill("clustered", files=2, rows=4)
+    lake.call("reorganize_files", "clustered", cluster_by=["label", "id"], max_overlap=1)
+    lake.fill("due", files=2, rows=4)
+    lake.sql(
+        """CALL set_compaction_policy('lake', expire_older_than => INTERVAL 36500 DAYS,
+               orphans_older_than => INTERVAL 36501 DAYS, longest_transaction => INTERVAL 2 HOURS);
+           CALL set_compaction_policy('lake', 'clustered', reorganize => true, cluster_by => ['label', 'id'],
+               max_overlap => 3, check_pages => false, flush_threshold => 500, purge => false);
+           CALL set_compaction_policy('lake', 'due', small_file_threshold => 2, pool => 'initiated');
+           CALL run_compactor('lake', workers => 0, cleaner => false)"""
+    )
     (task,) = lake.call("plan_compaction", "planned", policy="bin_pack")
-    (other,) = lake.call("plan_compaction", "executed", policy="bin_pack")
-    return {"task": task["task"], "result": lake.value("FROM execute_compaction(?)", other["task"])}
+    return str(task["task"])
 
 
 def catalog_as_sql(lake: Lake) -> str:
@@ -90,7 +100,7 @@ def main() -> None:
     with Lake(catalog, store, compactor=False) as lake:
         others = table_functions(lake)
     with Lake(catalog, store) as lake:
-        recorded: dict[str, object] = dict(use_every_feature(lake))
+        recorded: dict[str, object] = {"task": use_every_feature(lake)}
         for function in ["compaction_policies", "show_compactions"]:
             recorded[function] = as_text(lake, f"FROM {function}('lake')")
         recorded["functions"] = {name: signature(lake, name) for name in sorted(table_functions(lake) - others)}
