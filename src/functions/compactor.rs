@@ -4,7 +4,7 @@ use super::{arguments, compaction, requests, settings, signature};
 use crate::catalog::{Access, Attachment, Catalog};
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Error, OnError, Result, State, Stated};
-use crate::service::{self, Member, RunSummary, background};
+use crate::service::{self, CompactorProcess, RunSummary, background};
 
 const STATUS: Columns = &[("worker", Type::Text), ("status", Type::Text)];
 
@@ -19,10 +19,10 @@ pub fn functions() -> [Function; 3] {
 /// One round of initiator, workers and cleaner, or as many as fit in `run_for`.
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let given = settings::given(call)?;
-    let (member, catalog) = join(call, given.clone())?;
+    let (process, catalog) = join(call, given.clone())?;
     let summary = match given.run_for {
-        None => service::run_once(&member, catalog, &call.cancel)?,
-        Some(span) => service::run_for(&member, span, &call.cancel)?,
+        None => service::run_once(&process, catalog, &call.cancel)?,
+        Some(span) => service::run_for(&process, span, &call.cancel)?,
     };
     // A failed request is in the result and the history, so only a caller who asks gets an error.
     if given.on_error == Some(OnError::Raise) {
@@ -32,9 +32,9 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
 }
 
 fn start(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let (member, _) = join(call, settings::given(call)?)?;
-    let row = vec![member.name.as_str().into(), "started".into()];
-    background::start(member)?;
+    let (process, _) = join(call, settings::given(call)?)?;
+    let row = vec![process.name.as_str().into(), "started".into()];
+    background::start(process)?;
     Ok(vec![row])
 }
 
@@ -45,10 +45,10 @@ fn stop(call: &Call) -> Result<Vec<Vec<Value>>> {
     Ok(vec![vec![stopped.into(), status.into()]])
 }
 
-fn join(call: &Call, given: Stated) -> Result<(Member, Catalog)> {
+fn join(call: &Call, given: Stated) -> Result<(CompactorProcess, Catalog)> {
     let options = compaction::options(call, given)?;
     let catalog = arguments::catalog(call, Access::Write)?;
-    Ok((Member::join(&catalog, arguments::lake(call)?, options, &call.cancel)?, catalog))
+    Ok((CompactorProcess::join(&catalog, arguments::lake(call)?, options, &call.cancel)?, catalog))
 }
 
 fn raise_first_failure(summary: &RunSummary) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::compact::Compactor;
 use crate::host::{Call, Function, Type, Value};
 use crate::model::{Error, OnError, Outcome, Result};
 use crate::service::events;
-use crate::upkeep::{Caller, Extent, Report, Rules, Step, StepStatus, cleanup, expire, flush, orphans, purge};
+use crate::upkeep::{Caller, Extent, Report, Rules, Step, StepStatus, Upkeep, purge};
 
 const OWN_COLUMNS: [(&str, Type); 4] = [
     ("snapshots_expired", Type::Int),
@@ -41,23 +41,8 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         catalog.select_partitions(filter, &extent.tables, cancel)?;
     }
 
-    // A major compaction leaves files that only expiry frees. Hence the order.
-    let (mut reports, outcomes) =
-        flush::run_with(&compactor, compaction::of(&subjects, &settings), &extent.tables, &rules)?;
-    if outcomes.is_empty() {
-        reports.push(Report::skipped(Step::Compact, "no table's policy finds anything due"));
-    }
-    let tidy_policies = || if dry_run { Ok(Vec::new()) } else { catalog.tidy_policies(cancel).map(|()| Vec::new()) };
-    reports.extend(Step::Expire.attempt(tidy_policies)?);
-    reports.extend(Step::Expire.attempt(|| expire::run(catalog, &extent, &rules, dry_run, cancel))?);
-    if !dry_run {
-        reports.extend(Step::Expire.attempt(|| purge::bounds::run(&compactor, &extent.tables, &rules))?);
-    }
-    reports.extend(Step::Cleanup.attempt(|| cleanup::run(catalog, &extent, &rules, dry_run, cancel))?);
-    reports.extend(Step::Cleanup.attempt(tidy_policies)?);
-    reports.extend(Step::Orphans.attempt(|| orphans::run(catalog, &extent, &rules, dry_run, cancel))?);
-    reports.extend(Step::Cleanup.attempt(|| purge::retained::run(catalog, &extent, &rules, cancel))?);
-
+    let upkeep = Upkeep { compactor: &compactor, extent: &extent, rules: &rules, dry_run };
+    let (reports, outcomes) = upkeep.run(compaction::of(&subjects, &settings))?;
     events::outcomes(catalog.connection(), &catalog.lake.name, &outcomes);
     events::reports(catalog, &reports);
     let warning = compaction::log_warnings(call)?;

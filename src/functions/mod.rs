@@ -1,29 +1,24 @@
 //! The SQL functions, with a file for each or for a few that belong together: arguments in, rows out.
 
-mod abort_compaction;
 mod arguments;
 mod check_lake;
-mod commit_compaction;
 mod compact_lake;
 mod compaction;
 mod compaction_progress;
 mod compaction_settings;
 mod compaction_status;
 mod compactor;
-mod execute_compaction;
 mod lake_storage;
 mod maintain_lake;
 mod merge_adjacent_files;
-mod plan_compaction;
 mod policies;
 mod reorganize_files;
 mod replace_policies;
-mod request_compaction;
 mod requests;
 mod rewrite_data_files;
 mod settings;
-mod show_compactions;
 mod signature;
+mod steps;
 
 use crate::host::Function;
 
@@ -38,12 +33,6 @@ pub fn all() -> Vec<Function> {
         compaction_status::function(),
         compaction_progress::function(),
         compaction_settings::function(),
-        request_compaction::function(),
-        abort_compaction::function(),
-        show_compactions::function(),
-        plan_compaction::function(),
-        execute_compaction::function(),
-        commit_compaction::function(),
         maintain_lake::function(),
         check_lake::function(),
         lake_storage::function(),
@@ -51,5 +40,7 @@ pub fn all() -> Vec<Function> {
     ];
     all.extend(policies::functions());
     all.extend(compactor::functions());
+    all.extend(requests::functions());
+    all.extend(steps::functions());
     all
 }

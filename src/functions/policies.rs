@@ -8,7 +8,9 @@ use super::{arguments, compaction, settings, signature};
 use crate::catalog::{Access, Catalog, Scope};
 use crate::compact::plan::{Keys, policy_of};
 use crate::host::{Call, Function, Type, Value};
-use crate::model::{Cancel, Error, PolicyOwner, PolicyScope, Resolver, Result, SETTINGS, Setting, Stated, Table};
+use crate::model::{
+    Cancel, Error, PolicyOwner, PolicyScope, Resolver, Result, SETTINGS, Setting, Stated, StoredPolicies, Table,
+};
 use crate::policy::Chosen;
 
 /// Only `set_compaction_policy` has the last one.
@@ -108,10 +110,16 @@ fn set(call: &Call) -> Result<Vec<Vec<Value>>> {
     if let (Some(table), Some(names)) = (tables.first(), &given.cluster_by) {
         Keys::of(&catalog.list(table, &call.cancel)?, Some(names))?;
     }
-    let change = |before: &Stated| if reset { Ok(given.clone()) } else { changed(before, &given, &unset) };
-    let check = |stored| check_policies(&Resolver { stored, ..Resolver::default() }, place.owner, &given, &tables);
-    let policy = catalog.store_policy(place.owner, change, check, &call.cancel)?;
-    let mut row = place.row(&policy)?;
+    let owner = place.owner;
+    let change = |stored: &StoredPolicies| {
+        let policy = if reset { given.clone() } else { changed(&stored.own(owner), &given, &unset)? };
+        Ok([(owner, policy)].into())
+    };
+    let check = |_: &StoredPolicies, after: &StoredPolicies| {
+        check_policies(&Resolver { stored: after.clone(), ..Resolver::default() }, owner, &given, &tables)
+    };
+    let (_, after) = catalog.store_policies(change, check, false, &call.cancel)?;
+    let mut row = place.row(&after.own(owner))?;
     row.push(compaction::log_warnings(call)?.into());
     Ok(vec![row])
 }

@@ -67,13 +67,13 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         }
     }
 
-    let change = |stored: &StoredPolicies| replacements(&places, &given, stored);
+    let change = |stored: &StoredPolicies| Ok(replacements(&places, &given, stored));
     let check = |before: &StoredPolicies, after: &StoredPolicies| check_changes(&places, &tables, before, after);
     let (before, after) = catalog.store_policies(change, check, dry_run, &call.cancel)?;
     let mut rows = Vec::new();
     for place in &places {
         let warning = given.get(&place.owner).and_then(|given| given.warning.as_deref());
-        rows.extend(rows_of(place, &own_policy(&before, place), &own_policy(&after, place), warning)?);
+        rows.extend(rows_of(place, &before.own(place.owner), &after.own(place.owner), warning)?);
     }
     Ok(rows)
 }
@@ -130,10 +130,6 @@ fn as_argument(value: &Json) -> Value {
     }
 }
 
-fn own_policy(policies: &StoredPolicies, place: &Place) -> Stated {
-    policies.by_owner.get(&place.owner).cloned().unwrap_or_default()
-}
-
 /// What is not given is unset, except a hold: a backup may have set that, and still be running.
 fn replacements(
     places: &[Place],
@@ -142,7 +138,7 @@ fn replacements(
 ) -> BTreeMap<PolicyOwner, Stated> {
     let mut changed = BTreeMap::new();
     for place in places {
-        let before = own_policy(stored, place);
+        let before = stored.own(place.owner);
         let hold = Stated { no_cleanup: before.no_cleanup.filter(|&is_held| is_held), ..Stated::default() };
         let after = given.get(&place.owner).map(|given| given.settings.clone()).unwrap_or_default().over(&hold);
         if after != before {
@@ -155,8 +151,8 @@ fn replacements(
 /// A policy that stays as it is may hold settings that are not in use, and is not refused for those.
 fn check_changes(places: &[Place], tables: &[Table], before: &StoredPolicies, after: &StoredPolicies) -> Result<()> {
     let resolver = Resolver { stored: after.clone(), ..Resolver::default() };
-    for place in places.iter().filter(|place| own_policy(before, place) != own_policy(after, place)) {
-        check_policies(&resolver, place.owner, &own_policy(after, place), &[])
+    for place in places.iter().filter(|place| before.own(place.owner) != after.own(place.owner)) {
+        check_policies(&resolver, place.owner, &after.own(place.owner), &[])
             .map_err(|error| refusal(place.schema.as_deref(), place.table.as_deref(), error))?;
     }
     for table in tables {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::member::Member;
+use super::process::CompactorProcess;
 use super::runs;
 use crate::catalog::Attachment;
 use crate::host::{Level, at_exit};
@@ -30,8 +30,9 @@ static STARTED: Mutex<Vec<Arc<Started>>> = Mutex::new(Vec::new());
 /// The process that has the threads. One that is forked from it has only the list.
 static PROCESS: OnceLock<u32> = OnceLock::new();
 
-pub fn start(member: Member) -> Result<()> {
-    let lake = member.attachment.clone();
+/// Starts rounds on a thread of their own, unless the lake has a compactor here already.
+pub fn start(process: CompactorProcess) -> Result<()> {
+    let lake = process.attachment.clone();
     let mut started = STARTED.lock();
     started.retain(|other| !other.thread.is_finished());
     if started.iter().any(|other| other.lake == lake && !other.cancel.is_raised()) {
@@ -42,10 +43,10 @@ pub fn start(member: Member) -> Result<()> {
     }
     PROCESS.get_or_init(std::process::id);
     at_exit(stop_all);
-    let name = member.name.clone();
+    let name = process.name.clone();
     let cancel = Cancel::default();
     let signal = cancel.clone();
-    let thread = parallel::spawn_unscoped(move || watch(&member, &signal));
+    let thread = parallel::spawn_unscoped(move || watch(&process, &signal));
     started.push(Arc::new(Started { lake, name, cancel, thread: thread? }));
     Ok(())
 }
@@ -79,36 +80,36 @@ fn halt(compactors: &[Arc<Started>], give_up: impl Fn() -> bool) {
 
 /// Starts the work on another thread, as soon as the process can have one. It raises the signal once nobody could
 /// call `stop_compactor` any more.
-fn watch(member: &Member, cancel: &Cancel) {
-    member.log(Level::Info, "started");
+fn watch(process: &CompactorProcess, cancel: &Cancel) {
+    process.log(Level::Info, "started");
     std::thread::scope(|scope| {
         let mut is_working = false;
         for watches in 0_u64.. {
             if !is_working {
-                match parallel::spawn(scope, || keep_running(member, cancel)) {
+                match parallel::spawn(scope, || keep_running(process, cancel)) {
                     Ok(_) => is_working = true,
-                    Err(error) if watches == 0 => member.warn(&error),
+                    Err(error) if watches == 0 => process.warn(&error),
                     Err(_) => {}
                 }
             }
             if cancel.sleep(WATCH).is_err() {
                 return;
             }
-            let is_detached = watches % WATCHES_PER_DETACH_CHECK == 0 && member.check_attached().is_err();
+            let is_detached = watches % WATCHES_PER_DETACH_CHECK == 0 && process.check_attached().is_err();
             // An error here means that the database is dead.
-            if is_detached || member.connection.is_abandoned() != Ok(false) {
+            if is_detached || process.connection.is_abandoned() != Ok(false) {
                 cancel.raise();
             }
         }
     });
-    member.log(Level::Info, "stopped");
+    process.log(Level::Info, "stopped");
 }
 
 /// A run outlasts errors once it is under way, but can meet one on the way there.
-fn keep_running(member: &Member, cancel: &Cancel) {
-    while let Err(error) = Error::catch(|| runs::run_for(member, Duration::MAX, cancel)) {
-        member.warn(&error);
-        if cancel.sleep(member.settings.check_interval).is_err() {
+fn keep_running(process: &CompactorProcess, cancel: &Cancel) {
+    while let Err(error) = Error::catch(|| runs::run_for(process, Duration::MAX, cancel)) {
+        process.warn(&error);
+        if cancel.sleep(process.settings.check_interval).is_err() {
             return;
         }
     }

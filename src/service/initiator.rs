@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::memory::{Memory, Planned, Seen};
+use super::table_cache::{CachedPlan, CachedTable, TableCache};
 use super::{events, history, policies, queue};
 use crate::catalog::Catalog;
 use crate::compact::{Agenda, Compaction, Compactor};
@@ -23,22 +23,28 @@ struct Finding {
     newest_write: Option<SnapshotId>,
 }
 
-/// `open` are the open requests, as they were before the tables in `memory` were read. It gives the errors of the
+/// `open` are the open requests, as they were before the tables in `cache` were read. It gives the errors of the
 /// failed requests for which work that is due is held back.
-pub(super) fn initiate(compactor: &Compactor, open: &Queue, memory: &mut Memory) -> Result<Vec<String>> {
+pub(super) fn initiate(
+    compactor: &Compactor,
+    open: &Queue,
+    cache: &mut TableCache,
+    now: Timestamp,
+) -> Result<Vec<String>> {
     let catalog = &compactor.catalog;
     let cancel = compactor.cancel();
     if open.requests.iter().any(|request| request.state == State::Initiated) {
-        let pools = memory.tables.iter().map(|(&id, seen)| (id, seen.settings.pool.clone())).collect();
+        let pools = cache.tables.iter().map(|(&id, cached)| (id, cached.settings.pool.clone())).collect();
         let revise = |queue: &mut Queue| Ok(queue::revise(queue, open.last_id, &pools));
         events::changed(catalog, &catalog.change_queue(&State::OPEN, cancel, revise)?);
     }
-    forget_outdated_plans(catalog, memory, cancel)?;
-    let mut unplanned: Vec<&mut Seen> = memory.tables.values_mut().filter(|seen| seen.plan.is_none()).collect();
+    forget_outdated_plans(catalog, cache, now, cancel)?;
+    let mut unplanned: Vec<&mut CachedTable> =
+        cache.tables.values_mut().filter(|cached| cached.plan.is_none()).collect();
     for tables in unplanned.chunks_mut(TABLES_PER_PLAN) {
         plan(compactor, tables)?;
     }
-    let mut due: Vec<&Work> = memory.due().collect();
+    let mut due: Vec<&Work> = cache.due().collect();
     if due.is_empty() {
         return Ok(Vec::new());
     }
@@ -47,28 +53,27 @@ pub(super) fn initiate(compactor: &Compactor, open: &Queue, memory: &mut Memory)
 }
 
 /// Work is queued only from a fresh plan. An earlier one serves while its work is open, or is being held back.
-fn forget_outdated_plans(catalog: &Catalog, memory: &mut Memory, cancel: &Cancel) -> Result<()> {
-    let any_due = memory.due().next().is_some();
+fn forget_outdated_plans(catalog: &Catalog, cache: &mut TableCache, now: Timestamp, cancel: &Cancel) -> Result<()> {
+    let any_due = cache.due().next().is_some();
     let queue = if any_due { catalog.queue(&State::ALL, cancel)? } else { Queue::default() };
-    let now = Timestamp::now();
-    for seen in memory.tables.values_mut() {
-        let Some(plan) = &seen.plan else { continue };
+    for cached in cache.tables.values_mut() {
+        let Some(plan) = &cached.plan else { continue };
         let time_has_come = plan.look_again.is_some_and(|time| time <= now);
         if time_has_come || plan.due.iter().any(|work| history::admits(&queue, work)) {
-            seen.plan = None;
+            cached.plan = None;
         }
     }
     Ok(())
 }
 
 /// What cannot be planned is queued too: it then fails where it is seen, and is backed off from.
-fn plan(compactor: &Compactor, tables: &mut [&mut Seen]) -> Result<()> {
+fn plan(compactor: &Compactor, tables: &mut [&mut CachedTable]) -> Result<()> {
     let mut findings = BTreeMap::<TableId, Vec<Finding>>::new();
     let mut subjects = Vec::new();
-    for seen in tables.iter() {
-        match policies::due_subject(&seen.table, &seen.settings) {
+    for cached in tables.iter() {
+        match policies::due_subject(&cached.table, &cached.settings) {
             Ok(subject) => subjects.push(subject),
-            Err(error) => findings.entry(seen.table.id).or_default().push(failure(None, error.to_string())),
+            Err(error) => findings.entry(cached.table.id).or_default().push(failure(None, error.to_string())),
         }
     }
     let Agenda { tasks, left, look_again } = compactor.choose_tasks(&Compaction::of(&subjects))?;
@@ -83,9 +88,9 @@ fn plan(compactor: &Compactor, tables: &mut [&mut Seen]) -> Result<()> {
     for outcome in left.into_iter().filter(|outcome| outcome.status == Status::Failed) {
         findings.entry(outcome.table_id).or_default().push(failure(outcome.partition, outcome.reason));
     }
-    for seen in tables {
-        let due = works_of(seen, findings.remove(&seen.table.id).unwrap_or_default());
-        seen.plan = Some(Planned { due, look_again: look_again.get(&seen.table.id).copied() });
+    for cached in tables {
+        let due = works_of(cached, findings.remove(&cached.table.id).unwrap_or_default());
+        cached.plan = Some(CachedPlan { due, look_again: look_again.get(&cached.table.id).copied() });
     }
     Ok(())
 }
@@ -95,7 +100,7 @@ fn failure(partition: Option<String>, reason: String) -> Finding {
 }
 
 /// The work for each partition that is due, or for the table if they are many or no filter tells them apart.
-fn works_of(seen: &Seen, findings: Vec<Finding>) -> Vec<Work> {
+fn works_of(cached: &CachedTable, findings: Vec<Finding>) -> Vec<Work> {
     let mut by_partition = BTreeMap::<Option<String>, Vec<Finding>>::new();
     for finding in findings {
         by_partition.entry(finding.partition.clone()).or_default().push(finding);
@@ -104,11 +109,11 @@ fn works_of(seen: &Seen, findings: Vec<Finding>) -> Vec<Work> {
     let filters: Vec<_> = by_partition.keys().map(filter_of).collect();
     if filters.len() <= SEPARATE_PARTITIONS && !any_overlap(&filters) {
         let partitions = filters.into_iter().zip(by_partition.values());
-        return partitions.flat_map(|(filter, findings)| works_within(seen, filter, findings)).collect();
+        return partitions.flat_map(|(filter, findings)| works_within(cached, filter, findings)).collect();
     }
     let findings: Vec<Finding> = by_partition.into_values().flatten().collect();
     let due = Some(format!("{} partitions are due", filters.len()));
-    works_within(seen, None, &findings).into_iter().map(|work| Work { due: due.clone(), ..work }).collect()
+    works_within(cached, None, &findings).into_iter().map(|work| Work { due: due.clone(), ..work }).collect()
 }
 
 fn any_overlap(filters: &[Option<PartitionFilter>]) -> bool {
@@ -121,18 +126,18 @@ fn any_overlap(filters: &[Option<PartitionFilter>]) -> bool {
 
 /// A major request does the merges too. The minor one after it is admitted only while the major is held back after
 /// failures, so that small files do not pile up meanwhile.
-fn works_within(seen: &Seen, partition: Option<PartitionFilter>, findings: &[Finding]) -> Vec<Work> {
+fn works_within(cached: &CachedTable, partition: Option<PartitionFilter>, findings: &[Finding]) -> Vec<Work> {
     let mut works = Vec::new();
     for kind in [Kind::Major, Kind::Minor] {
         let of_kind = || findings.iter().filter(|finding| finding.kind == kind);
         let Some(first) = of_kind().next() else { continue };
         works.push(Work {
             partition: partition.clone(),
-            pool: seen.settings.pool.clone(),
+            pool: cached.settings.pool.clone(),
             due: Some(first.reason.clone()),
             newest_write: of_kind().filter_map(|finding| finding.newest_write).max(),
             merges_only: !works.is_empty(),
-            ..Work::on(&seen.table, kind)
+            ..Work::on(&cached.table, kind)
         });
     }
     works

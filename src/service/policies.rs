@@ -5,6 +5,7 @@ use crate::model::{Kind, Result, Settings, Table, Work};
 use crate::policy::{Due, Policy, Thorough};
 use crate::upkeep::purge;
 
+/// The policy by which the initiator finds work due in a table.
 pub fn due(table: &Table, settings: &Settings) -> Result<Due> {
     let chosen = policy_of(table, &purge::for_compaction(settings.clone()))?;
     Ok(Due { chosen, small_file_threshold: settings.small_file_threshold })

@@ -48,6 +48,7 @@ pub fn add(queue: &mut Queue, work: Work) -> Request {
     request
 }
 
+/// Ends an open request at the wish of a user.
 pub fn abort(queue: &mut Queue, id: RequestId) -> Result<Request> {
     let request = queue.requests.iter_mut().find(|request| request.id == id).ok_or_else(|| unknown(id))?;
     if !request.state.is_open() {
@@ -58,6 +59,7 @@ pub fn abort(queue: &mut Queue, id: RequestId) -> Result<Request> {
     Ok(request.clone())
 }
 
+/// The error for an id that no request has.
 pub fn unknown(id: RequestId) -> Error {
     Error::argument("id", format!("there is no request {id}; show_compactions lists them"))
 }

@@ -1,24 +1,24 @@
-//! Runs one round, or one after another.
+//! Runs one round, or one after another. The rounds are told the time from here.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::dispatcher::Dispatcher;
-use super::member::Member;
+use super::process::CompactorProcess;
 use super::round::{Round, RunSummary};
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Error, RequestId, Result, parallel};
+use crate::model::{Cancel, Error, RequestId, Result, Timestamp, parallel};
 
 /// One round, up to the point at which there is nothing left to claim.
-pub fn run_once(member: &Member, catalog: Catalog, cancel: &Cancel) -> Result<RunSummary> {
-    let mut round = Round::open(member, catalog, cancel)?;
-    round.prepare()?;
+pub fn run_once(process: &CompactorProcess, catalog: Catalog, cancel: &Cancel) -> Result<RunSummary> {
+    let mut round = Round::open(process, catalog, Timestamp::now(), cancel)?;
+    round.prepare(Timestamp::now())?;
     if !round.may_have_requests() {
-        return round.finish(&BTreeSet::new());
+        return round.finish(&BTreeSet::new(), Timestamp::now());
     }
     let taken = std::thread::scope(|scope| {
-        let mut dispatcher = Dispatcher::new(member, scope, cancel)?;
+        let mut dispatcher = Dispatcher::new(process, scope, cancel)?;
         let mut taken = BTreeSet::new();
         loop {
             taken.extend(dispatcher.poll(true)?);
@@ -28,31 +28,32 @@ pub fn run_once(member: &Member, catalog: Catalog, cancel: &Cancel) -> Result<Ru
             dispatcher.wait(|| false)?;
         }
     })?;
-    round.finish(&taken)
+    round.finish(&taken, Timestamp::now())
 }
 
 /// Keeps going, through errors, until the signal is raised or the lake is detached. After `span` it takes no more
 /// requests, and ends with those that it has.
-pub fn run_for(member: &Member, span: Duration, cancel: &Cancel) -> Result<RunSummary> {
+pub fn run_for(process: &CompactorProcess, span: Duration, cancel: &Cancel) -> Result<RunSummary> {
     let stop_checking = cancel.child();
     let has_initiated = AtomicBool::new(false);
     let (taken, failures) = std::thread::scope(|scope| {
         // On a thread of its own, so that a long plan or expiry delays no heartbeat.
-        let checker = parallel::spawn(scope, || keep_checking(member, &has_initiated, &stop_checking))?;
+        let checker = parallel::spawn(scope, || keep_checking(process, &has_initiated, &stop_checking))?;
         let taken = Error::catch(|| {
-            let dispatcher = Dispatcher::new(member, scope, cancel)?;
-            keep_dispatching(member, dispatcher, span, &has_initiated, &stop_checking, cancel)
+            let dispatcher = Dispatcher::new(process, scope, cancel)?;
+            keep_dispatching(process, dispatcher, span, &has_initiated, &stop_checking, cancel)
         });
         stop_checking.raise();
         Ok::<_, Error>((taken?, checker.join().unwrap_or_default()))
     })?;
-    let mut summary = Round::open(member, member.open(cancel)?, cancel)?.finish(&taken)?;
+    let mut summary =
+        Round::open(process, process.open(cancel)?, Timestamp::now(), cancel)?.finish(&taken, Timestamp::now())?;
     summary.failures.extend(failures);
     Ok(summary)
 }
 
 fn keep_dispatching(
-    member: &Member,
+    process: &CompactorProcess,
     mut dispatcher: Dispatcher,
     span: Duration,
     has_initiated: &AtomicBool,
@@ -67,7 +68,7 @@ fn keep_dispatching(
         if !accepting {
             stop_checking.raise();
         }
-        if round_start.elapsed() >= member.settings.check_interval {
+        if round_start.elapsed() >= process.settings.check_interval {
             round_start = Instant::now();
             dispatcher.begin_round();
         }
@@ -75,8 +76,8 @@ fn keep_dispatching(
             Ok(started) => taken.extend(started),
             Err(error) => {
                 cancel.check()?;
-                member.check_attached()?;
-                member.warn(&error);
+                process.check_attached()?;
+                process.warn(&error);
             }
         }
         if !accepting && dispatcher.is_idle() {
@@ -87,15 +88,15 @@ fn keep_dispatching(
 }
 
 /// Gives the failures of its last whole round.
-fn keep_checking(member: &Member, has_initiated: &AtomicBool, cancel: &Cancel) -> BTreeSet<String> {
+fn keep_checking(process: &CompactorProcess, has_initiated: &AtomicBool, cancel: &Cancel) -> BTreeSet<String> {
     let mut failures = BTreeSet::new();
     loop {
         let checked = Error::catch(|| {
-            let mut round = Round::open(member, member.open(cancel)?, cancel)?;
+            let mut round = Round::open(process, process.open(cancel)?, Timestamp::now(), cancel)?;
             // The cleaner does not depend on the initiator.
-            let prepared = round.prepare();
+            let prepared = round.prepare(Timestamp::now());
             has_initiated.store(true, Ordering::Relaxed);
-            let summary = round.finish(&BTreeSet::new())?;
+            let summary = round.finish(&BTreeSet::new(), Timestamp::now())?;
             prepared?;
             Ok(summary.failures)
         });
@@ -103,11 +104,11 @@ fn keep_checking(member: &Member, has_initiated: &AtomicBool, cancel: &Cancel) -
             Ok(found) => failures = found,
             Err(Error::Interrupted) => return failures,
             Err(error) => {
-                member.warn(&error);
+                process.warn(&error);
                 failures.insert(error.to_string());
             }
         }
-        if cancel.sleep(member.settings.check_interval).is_err() {
+        if cancel.sleep(process.settings.check_interval).is_err() {
             return failures;
         }
     }

@@ -1,40 +1,47 @@
 //! Carries out one request.
 
-use super::member::Member;
+use super::process::CompactorProcess;
 use super::queue::Claimed;
 use super::{events, policies};
 use crate::catalog::Scope;
 use crate::compact::{Budget, Compaction, Compactor, Selection};
 use crate::model::{Cancel, Error, Kind, Outcome, Result, Status};
 
-pub(super) struct Worked {
+/// How the work on one request ended.
+pub(super) struct WorkResult {
     /// `Error::Deferred` where the request is to go back in the queue, and `Error::File` where only bad files failed.
     pub result: Result<()>,
     pub bytes_written: u64,
 }
 
-impl Worked {
+impl WorkResult {
     pub fn failed(error: Error) -> Self {
         Self { result: Err(error), bytes_written: 0 }
     }
 }
 
-pub(super) fn work(member: &Member, claimed: Claimed, budget: Budget, cancel: Cancel) -> Worked {
-    match Error::catch(|| compact(member, claimed, budget, cancel)) {
+/// Compacts what the request names. Any error, or panic, is in the result.
+pub(super) fn work(process: &CompactorProcess, claimed: Claimed, budget: Budget, cancel: Cancel) -> WorkResult {
+    match Error::catch(|| compact(process, claimed, budget, cancel)) {
         Ok(outcomes) => {
-            events::outcomes(&member.connection, &member.attachment.name, &outcomes);
-            Worked { result: result_of(&outcomes), bytes_written: bytes_written(&outcomes) }
+            events::outcomes(&process.connection, &process.attachment.name, &outcomes);
+            WorkResult { result: result_of(&outcomes), bytes_written: bytes_written(&outcomes) }
         }
         // A catalog that stayed busy says nothing against the table.
-        Err(busy @ Error::Busy { .. }) => Worked::failed(Error::Deferred(busy.to_string())),
-        Err(error) => Worked::failed(error),
+        Err(busy @ Error::Busy { .. }) => WorkResult::failed(Error::Deferred(busy.to_string())),
+        Err(error) => WorkResult::failed(error),
     }
 }
 
-fn compact(member: &Member, Claimed { claim, work }: Claimed, budget: Budget, cancel: Cancel) -> Result<Vec<Outcome>> {
-    let mut catalog = member.open(&cancel)?;
+fn compact(
+    process: &CompactorProcess,
+    Claimed { claim, work }: Claimed,
+    budget: Budget,
+    cancel: Cancel,
+) -> Result<Vec<Outcome>> {
+    let mut catalog = process.open(&cancel)?;
     catalog.claim = Some(claim);
-    let mut options = member.options.clone();
+    let mut options = process.options.clone();
     options.resolver.stored = catalog.stored_policies(&cancel)?;
     let compactor = Compactor::new(catalog, options, cancel)?;
     let Some(table) = compactor.all_tables(&Scope::default())?.into_iter().find(|table| table.id == work.table) else {

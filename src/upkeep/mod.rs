@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod cleanup;
+mod driver;
 pub mod expire;
 mod extent;
 pub mod flush;
@@ -12,6 +13,7 @@ mod report;
 mod rules;
 
 pub use cleanup::freeable_bytes;
+pub use driver::Upkeep;
 pub use extent::Extent;
 pub use report::{Done, Report, Step, StepStatus};
 pub use rules::{Caller, Rules};

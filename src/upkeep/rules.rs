@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use crate::catalog::Catalog;
-use crate::model::{Cancel, PolicyOwner, Resolver, Result, Settings, Stated, StoredPolicies, TableId};
+use crate::model::{
+    Cancel, PolicyOwner, Resolver, Result, Settings, Stated, StoredPolicies, Table, TableId, Timestamp,
+};
 
 /// DuckLake's default for `delete_older_than`.
 const TWO_DAYS: Duration = Duration::from_secs(2 * 24 * 3600);
+/// Listing a lake's storage is costly, so a compactor looks for orphans this often, or as often as one can come of age.
+const ORPHAN_PAUSE: Duration = Duration::from_secs(3600);
 
 /// Who does the upkeep.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -50,6 +54,12 @@ impl Rules {
         self.resolver.at(table.into())
     }
 
+    /// Whether the caller may change the table. A compactor leaves one alone that is turned off.
+    pub fn looks_after(&self, table: &Table) -> bool {
+        let is_on = || table.flag("auto_compact") != Some(false) && self.settings(Some(table.id)).enabled;
+        self.caller == Caller::ByHand || is_on()
+    }
+
     /// The count of inlined rows and deletes at which a table is flushed. `None` where it is not.
     pub fn flush_threshold(&self, table: TableId) -> Option<u64> {
         let stated = self.resolver.stated_for(PolicyOwner::Table(table));
@@ -83,6 +93,11 @@ impl Rules {
     /// The age at which an orphan is removed.
     pub fn orphan_age(&self) -> Option<Duration> {
         Some(self.settings(None).orphans_older_than?.max(self.longest_transaction()))
+    }
+
+    /// Whether a compactor that last looked for orphans at this time is to look again.
+    pub fn is_time_for_orphans(&self, last_look: Option<Timestamp>, now: Timestamp) -> bool {
+        self.orphan_age().is_some_and(|age| last_look.is_none_or(|last| now.since(last) >= age.min(ORPHAN_PAUSE)))
     }
 
     /// How long a scheduled file waits before it is removed. `None` where it stays.

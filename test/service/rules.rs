@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use lake_compactor::model::{PolicyOwner, Stated, TableId};
+use lake_compactor::model::{PolicyOwner, Stated, TableId, Timestamp};
 use lake_compactor::upkeep::{Caller, Rules};
 
 use crate::requests::DAY;
@@ -73,4 +73,18 @@ fn only_the_stored_policy_turns_on_a_step_of_the_compactor() {
     assert_eq!(rules.flush_threshold(TABLE), None);
     stored(&mut rules, None).expire_older_than = Some(DAY);
     assert_eq!((rules.snapshot_age(), rules.flush_threshold(TABLE)), (Some(DAY), Some(100)));
+}
+
+#[test]
+fn a_compactor_looks_for_orphans_hourly_or_as_often_as_one_can_come_of_age() {
+    let mut rules = unattended();
+    let start = Timestamp::default();
+    let looks_after = |rules: &Rules, span| rules.is_time_for_orphans(Some(start), start.plus(span));
+    assert!(!rules.is_time_for_orphans(None, start));
+    stored(&mut rules, None).orphans_older_than = Some(DAY);
+    assert!(rules.is_time_for_orphans(None, start));
+    assert_eq!([HOUR / 2, HOUR].map(|span| looks_after(&rules, span)), [false, true]);
+    stored(&mut rules, None).orphans_older_than = Some(HOUR / 4);
+    stored(&mut rules, None).longest_transaction = Some(HOUR / 2);
+    assert_eq!([HOUR / 4, HOUR / 2].map(|span| looks_after(&rules, span)), [false, true]);
 }

@@ -44,34 +44,11 @@ impl Catalog {
         })
     }
 
-    /// Changes one policy, unless `check` refuses all policies as they would then be. It gives the changed one.
-    pub fn store_policy(
-        &self,
-        owner: PolicyOwner,
-        change: impl Fn(&Stated) -> Result<Stated>,
-        check: impl Fn(StoredPolicies) -> Result<()>,
-        cancel: &Cancel,
-    ) -> Result<Stated> {
-        self.patiently(cancel, |_| {
-            let stored = self.policy_rows()?;
-            let mut rows = stored.clone();
-            let namings = if owner == PolicyOwner::Lake { self.namings(&rows)? } else { self.all_namings()? };
-            follow_names(&mut rows, &namings);
-            let row = rows.entry(owner).or_default();
-            row.settings = change(&row.settings)?;
-            let changed = row.settings.clone();
-            follow_names(&mut rows, &namings);
-            check(policies_of(rows.clone(), &namings))?;
-            self.write_policy_rows(&stored, rows, &namings)?;
-            Ok(changed)
-        })
-    }
-
-    /// Changes several policies in one transaction, unless `check` refuses all policies as they would then be.
+    /// Changes any policies in one transaction, unless `check` refuses all policies as they would then be.
     /// `change` gives the new ones for the present ones. It returns the policies before and after.
     pub fn store_policies(
         &self,
-        change: impl Fn(&StoredPolicies) -> BTreeMap<PolicyOwner, Stated>,
+        change: impl Fn(&StoredPolicies) -> Result<BTreeMap<PolicyOwner, Stated>>,
         check: impl Fn(&StoredPolicies, &StoredPolicies) -> Result<()>,
         dry_run: bool,
         cancel: &Cancel,
@@ -82,7 +59,7 @@ impl Catalog {
             let namings = self.all_namings()?;
             follow_names(&mut rows, &namings);
             let before = policies_of(rows.clone(), &namings);
-            for (owner, settings) in change(&before) {
+            for (owner, settings) in change(&before)? {
                 rows.entry(owner).or_default().settings = settings;
             }
             follow_names(&mut rows, &namings);

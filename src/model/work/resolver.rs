@@ -44,6 +44,11 @@ pub struct StoredPolicies {
 }
 
 impl StoredPolicies {
+    /// What is stored for just this owner.
+    pub fn own(&self, owner: PolicyOwner) -> Stated {
+        self.by_owner.get(&owner).cloned().unwrap_or_default()
+    }
+
     /// The owner's policy and those above it, the narrowest first.
     pub fn applying_to(&self, owner: PolicyOwner) -> impl Iterator<Item = (PolicyScope, &Stated)> {
         let schema = match owner {

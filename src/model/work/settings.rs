@@ -109,6 +109,7 @@ macro_rules! declare {
         }
 
         /// In the order of the columns of `compaction_policies`.
+        #[allow(clippy::needless_update, reason = "only some entries give every field")]
         pub const SETTINGS: &[Setting] = &[$(Setting {
             name: stringify!($name),
             sentence: $sentence.trim_ascii(),

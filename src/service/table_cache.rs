@@ -1,8 +1,8 @@
 //! What this process has seen of a lake's tables, so that a round looks only at those that may have changed.
-//! It is a cache: without it, every table is looked at.
+//! Without this cache, every table is looked at.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -14,27 +14,29 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 const MOST_LAKES: usize = 16;
 
 /// Calls of `run_compactor` come and go, so the process keeps it between them.
-static KEPT: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
+static KEPT: Mutex<Vec<TableCache>> = Mutex::new(Vec::new());
 
-pub(super) struct Memory {
+/// The tables of one lake, as of the last round.
+pub(super) struct TableCache {
     lake: Attachment,
-    since: Instant,
+    since: Timestamp,
     bookmark: Option<Bookmark>,
     /// The date of the bookmark's latest snapshot.
     bookmark_date: Option<Timestamp>,
-    pub tables: BTreeMap<TableId, Seen>,
-    pub orphans_listed: Option<Instant>,
+    pub tables: BTreeMap<TableId, CachedTable>,
+    pub orphans_listed: Option<Timestamp>,
     /// The newest request when the history was last trimmed.
     pub trimmed_at: Option<RequestId>,
 }
 
-pub(super) struct News {
+/// The commits to a lake since the last round.
+pub(super) struct LakeChanges {
     activity: Activity,
     date: Option<Timestamp>,
 }
 
 /// One table at the last look.
-pub(super) struct Seen {
+pub(super) struct CachedTable {
     pub table: Table,
     pub settings: Settings,
     /// No later snapshot has changed it.
@@ -42,27 +44,28 @@ pub(super) struct Seen {
     /// Whether it may have inlined rows that have not been counted.
     pub may_need_flush: bool,
     /// `None` until it has been planned as it is now.
-    pub plan: Option<Planned>,
+    pub plan: Option<CachedPlan>,
 }
 
+/// What a table's policy found at the last look.
 #[derive(Default)]
-pub(super) struct Planned {
+pub(super) struct CachedPlan {
     pub due: Vec<Work>,
     /// From when its policy may decide otherwise, though nothing has changed.
     pub look_again: Option<Timestamp>,
 }
 
-impl Memory {
-    /// Takes the lake's memory until `keep`. A round that runs beside this one starts with none.
-    pub fn take(lake: &Attachment) -> Self {
+impl TableCache {
+    /// Takes the lake's cache until `keep`. A round that runs beside this one starts with none.
+    pub fn take(lake: &Attachment, now: Timestamp) -> Self {
         let mut kept = KEPT.lock();
-        kept.retain(|memory| memory.since.elapsed() < FORGOTTEN_AFTER);
-        if let Some(place) = kept.iter().position(|memory| memory.lake == *lake) {
+        kept.retain(|cache| now.since(cache.since) < FORGOTTEN_AFTER);
+        if let Some(place) = kept.iter().position(|cache| cache.lake == *lake) {
             return kept.remove(place);
         }
         Self {
             lake: lake.clone(),
-            since: Instant::now(),
+            since: now,
             bookmark: None,
             bookmark_date: None,
             tables: BTreeMap::new(),
@@ -71,6 +74,7 @@ impl Memory {
         }
     }
 
+    /// Leaves it for the next round.
     pub fn keep(self) {
         let mut kept = KEPT.lock();
         kept.retain(|other| other.lake != self.lake);
@@ -80,11 +84,11 @@ impl Memory {
 
     /// The work that the latest plans found due.
     pub fn due(&self) -> impl Iterator<Item = &Work> {
-        self.tables.values().flat_map(|seen| &seen.plan).flat_map(|plan| &plan.due)
+        self.tables.values().flat_map(|cached| &cached.plan).flat_map(|plan| &plan.due)
     }
 
     /// What has happened since the last update. Ask before reading the tables.
-    pub fn news(&self, catalog: &Catalog, cancel: &Cancel) -> Result<News> {
+    pub fn changes(&self, catalog: &Catalog, cancel: &Cancel) -> Result<LakeChanges> {
         let mut activity = catalog.activity_since(self.bookmark, cancel)?;
         let date = catalog.date_of(activity.bookmark.latest, cancel)?;
         if let Some(Bookmark { latest, .. }) = self.bookmark {
@@ -94,27 +98,33 @@ impl Memory {
                 activity.touched = None;
             }
         }
-        Ok(News { activity, date })
+        Ok(LakeChanges { activity, date })
     }
 
     /// Keeps what is known of each of these tables that is still as it was, and forgets all else.
-    pub fn update(&mut self, News { activity, date }: News, tables: Vec<Table>, resolver: &Resolver) {
+    pub fn update(&mut self, LakeChanges { activity, date }: LakeChanges, tables: Vec<Table>, resolver: &Resolver) {
         let oldest_before = self.bookmark.map(|bookmark| bookmark.oldest).unwrap_or_default();
         let mut before = std::mem::take(&mut self.tables);
         for table in tables {
             let id = table.id;
             let settings = resolver.of(&table);
             let is_touched = activity.touched.as_ref().is_none_or(|touched| touched.contains(&id));
-            let mut seen = match before.remove(&id) {
-                Some(seen) if !is_touched && seen.table == table && seen.settings == settings => seen,
-                _ => Seen { table, settings, changed_at: activity.bookmark.latest, may_need_flush: true, plan: None },
+            let mut cached = match before.remove(&id) {
+                Some(cached) if !is_touched && cached.table == table && cached.settings == settings => cached,
+                _ => CachedTable {
+                    table,
+                    settings,
+                    changed_at: activity.bookmark.latest,
+                    may_need_flush: true,
+                    plan: None,
+                },
             };
             // An expiry frees nothing in a table whose last change was older than every snapshot already.
-            if activity.expired && seen.changed_at >= oldest_before {
-                seen.may_need_flush = true;
-                seen.plan = None;
+            if activity.expired && cached.changed_at >= oldest_before {
+                cached.may_need_flush = true;
+                cached.plan = None;
             }
-            self.tables.insert(id, seen);
+            self.tables.insert(id, cached);
         }
         self.bookmark = Some(activity.bookmark);
         self.bookmark_date = date;

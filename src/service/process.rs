@@ -6,7 +6,8 @@ use crate::host::{Connection, Level};
 use crate::model::{Cancel, Error, Result, Settings};
 use crate::rewrite::Limits;
 
-pub struct Member {
+/// This process as one lake's compactor: its name and its settings.
+pub struct CompactorProcess {
     /// It stands in the `worker` column.
     pub name: String,
     /// Its arguments. The budgets among them are for all workers together, in each round.
@@ -18,7 +19,7 @@ pub struct Member {
     lake: LakeName,
 }
 
-impl Member {
+impl CompactorProcess {
     /// Gives the lake a queue, if it has none.
     pub fn join(catalog: &Catalog, lake: LakeName, mut options: Options, cancel: &Cancel) -> Result<Self> {
         let settings = options.of_call();
@@ -42,6 +43,7 @@ impl Member {
         catalog
     }
 
+    /// An error once the lake has been detached.
     pub(super) fn check_attached(&self) -> Result<()> {
         self.attachment.check(&self.connection)
     }
@@ -50,6 +52,7 @@ impl Member {
         self.connection.log(level, [format!("{}: compactor {} {message}", self.attachment.name, self.name)]);
     }
 
+    /// Logs an error, unless it is an interrupt.
     pub(super) fn warn(&self, error: &Error) {
         if *error != Error::Interrupted {
             self.log(Level::Warning, format!("met an error: {error}"));

@@ -1,0 +1,67 @@
+//! The steps of upkeep in their order, for `maintain_lake` and the unattended compactor alike.
+
+use super::extent::Extent;
+use super::report::{Report, Step, StepStatus};
+use super::rules::{Caller, Rules};
+use super::{cleanup, expire, flush, orphans, purge};
+use crate::compact::{Compaction, Compactor};
+use crate::model::{Outcome, PolicyOwner, Result, Table};
+
+/// One upkeep of a lake, or of a part of it. A step that fails gives a report, and the later ones still run.
+pub struct Upkeep<'a> {
+    pub compactor: &'a Compactor,
+    pub extent: &'a Extent,
+    pub rules: &'a Rules,
+    pub dry_run: bool,
+}
+
+impl Upkeep<'_> {
+    /// Every step. A major compaction leaves files that only expiry frees, so the compaction comes first.
+    pub fn run(&self, compaction: Compaction) -> Result<(Vec<Report>, Vec<Outcome>)> {
+        let (mut reports, outcomes) = flush::run_with(self.compactor, compaction, &self.extent.tables, self.rules)?;
+        if outcomes.is_empty() {
+            reports.push(Report::skipped(Step::Compact, "no table's policy finds anything due"));
+        }
+        reports.extend(self.after_compaction(true)?);
+        Ok((reports, outcomes))
+    }
+
+    /// The flush of these tables alone, for a caller that leaves compaction to workers.
+    pub fn flush(&self, tables: &[Table]) -> Result<Vec<Report>> {
+        Step::Flush.attempt(|| flush::run(self.compactor, tables, self.rules))
+    }
+
+    /// The steps that follow compaction.
+    pub fn after_compaction(&self, with_orphans: bool) -> Result<Vec<Report>> {
+        let Self { compactor, extent, rules, dry_run } = *self;
+        let (catalog, cancel) = (&compactor.catalog, compactor.cancel());
+        // A compactor comes here in every round, so it spares the steps that cannot have anything new to do or say.
+        let is_by_hand = rules.caller == Caller::ByHand;
+
+        let mut reports = Step::Expire.attempt(|| self.tidy_policies())?;
+        reports.extend(Step::Expire.attempt(|| expire::run(catalog, extent, rules, dry_run, cancel))?);
+        if !dry_run && (is_by_hand || reports.iter().any(|report| report.status == StepStatus::Expired)) {
+            let tables: Vec<Table> = extent.tables.iter().filter(|table| rules.looks_after(table)).cloned().collect();
+            reports.extend(Step::Expire.attempt(|| purge::bounds::run(compactor, &tables, rules))?);
+        }
+        reports.extend(Step::Cleanup.attempt(|| cleanup::run(catalog, extent, rules, dry_run, cancel))?);
+        if reports.iter().any(|report| report.status.has_changed_the_lake()) {
+            reports.extend(Step::Cleanup.attempt(|| self.tidy_policies())?);
+        }
+        if with_orphans {
+            reports.extend(Step::Orphans.attempt(|| orphans::run(catalog, extent, rules, dry_run, cancel))?);
+        }
+        if is_by_hand {
+            reports.extend(Step::Cleanup.attempt(|| purge::retained::run(catalog, extent, rules, cancel))?);
+        }
+        Ok(reports)
+    }
+
+    /// Before expiry it stores the renames that expiry would erase. Afterwards it deletes the policies of what is gone.
+    fn tidy_policies(&self) -> Result<Vec<Report>> {
+        if !self.dry_run && self.rules.resolver.stored.by_owner.keys().any(|&owner| owner != PolicyOwner::Lake) {
+            self.compactor.catalog.tidy_policies(self.compactor.cancel())?;
+        }
+        Ok(Vec::new())
+    }
+}
