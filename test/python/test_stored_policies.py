@@ -168,6 +168,14 @@ def test_a_policy_follows_a_rename_and_passes_on_only_under_names_that_it_has_he
     assert row_count(lake) == 0
 
 
+def test_a_successor_keeps_its_own_policy_and_takes_over_only_a_hold(lake):
+    lake.sql(f"CREATE TABLE lake.t (id INTEGER); {SWAP[0]}")
+    store(lake, "t", no_cleanup=True, pool="old", major=False)
+    store(lake, "t__tmp", pool="new")
+    lake.sql("; ".join(SWAP[1:]))
+    assert stored(lake) == [{"schema_name": "main", "table_name": "t", "no_cleanup": True, "pool": "new"}]
+
+
 def test_a_hold_outlasts_its_table_and_is_lifted_on_the_successor(lake):
     lake.fill(files=2)
     store(lake, "t", no_cleanup=True)

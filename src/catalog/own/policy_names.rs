@@ -61,8 +61,12 @@ pub(super) fn follow_names(rows: &mut PolicyRows, namings: &[Naming]) {
         });
         let giver = holders.get(&naming.name).filter(|&&(giver, since)| giver != owner && since < naming.begin);
         let inherited = giver.and_then(|(giver, _)| rows.get_mut(giver)).map(|row| pass_on(row, &naming.name));
-        if inherited.is_some() {
+        if let Some(inherited) = &inherited {
             holders.remove(&naming.name);
+            // A table keeps a policy of its own, but taking a name must not lift a hold.
+            if let (Some(true), Some(own)) = (inherited.settings.no_cleanup, rows.get_mut(&owner)) {
+                own.settings.no_cleanup = Some(true);
+            }
         }
         if is_news || (inherited.is_some() && !rows.contains_key(&owner)) {
             let row = rows.entry(owner).or_insert_with(|| inherited.unwrap_or_default());

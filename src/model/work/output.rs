@@ -82,6 +82,7 @@ impl Rewritten {
     }
 }
 
+/// A data file that a task has written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub stored: StoredFile,
@@ -113,6 +114,7 @@ impl From<&Output> for DataFile {
     }
 }
 
+/// A delete file that a task has written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewDeleteFile {
     pub stored: StoredFile,
