@@ -149,3 +149,16 @@ def test_the_hook_says_when_a_major_compaction_is_due_and_maintain_does_it(proje
     with project.lake() as lake:
         assert (lake.value("SELECT count(*) FROM lake.m"), len(lake.snapshots())) == (200, 1)
         assert lake.stored_files() == set(lake.files("m"))
+
+
+def test_a_policy_outlasts_the_rebuilds_of_its_model_and_a_retention_needs_its_unit(project):
+    with project.lake() as lake:
+        lake.fill("m", files=1)
+        lake.call("set_compaction_policy", "m", pool="heavy")
+    project.model("m", APPEND, materialized="table")
+    project.dbt("run")
+    project.dbt("run-operation", "lake_compactor.maintain", "--args", "{expire_older_than: 7}", fails=True)
+    assert "'7' has no unit" in project.output
+    with project.lake() as lake:
+        assert lake.value("SELECT count(*) FROM lake.m") == 100
+        assert lake.sql("SELECT table_name, pool FROM compaction_policies('lake')") == [("m", "heavy")]
