@@ -71,19 +71,25 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def servers():
+    if os.environ.get("WITHOUT_SERVERS"):
+        pytest.skip("it needs a server, and WITHOUT_SERVERS is set")
+
+
+@pytest.fixture(scope="session")
+def postgres(servers):
     with Postgres() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def s3():
+def s3(servers):
     with S3() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def azurite():
+def azurite(servers):
     try:
         server = Azurite()
     except FileNotFoundError as missing:

@@ -12,7 +12,7 @@ pub(super) struct CtrlC {
 }
 
 impl CtrlC {
-    /// `None` where the host has no handler, as Ctrl-C then ends the process or is meant to be ignored.
+    /// `None` on Unix where the host has no handler, as Ctrl-C then ends the process or is meant to be ignored.
     pub fn watch() -> Option<Self> {
         Some(Self { presses: PRESSES.load(Ordering::Relaxed), _relay: system::Relay::install()? })
     }
@@ -112,7 +112,69 @@ mod system {
     }
 }
 
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+#[cfg(windows)]
+mod system {
+    use std::sync::LazyLock;
+    use std::sync::atomic::Ordering;
+
+    use windows_sys::Win32::Foundation::{CloseHandle, FALSE, TRUE};
+    use windows_sys::Win32::System::Console::{CTRL_C_EVENT, PHANDLER_ROUTINE, SetConsoleCtrlHandler};
+    use windows_sys::Win32::System::Diagnostics::ToolHelp::{
+        CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
+    };
+    use windows_sys::Win32::System::Threading::GetCurrentThreadId;
+    use windows_sys::core::BOOL;
+
+    /// A function can have several addresses, and this is the one that is added and removed.
+    static RELAY: PHANDLER_ROUTINE = Some(relay);
+
+    /// Windows calls the newest handler first, and goes on to the host's when that returns false.
+    extern "system" fn relay(event: u32) -> BOOL {
+        if event == CTRL_C_EVENT {
+            super::PRESSES.fetch_add(1, Ordering::Relaxed);
+        }
+        FALSE
+    }
+
+    pub struct Relay;
+
+    impl Relay {
+        pub fn install() -> Option<Self> {
+            // SAFETY: DuckDB never unloads an extension.
+            if unsafe { SetConsoleCtrlHandler(RELAY, TRUE) } == FALSE { None } else { Some(Self) }
+        }
+    }
+
+    impl Drop for Relay {
+        fn drop(&mut self) {
+            // SAFETY: it only takes the handler off a list.
+            unsafe { SetConsoleCtrlHandler(RELAY, FALSE) };
+        }
+    }
+
+    pub fn is_main_thread() -> bool {
+        static MAIN_THREAD: LazyLock<Option<u32>> = LazyLock::new(first_thread);
+        // SAFETY: the call takes nothing and cannot fail.
+        *MAIN_THREAD == Some(unsafe { GetCurrentThreadId() })
+    }
+
+    /// Windows marks no thread as the main one, but lists a process's threads in the order of their start.
+    fn first_thread() -> Option<u32> {
+        let mut entry = THREADENTRY32 { dwSize: size_of::<THREADENTRY32>() as u32, ..THREADENTRY32::default() };
+        // SAFETY: the entry states its size, and each call refuses the handle of a snapshot that failed.
+        unsafe {
+            let snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+            let mut has_entry = Thread32First(snapshot, &raw mut entry) != FALSE;
+            while has_entry && entry.th32OwnerProcessID != std::process::id() {
+                has_entry = Thread32Next(snapshot, &raw mut entry) != FALSE;
+            }
+            CloseHandle(snapshot);
+            has_entry.then_some(entry.th32ThreadID)
+        }
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
 mod system {
     pub struct Relay;
 

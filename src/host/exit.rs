@@ -5,7 +5,17 @@ use std::sync::OnceLock;
 
 use super::ctrl_c::is_main_thread;
 
+#[cfg(not(windows))]
 unsafe extern "C" {
+    fn atexit(callback: extern "C" fn()) -> c_int;
+}
+
+// A DLL's own `atexit` runs only after Windows has killed all other threads. This is the list of the program, which
+// its C runtime goes through before that.
+#[cfg(windows)]
+#[link(name = "ucrtbase", kind = "raw-dylib")]
+unsafe extern "C" {
+    #[link_name = "_crt_atexit"]
     fn atexit(callback: extern "C" fn()) -> c_int;
 }
 
@@ -31,7 +41,8 @@ pub(super) fn mark_main_thread() {
         }
     }
     thread_local!(static WATCH: ExitWatch = const { ExitWatch });
-    if is_main_thread() {
+    // On Windows that data goes last, when there is no other thread left to wait for.
+    if cfg!(not(windows)) && is_main_thread() {
         let _ = WATCH.try_with(|_| ());
     }
 }

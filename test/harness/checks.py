@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -128,7 +129,9 @@ def catalog_faults(lake: Lake) -> list[str]:
 
 def stray_files(lake: Lake) -> set[str]:
     """Stored files that are neither in use nor scheduled for deletion."""
-    return lake.stored_files() - {row[0] for row in _listed_files(lake)} - _scheduled_files(lake)
+    # On Windows the catalog's paths mix both separators.
+    known = {path.replace(os.sep, "/") for path in {row[0] for row in _listed_files(lake)} | _scheduled_files(lake)}
+    return {path for path in lake.stored_files() if path.replace(os.sep, "/") not in known}
 
 
 @contextmanager

@@ -48,7 +48,8 @@ def _unique_name() -> str:
 class Server:
     """A child process that lives as long as the `with` block."""
 
-    stop_signal = signal.SIGKILL
+    #: By its name, since Windows could not import this file otherwise.
+    stop_signal = "SIGKILL"
 
     def __init__(self) -> None:
         self.port = free_port()
@@ -74,13 +75,13 @@ class Server:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.send_signal(self.stop_signal)
+        self.process.send_signal(signal.Signals[self.stop_signal])
         self.process.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class Postgres(Server):
-    stop_signal = signal.SIGQUIT
+    stop_signal = "SIGQUIT"
     user = "compactor"
     password = "postgres-test-password"
 

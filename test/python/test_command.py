@@ -119,7 +119,7 @@ def test_check_exits_with_1_only_for_an_error(run, lake):
     Path(missing).unlink()
     ended = run("check", lake)
     assert ended.status == 1
-    assert re.search(f"error .* {re.escape(missing)} ", ended.out)
+    assert re.search(f"error .*{re.escape(Path(missing).name)} ", ended.out)
 
 
 @pytest.mark.parametrize(
@@ -191,6 +191,7 @@ def test_a_failed_attach_does_not_show_the_password(run, open_lake, postgres):
         assert "hunter2" not in ended.err
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither a pty nor SIGTERM")
 def test_a_terminal_gets_a_bar_and_sigterm_leaves_nothing_behind(start, lake):
     lake.fill(files=4, rows=3000)
     lake.sql("CALL lake.set_option('parquet_row_group_size', 6000)")

@@ -1,5 +1,6 @@
 """What a merge takes, and what it reports."""
 
+import sys
 from pathlib import Path
 
 import duckdb
@@ -85,7 +86,8 @@ def test_partitions_stay_apart_and_in_their_folders(lake, transform):
     transform = transform.replace("(at)", '("at")')
     lake.sql('CREATE TABLE lake.t (id INTEGER, kind VARCHAR, "at" TIMESTAMP)')
     lake.sql(f"ALTER TABLE lake.t SET PARTITIONED BY ({transform})")
-    kinds = "['a/b', '', NULL, 'x=y z*', '..']"
+    # On Windows no folder's name can end in a dot, so DuckLake cannot insert that value there.
+    kinds = f"['a/b', '', NULL, 'x=y z*', '{'..x' if sys.platform == 'win32' else '..'}']"
     for _ in range(2):
         lake.sql(
             f"INSERT INTO lake.t SELECT i, {kinds}[i % 5 + 1], make_timestamp(i * 9e13::BIGINT) FROM range(5) r(i)"
