@@ -52,7 +52,7 @@ class Report:
         lines += _labelled("Errors", self._first_errors())
         why, command = self._next_step()
         lines += _labelled("Next", [why])
-        return "\n".join([*lines, " " * INDENT + command] if command else lines)
+        return "\n".join([*lines, textwrap.indent(command, " " * INDENT)] if command else lines)
 
     def _repr_html_(self) -> str:
         why, command = self._next_step()
@@ -161,16 +161,16 @@ class Report:
         return "nothing is due", None
 
     def _command(self, name: str, **arguments: str | bool) -> str:
+        """Several arguments get a second line. A lake whose words fit no line is called LAKE."""
         if self.command_line is None:
             named = [f"{key} => {'true' if value is True else literal(str(value))}" for key, value in arguments.items()]
-            return printable(f"CALL {name}_lake({', '.join([literal(self.lake), *named])});")
+            call, comma = printable(f"CALL {name}_lake({literal(self.lake)}"), ",\n    " if len(named) > 1 else ", "
+            return f"{call}{comma}{', '.join(named)});" if named else f"{call});"
         flags = [f"--{key.replace('_', '-')}{'' if value is True else f' {value}'}" for key, value in arguments.items()]
-        whole = printable(" ".join(["lake-compactor", name, self.command_line, *flags]))
-        return (
-            whole
-            if len(whole) <= _characters_in(WIDTH - INDENT, whole)
-            else " ".join(["lake-compactor", name, "LAKE", *flags])
-        )
+        ending = f" \\\n    {' '.join(flags)}" if len(flags) > 1 else "".join(f" {flag}" for flag in flags)
+        command = f"lake-compactor {name} {printable(self.command_line)}{ending}"
+        fits = len(command.splitlines()[0]) <= _characters_in(WIDTH - INDENT, command)
+        return command if fits else f"lake-compactor {name} LAKE{ending}"
 
 
 def report(con: duckdb.DuckDBPyConnection, lake: str, **location: object) -> Report:

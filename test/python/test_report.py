@@ -75,7 +75,8 @@ def test_its_forecast_comes_true_and_its_next_steps_lead_to_a_lake_with_nothing_
 
     def follow():
         text = str(lake_compactor.report(lake.con, "lake"))
-        return text, lake.records(text.splitlines()[-1])
+        assert max(map(columns, text.splitlines())) <= 100
+        return text, lake.records(text[text.index("CALL ") :])
 
     with unchanged(lake):
         text, _ = follow()
