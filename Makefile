@@ -1,6 +1,6 @@
 # Holds the Python environment, the test servers and the benchmark's lakes. Several checkouts can share one.
 TOOLS ?= .tools
-# The build that `test` and `demo` use: release or debug.
+# The build that `test`, `demo`, `dist` and the tests of other platforms use: release or debug.
 PROFILE ?= release
 PYTHON ?= python3
 # Arguments for pytest, such as PYTEST_ARGS='-k sqlite'.
@@ -29,17 +29,12 @@ CARGO_FLAGS_release := --locked --release
 extension = build/$(1)/lake_compactor.duckdb_extension
 run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=python:test $(VENV)/bin/python
 
-.PHONY: release debug configure dist test fuzz faults histories feeds demo bench lint clean
+.PHONY: release debug configure test fuzz faults histories feeds demo bench lint clean
 
 release debug:
 	$(PYTHON) scripts/build_extension.py --profile $@ $(addprefix --platform=,$(DUCKDB_PLATFORM)) $(call extension,$@)
 
 configure: $(PACKAGES) $(SERVERS)
-
-# An extension repository, and the wheel.
-dist: release
-	$(PYTHON) scripts/write_repository.py $(call extension,release) dist
-	LAKE_COMPACTOR_PREBUILT=$(call extension,release) $(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 test: configure $(PROFILE)
 	cargo test $(CARGO_FLAGS_$(PROFILE))
@@ -76,6 +71,7 @@ clean:
 	cargo clean
 	rm -rf build dist
 
+include scripts/platforms.mk
 include community/targets.mk
 
 $(VENV)/bin/python:

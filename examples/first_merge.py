@@ -1,4 +1,4 @@
-"""Merges ten small files in a scratch lake, and fails unless one file with the same rows is left."""
+"""Merges ten small files in a scratch lake, fails unless one file with the same rows is left, and prints the report."""
 
 import contextlib
 import tempfile
@@ -17,3 +17,4 @@ with tempfile.TemporaryDirectory() as folder, contextlib.closing(lake_compactor.
     print(f"{group.status} {group.files_processed} files into {group.files_created}")
     assert len(con.execute("FROM ducklake_list_files('lake', 'events')").fetchall()) == 1
     assert con.execute("SELECT rowid, * FROM lake.events ORDER BY ALL").fetchall() == rows
+    print(lake_compactor.report(con, "lake"))

@@ -11,6 +11,7 @@ import sysconfig
 from pathlib import Path
 
 MANIFEST = Path(__file__).resolve().parent.parent / "Cargo.toml"
+NAME = "lake_compactor.duckdb_extension"
 C_API_VERSION = "v1.2.0"
 MAGIC = "4"
 FIELD_BYTES = 32
@@ -18,8 +19,14 @@ SIGNATURE_BYTES = 256
 # The footer doubles as a WebAssembly custom section: its id, its length, its name and the payload's length.
 SECTION_HEADER = b"\x00\x93\x04\x10duckdb_signature\x80\x04"
 
-# A Mac builds for both kinds of Mac.
-CROSS_TARGETS = {"osx_amd64": "x86_64-apple-darwin", "osx_arm64": "aarch64-apple-darwin"}
+#: Rust's name for each platform, where that is not this machine's. Windows itself builds with MSVC instead.
+TARGETS = {
+    "linux_amd64": "x86_64-unknown-linux-gnu",
+    "linux_arm64": "aarch64-unknown-linux-gnu",
+    "osx_amd64": "x86_64-apple-darwin",
+    "osx_arm64": "aarch64-apple-darwin",
+    "windows_amd64": "x86_64-pc-windows-gnu",
+}
 
 
 def host_platform() -> str:
@@ -57,17 +64,24 @@ def platform_of(extension: bytes) -> str:
     return duckdb_platform.decode()
 
 
-def compile_library(profile: str, duckdb_platform: str) -> Path:
+def cargo_arguments(duckdb_platform: str, glibc: str | None) -> list[str]:
+    if duckdb_platform == host_platform() and glibc is None:
+        return ["build"]
+    if duckdb_platform not in TARGETS:
+        raise SystemExit(f"{duckdb_platform} cannot be built on {host_platform()}; choose from {', '.join(TARGETS)}")
+    target = TARGETS[duckdb_platform]
+    if glibc:
+        return ["zigbuild", f"--target={target}.{glibc}"]
+    return ["build", f"--target={target}"]
+
+
+def compile_library(profile: str, arguments: list[str]) -> Path:
     cargo = shutil.which("cargo")
     if cargo is None:
         raise SystemExit("Building lake_compactor needs cargo on the PATH. Install Rust from https://rustup.rs.")
-    command = [cargo, "build", "--lib", "--locked", "--message-format=json-render-diagnostics"]
+    command = [cargo, *arguments, "--lib", "--locked", "--message-format=json-render-diagnostics"]
     if profile == "release":
         command.append("--release")
-    if duckdb_platform != host_platform():
-        if duckdb_platform not in CROSS_TARGETS:
-            raise SystemExit(f"{duckdb_platform} cannot be built on {host_platform()}")
-        command.append(f"--target={CROSS_TARGETS[duckdb_platform]}")
     built = subprocess.run(command, cwd=MANIFEST.parent, stdout=subprocess.PIPE, check=False)
     if built.returncode:
         raise SystemExit(built.returncode)
@@ -78,14 +92,14 @@ def compile_library(profile: str, duckdb_platform: str) -> Path:
     return next(path for path in files if path.suffix in (".so", ".dylib", ".dll"))
 
 
-def build(output: Path, profile: str, duckdb_platform: str) -> None:
-    library = compile_library(profile, duckdb_platform)
+def build(output: Path, profile: str, duckdb_platform: str, glibc: str | None) -> None:
+    library = compile_library(profile, cargo_arguments(duckdb_platform, glibc))
     output.parent.mkdir(parents=True, exist_ok=True)
     # Replaced, not overwritten: a running DuckDB may have the old file mapped.
     draft = output.with_suffix(".draft")
     shutil.copyfile(library, draft)
-    # Other systems keep debug information outside the library.
-    if profile == "release" and duckdb_platform.startswith("linux"):
+    # Other systems keep debug information outside the library, and `make dist` builds without any.
+    if profile == "release" and duckdb_platform.startswith("linux") and glibc is None:
         subprocess.run(["strip", "--strip-debug", draft], check=True)
     with draft.open("ab") as file:
         file.write(footer(duckdb_platform))
@@ -97,8 +111,9 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the .duckdb_extension file to write")
     parser.add_argument("--profile", choices=["release", "debug"], default="release")
     parser.add_argument("--platform", default=host_platform(), help="DuckDB's name for the target (%(default)s)")
+    parser.add_argument("--glibc", metavar="VERSION", help="the oldest glibc to run on; this needs cargo-zigbuild")
     arguments = parser.parse_args()
-    build(arguments.output, arguments.profile, arguments.platform)
+    build(arguments.output, arguments.profile, arguments.platform, arguments.glibc)
 
 
 if __name__ == "__main__":

@@ -1,32 +1,39 @@
 """Puts the extension into the wheel. LAKE_COMPACTOR_PREBUILT names a file to take instead of running cargo."""
 
 import os
-import platform
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-NAME = "lake_compactor.duckdb_extension"
+# Hatch loads this file by its path.
+sys.path.insert(0, str(Path(__file__).parent))
+from build_extension import NAME, platform_of
 
-
-def platform_tag() -> str:
-    # A universal Python names both kinds of Mac, but cargo builds for one.
-    if sys.platform == "darwin":
-        name = f"macosx_{os.environ.get('MACOSX_DEPLOYMENT_TARGET', '11.0')}_{platform.machine()}"
-    else:
-        name = sysconfig.get_platform()
-    return name.replace("-", "_").replace(".", "_")
+#: The wheel's tag for each of DuckDB's platforms. `make dist` has auditwheel turn those for Linux into manylinux tags.
+TAGS = {
+    "linux_amd64": "linux_x86_64",
+    "linux_amd64_musl": "linux_x86_64",
+    "linux_arm64": "linux_aarch64",
+    "linux_arm64_musl": "linux_aarch64",
+    "osx_amd64": "macosx_11_0_x86_64",
+    "osx_arm64": "macosx_11_0_arm64",
+    "windows_amd64": "win_amd64",
+    "windows_arm64": "win_arm64",
+}
 
 
 class ExtensionHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        # DuckDB loads the extension, not Python, so the wheel fits every Python of this platform.
-        build_data.update(pure_python=False, tag=f"py3-none-{platform_tag()}")
-        build_data["force_include"][str(self.extension())] = f"lake_compactor/{NAME}"
+        extension = self.extension()
+        platform = platform_of(extension.read_bytes())
+        if platform not in TAGS:
+            raise SystemExit(f"There is no wheel for {platform}, only for {', '.join(TAGS)}.")
+        # DuckDB loads the extension, not Python, so the wheel fits every Python of its platform.
+        build_data.update(pure_python=False, tag=f"py3-none-{TAGS[platform]}")
+        build_data["force_include"][str(extension)] = f"lake_compactor/{NAME}"
 
     def extension(self) -> Path:
         if prebuilt := os.environ.get("LAKE_COMPACTOR_PREBUILT"):

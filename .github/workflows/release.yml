@@ -1,5 +1,5 @@
-# Builds a wheel for each platform and tries a merge with it. For a tag it drafts a release that holds the wheels,
-# an extension repository of the same binaries, and the entry for DuckDB's community extensions.
+# Builds a wheel for each platform, and tests it there. For a tag it drafts a release that holds the wheels, the source
+# package, an extension repository of the same binaries, and the entry for DuckDB's community extensions.
 name: release
 
 on:
@@ -22,8 +22,14 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python -m pip install "cibuildwheel==3.*"
-      - run: python -m cibuildwheel --output-dir dist
+      - run: python -m pip install --requirement requirements-dist.txt
+      - run: python scripts/build_dist.py
+      - run: python scripts/try_wheel.py
+      - name: Merge and report with the newest DuckDB that the wheel accepts
+        shell: bash
+        run: |
+          python -m pip install dist/*.whl
+          python examples/first_merge.py
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
@@ -41,8 +47,9 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - name: Write the extension repository and the descriptor
+      - name: Write the source package, the extension repository and the descriptor
         run: |
+          pipx run build --sdist
           for wheel in dist/*.whl; do
             unzip -oj "$wheel" '*.duckdb_extension' -d unpacked
             python3 scripts/write_repository.py unpacked/lake_compactor.duckdb_extension repository

@@ -4,8 +4,11 @@ import os
 import re
 import sys
 import tarfile
+import zipfile
 
 import pytest
+import tomllib
+from packaging.requirements import Requirement
 
 from harness import EXTENSION, literal
 from harness.database import OTHER_DUCKDB
@@ -24,7 +27,8 @@ def install_and_merge(user, requirement):
     del user.env["LAKE_COMPACTOR"]
     user.env["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in (site, OTHER_DUCKDB) if folder)
     assert user.run(sys.executable, "-m", "lake_compactor").strip() == str(site / "lake_compactor" / EXTENSION.name)
-    assert user.run(sys.executable, ROOT / "examples" / "first_merge.py") == "merged 10 files into 1\n"
+    printed = user.run(sys.executable, ROOT / "examples" / "first_merge.py")
+    assert printed.startswith("merged 10 files into 1\nLake    1 table, 1 file of ")
     assert "--target-file-size" in user.run(site / "bin" / "lake-compactor", "compact", "--help")
 
 
@@ -43,6 +47,25 @@ def test_a_wheel_fits_every_python_of_this_platform_and_merges(user):
     (wheel,) = user.project.glob("*.whl")
     assert re.fullmatch(r"lake_compactor-[\d.]+-py3-none-(linux|macosx)_\w+\.whl", wheel.name)
     install_and_merge(user, wheel)
+
+
+@pytest.mark.parametrize(("platform", "tag"), [("linux_arm64", "linux_aarch64"), ("windows_amd64", "win_amd64")])
+def test_a_wheel_is_tagged_for_the_platform_of_its_extension(user, platform, tag):
+    footer = EXTENSION.read_bytes()[-512:]
+    foreign = footer[:192] + platform.encode().ljust(32, b"\0") + footer[224:]
+    (user.home / EXTENSION.name).write_bytes(foreign)
+    user.env["LAKE_COMPACTOR_PREBUILT"] = str(user.home / EXTENSION.name)
+    pip(user, "wheel", ROOT)
+    (wheel,) = user.project.glob(f"*-py3-none-{tag}.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert archive.read(f"lake_compactor/{EXTENSION.name}") == foreign
+
+
+def test_the_package_requires_a_duckdb_that_the_extension_accepts():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (required,) = (one for one in map(Requirement, listed) if one.name == "duckdb")
+    versions = ["1.4.4", "1.5.1", "1.5.2", "1.5.9", "1.6.0", "2.0.1", "2.1.0.dev1", "2.1.0", "3.0.0"]
+    assert list(required.specifier.filter(versions, prereleases=True)) == ["1.5.2", "1.5.9", "2.0.1"]
 
 
 def test_the_package_installs_from_a_git_url_and_merges(user, source):
