@@ -4,14 +4,16 @@ from lake_compactor.compaction import Group, compact_lake, merge_adjacent_files,
 from lake_compactor.extension import connect, extension_path, load
 from lake_compactor.plot import plot_key_ranges, plot_tiers
 from lake_compactor.reporting import Report, report
-from lake_compactor.upkeep import Problem, Step, check_lake, maintain_lake
+from lake_compactor.upkeep import Problem, Step, Takeover, check_lake, claim_lake, maintain_lake
 
 __all__ = [
     "Group",
     "Problem",
     "Report",
     "Step",
+    "Takeover",
     "check_lake",
+    "claim_lake",
     "compact_lake",
     "connect",
     "extension_path",

@@ -31,7 +31,8 @@ class TableStatus:
 
 def by_table(status: list[Record]) -> list[TableStatus]:
     partitions: dict[tuple[str, str], list[Record]] = {}
-    for row in status:
+    # The row of dropped tables has no name.
+    for row in (row for row in status if row["table_name"] is not None):
         partitions.setdefault((row["schema_name"], row["table_name"]), []).append(row)
     return [_table_status(rows) for rows in partitions.values()]
 

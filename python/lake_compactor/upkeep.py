@@ -6,7 +6,7 @@ from typing import NamedTuple
 import duckdb
 
 from lake_compactor.progress import run_watched
-from lake_compactor.sql import function_call, only
+from lake_compactor.sql import function_call, only, records
 
 
 class Step(NamedTuple):
@@ -46,6 +46,14 @@ class Problem(NamedTuple):
     remedy: str
 
 
+class Takeover(NamedTuple):
+    """Which catalog owns a data path now, and which did."""
+
+    data_path: str
+    owner: str
+    previous_owner: str | None
+
+
 def maintain_lake(
     con: duckdb.DuckDBPyConnection,
     lake: str,
@@ -70,3 +78,9 @@ def check_lake(
     """Lists a lake's problems, and changes nothing."""
     rows = run_watched(con, function_call("check_lake", [lake], {"table_name": table, **arguments}), progress)
     return [Problem(**only(row, Problem._fields)) for row in rows]
+
+
+def claim_lake(con: duckdb.DuckDBPyConnection, lake: str, **arguments: object) -> Takeover:
+    """Makes this catalog the one that may remove files from its data path, as after a move or a restore."""
+    (row,) = records(con, function_call("claim_lake", [lake], arguments))
+    return Takeover(**only(row, Takeover._fields))

@@ -5,7 +5,6 @@ use foldhash::HashSet;
 use super::budget::Meter;
 use super::compaction::{Agenda, Compaction, Flush};
 use super::flush::{InlinedStager, fold_deletes};
-use super::options::Options;
 use super::plan::{Planning, Subject, TablePlan, forecast, key_fields, plan_table};
 use super::turn::Turn;
 use crate::catalog::{Catalog, FileBounds, Listing, PartitionFiles, PartitionSelection};
@@ -19,7 +18,6 @@ pub(super) struct Chooser<'a> {
     pub rewriter: &'a Rewriter,
     pub compaction: &'a Compaction<'a>,
     pub partitions: Option<PartitionSelection>,
-    pub options: &'a Options,
     pub stager: InlinedStager<'a>,
     pub meter: &'a Meter,
 }
@@ -123,7 +121,6 @@ impl Chooser<'_> {
             admit: &admit,
             most_files: most_files.map(|most| most.saturating_sub(turn.files_created)),
             explain: dry_run,
-            keep_imported_files: self.options.settings(subject.table.id).keep_imported_files,
             minor_only: turn.minor_only,
             later_schemas: &turn.later_schemas,
             bounds,

@@ -282,13 +282,8 @@ impl Committer<'_> {
     }
 }
 
-/// Has DuckLake remove the remote files that were discarded. What stays is an orphan, which a clean-up finds.
 pub(super) fn remove_litter(catalog: &Catalog, rewriter: &Rewriter) {
-    let litter = rewriter.storage().take_litter();
-    if !litter.is_empty() {
-        let paths: Vec<_> = litter.iter().map(String::as_str).collect();
-        let _ = catalog.remove_through_ducklake(&paths);
-    }
+    catalog.remove_litter(rewriter.storage());
 }
 
 /// Outputs that are no fewer than the inputs still gain if they are laid out anew, or replace imported files. They

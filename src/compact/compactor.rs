@@ -103,7 +103,6 @@ impl Compactor {
             rewriter: &self.rewriter,
             compaction,
             partitions,
-            options: &self.options,
             stager: InlinedStager::new(&self.catalog, &self.rewriter),
             meter,
         })

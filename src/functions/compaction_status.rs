@@ -6,7 +6,7 @@ use crate::compact::plan::{Health, Keys, SIZE_CLASSES, Tally, health_of};
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Kind, PolicyName, Result, Settings, Table};
 use crate::service::policies;
-use crate::upkeep::freeable_bytes;
+use crate::upkeep::{Extent, freeable_bytes};
 
 const CLASS: [(&str, Type); 4] =
     [("min_file_size", Type::Int), ("max_file_size", Type::Int), ("files", Type::Int), ("bytes", Type::Int)];
@@ -60,7 +60,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let failures = catalog.last_failures(cancel)?;
     let inlined = catalog.inlined(&tables, cancel)?;
     let retained_snapshots = catalog.retained_snapshots(cancel)?.count();
-    let freeable = freeable_bytes(catalog, &tables, cancel)?;
+    let freeable = freeable_bytes(catalog, &Extent::new(tables.clone(), scope.is_whole_lake()), resolver, cancel)?;
     let listings = catalog.list_tables(&tables, cancel)?.into_iter().collect::<Result<Vec<Listing>>>()?;
 
     let mut all_keys = Vec::new();
@@ -83,7 +83,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
             last_failure: failures.get(&table.id),
             inlined_rows: inlined.get(&table.id).map_or(0, |inlined| inlined.rows),
             retained_snapshots,
-            freeable_bytes: freeable.get(&table.id).copied().unwrap_or(0),
+            freeable_bytes: freeable.get(&Some(table.id)).copied().unwrap_or(0),
         };
         let usable_keys = keys.clone().unwrap_or_default();
         for mut health in health_of(&compactor.rewriter, listing, &policy, &usable_keys, &bounds)? {
@@ -95,7 +95,24 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
             rows.push(row(&facts, health));
         }
     }
+    if let Some(&bytes) = freeable.get(&None).filter(|&&bytes| bytes > 0) {
+        rows.push(row_of_dropped_tables(retained_snapshots, bytes));
+    }
     Ok(rows)
+}
+
+/// It has no names, and nothing to compact.
+fn row_of_dropped_tables(retained_snapshots: u64, freeable_bytes: u64) -> Vec<Value> {
+    let cell = |&(column, ref kind): &(&str, Type)| match (column, kind) {
+        ("reason", _) => "the files of dropped tables".into(),
+        ("size_histogram", _) => histogram(&[]),
+        ("retained_snapshots", _) => retained_snapshots.into(),
+        ("freeable_bytes", _) => freeable_bytes.into(),
+        ("deleted_share" | "ingestion_rate", _) => 0.0.into(),
+        (_, Type::Int) => Value::Int(0),
+        _ => Value::Null,
+    };
+    COLUMNS.iter().map(cell).collect()
 }
 
 fn is_turned_off(table: &Table, settings: &Settings) -> bool {

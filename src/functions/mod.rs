@@ -2,6 +2,7 @@
 
 mod arguments;
 mod check_lake;
+mod claim_lake;
 mod compact_lake;
 mod compaction;
 mod compaction_progress;
@@ -35,6 +36,7 @@ pub fn all() -> Vec<Function> {
         compaction_settings::function(),
         maintain_lake::function(),
         check_lake::function(),
+        claim_lake::function(),
         lake_storage::function(),
         replace_policies::function(),
     ];

@@ -118,7 +118,7 @@ impl<'a> Round<'a> {
         if with_orphans {
             self.cache.orphans_listed = Some(now);
         }
-        let reports = self.upkeep().after_compaction(with_orphans)?;
+        let reports = self.upkeep().after_compaction(&[], with_orphans)?;
         self.note(&reports);
         let (catalog, cancel) = (&self.compactor.catalog, self.compactor.cancel());
         catalog.forget_removed(cancel)?;

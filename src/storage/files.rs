@@ -18,8 +18,18 @@ pub struct Storage {
     connection: Connection,
     /// Idle connections on which opening a remote file downloads it in one request.
     downloaders: Mutex<Vec<Connection>>,
-    /// Remote files that were discarded. DuckDB's C API cannot remove them.
-    litter: Mutex<Vec<String>>,
+    /// The files that it has created. It removes no other.
+    created: Mutex<foldhash::HashSet<String>>,
+    litter: Mutex<Litter>,
+}
+
+/// Discarded files that are still in storage.
+#[derive(Default)]
+pub struct Litter {
+    /// These are remote, so DuckDB's C API cannot remove them.
+    pub created_here: Vec<String>,
+    /// Only a task's result says that these are its own, so they must pass the gate.
+    pub from_elsewhere: Vec<String>,
 }
 
 impl Storage {
@@ -30,7 +40,7 @@ impl Storage {
             set_if_allowed(&connection, UPLOAD_LIMIT, "50GB".into());
         }
         connection.execute("BEGIN", &[])?;
-        Ok(Self { connection, downloaders: Mutex::default(), litter: Mutex::default() })
+        Ok(Self { connection, downloaders: Mutex::default(), created: Mutex::default(), litter: Mutex::default() })
     }
 
     /// The same storage, asked afresh whether a file is there.
@@ -95,6 +105,7 @@ impl Storage {
 
     /// Makes the folder only once DuckDB has tried to write there, and so has found the place allowed.
     pub(super) fn create(&self, path: &str) -> Result<FileWriter<'_>> {
+        self.created.lock().insert(path.into());
         let error = match FileWriter::create(&self.connection, path) {
             Ok(file) => return Ok(file),
             Err(error) => error,
@@ -130,19 +141,20 @@ impl Storage {
         paths.is_some_and(|paths| sync_file_system(&paths).is_ok())
     }
 
-    /// Removes new files that will not be committed. Remote ones wait for `take_litter`.
+    /// Removes new files that will not be committed. Those that it cannot or may not remove wait for `take_litter`.
     pub fn discard<'p>(&self, paths: impl Iterator<Item = &'p str>) {
         for path in paths {
+            let was_created_here = self.created.lock().contains(path);
             match local(path) {
+                _ if !was_created_here => self.litter.lock().from_elsewhere.push(path.into()),
                 // What cannot be removed is left to the removal of orphans.
                 Some(path) => _ = std::fs::remove_file(path),
-                None => self.litter.lock().push(path.into()),
+                None => self.litter.lock().created_here.push(path.into()),
             }
         }
     }
 
-    /// The discarded files that only DuckLake can remove.
-    pub fn take_litter(&self) -> Vec<String> {
+    pub fn take_litter(&self) -> Litter {
         std::mem::take(&mut self.litter.lock())
     }
 }

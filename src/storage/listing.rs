@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::Storage;
 use super::paths::local;
+use super::spelling::is_relative;
 use crate::model::{Cancel, Error, Result, Timestamp, is_remote, parallel};
 
 /// Requests to remote storage that wait at once.
@@ -53,6 +54,19 @@ impl Storage {
             cancel.check()?;
             Ok::<_, Error>(self.size(path))
         })
+    }
+
+    /// For each file, whether it is certainly not there. One that cannot be reached from here may be.
+    pub fn are_gone(&self, paths: &[&str], cancel: &Cancel) -> Result<Vec<bool>> {
+        let connection = self.connect()?;
+        let is_gone = |(path, size): (&&str, Result<u64>)| {
+            // A pattern that finds nothing is no error, unlike a lack of access. This one matches only the path.
+            let Some((last, _)) = path.char_indices().next_back() else { return true };
+            let pattern = format!("{}[{}]", literal_in_pattern(&path[..last]), &path[last..]);
+            let found = || connection.query("FROM system.main.glob($1)", &[pattern.into()], |_| Ok(()));
+            size.is_err() && !is_relative(path) && found().is_ok_and(|found| found.is_empty())
+        };
+        Ok(paths.iter().zip(self.sizes(paths, cancel)?).map(is_gone).collect())
     }
 }
 

@@ -4,13 +4,15 @@ mod drafts;
 mod early_sync;
 mod files;
 mod listing;
+mod mark;
 pub mod paths;
+pub mod spelling;
 mod spill;
 mod staging;
 mod sync;
 
 pub use drafts::{Draft, Drafts};
-pub use files::Storage;
+pub use files::{Litter, Storage};
 pub use listing::ListedFile;
 pub use spill::{SpillFile, Spilled};
 pub use staging::{Staging, StagingFolder};

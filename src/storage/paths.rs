@@ -100,6 +100,11 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
+/// Whether a file is of a kind that tables keep rows or deletes in.
+pub fn is_table_file(path: &str) -> bool {
+    path.ends_with(".parquet") || path.ends_with(".puffin")
+}
+
 /// The UUID and the role in a name that `new_path` could have given.
 fn parse_name(name: &str) -> Option<(Uuid, Role)> {
     let (uuid, ending) = name.strip_prefix("ducklake-")?.split_at_checked(uuid::fmt::Hyphenated::LENGTH)?;
@@ -135,7 +140,10 @@ pub(super) fn local(path: &str) -> Option<PathBuf> {
     }
     let prefixes = ["file://localhost", "file://", "file:"];
     let plain = prefixes.iter().find_map(|prefix| path.strip_prefix(prefix)).unwrap_or(path);
-    match plain.strip_prefix("~/") {
+    // The URL of a Windows path has a slash before its drive letter.
+    let has_drive = cfg!(windows) && plain.as_bytes().get(2) == Some(&b':');
+    let plain = plain.strip_prefix('/').filter(|_| has_drive).unwrap_or(plain);
+    match plain.strip_prefix('~').and_then(|rest| rest.strip_prefix(std::path::is_separator)) {
         Some(below_home) => Some(std::env::home_dir()?.join(below_home)),
         None => Some(plain.into()),
     }

@@ -1,31 +1,59 @@
 //! Removes the files that no snapshot needs, once running queries have had their time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
+use super::expire;
 use super::extent::Extent;
+use super::obstacles::{HELD, HeldBack};
 use super::report::{Done, Report, Step, StepStatus};
 use super::rules::Rules;
-use crate::catalog::{Catalog, ScheduledFile};
-use crate::model::{Cancel, Error, FileId, Result, Table, TableId, Timestamp, span};
+use crate::catalog::{
+    Access, Catalog, FileRow, Folders, Gate, LeftImports, Obstacle, Removable, ScheduledFile, SomeFiles, UnneededFile,
+};
+use crate::model::{Cancel, Error, FileId, Outcome, Resolver, Result, Table, TableId, Timestamp, span};
 use crate::storage::Storage;
 
-pub(super) const HELD: &str = "no_cleanup is set, so no file is removed";
-
-/// What has become of one table's files, or of those that belong to no table.
-#[derive(Default)]
-struct Removal {
-    done: Done,
-    example: String,
-    /// The files that could not be removed, and the last cause.
-    refused: usize,
-    error: Option<Error>,
+/// One report for each table that had files due, and for each reason to keep some. Else one that says why none had.
+pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -> Result<Vec<Report>> {
+    withdraw_imports(catalog, rules, cancel)?;
+    clean_up(catalog, extent, rules, None, cancel)
 }
 
-/// The due files of one page of the schedule, by table.
-type ScheduledByTable = BTreeMap<Option<TableId>, Vec<ScheduledFile>>;
+/// The reports of a dry run. They include what the call's expiry and its `planned` compactions would free.
+pub fn forecast(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    planned: &[Outcome],
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
+    let mut released = Vec::new();
+    // Otherwise they wait for a later call.
+    if rules.shortest_wait() == Some(Duration::ZERO) {
+        let expires_all = extent.is_whole_lake
+            && rules.snapshot_age() == Some(Duration::ZERO)
+            && catalog.pins_in_force(cancel)?.is_empty();
+        for outcome in planned {
+            released.extend(&outcome.replaces);
+            released.extend(outcome.ends.iter().filter(|_| expires_all));
+        }
+        if extent.is_whole_lake {
+            released.extend(expire::files_to_free(catalog, rules, cancel)?.iter().map(|file| file.id));
+        }
+    }
+    clean_up(catalog, extent, rules, Some(catalog.file_rows(released, cancel)?), cancel)
+}
 
-/// One report for each table that had files due, or one that says why none had.
-pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Vec<Report>> {
+/// A dry run has `released`: the files that are not on the schedule yet, but would be by now.
+fn clean_up(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    released: Option<Vec<FileRow>>,
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
+    let dry_run = released.is_some();
     let Some(shortest_wait) = rules.shortest_wait() else {
         let reason = "clean-up is off; to turn it on, give delete_older_than or store it with set_compaction_policy";
         return Ok(vec![Report::skipped(Step::Cleanup, reason)]);
@@ -33,165 +61,241 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
     if rules.is_held(&rules.resolver.stored, None) {
         return Ok(vec![Report::skipped(Step::Cleanup, HELD)]);
     }
-    let now = Timestamp::now();
-    let mut removals = BTreeMap::<Option<TableId>, Removal>::new();
-    let mut held = BTreeSet::new();
-    catalog.for_each_scheduled_page(now.minus(shortest_wait), cancel, |page| {
-        let mut due = due_files(page, extent, rules, now);
-        // A backup may have begun since the last page.
-        let stored = catalog.stored_policies(cancel)?;
-        held.extend(due.keys().copied().filter(|&table| rules.is_held(&stored, table)));
-        due.retain(|table, _| !held.contains(table));
-        remove_page(catalog, &due, dry_run, &mut removals, cancel)
-    })?;
+    let mut cleanup = Cleanup {
+        catalog,
+        extent,
+        rules,
+        dry_run,
+        cancel,
+        now: Timestamp::now(),
+        gate: Gate::open(catalog, &rules.resolver, if dry_run { Access::Read } else { Access::Write }, cancel),
+        removals: BTreeMap::new(),
+        held_back: HeldBack::default(),
+    };
+    cleanup.take_released(released.unwrap_or_default())?;
+    cleanup.take_left_imports()?;
+    catalog.for_each_scheduled_page(cleanup.now.minus(shortest_wait), cancel, |page| cleanup.take(page))?;
 
     let mut reports = Vec::new();
-    for (table, removal) in removals {
+    for (table, removal) in cleanup.removals {
         reports.extend(removal.reports(table.and_then(|table| extent.table(table)), dry_run)?);
     }
-    for table in held {
-        reports.push(Report::new(
-            Step::Cleanup,
-            table.and_then(|table| extent.table(table)),
-            StepStatus::Skipped,
-            HELD,
-        ));
-    }
+    reports.extend(cleanup.held_back.reports(Step::Cleanup, extent));
     if reports.is_empty() {
-        let wait = span::show(shortest_wait);
-        reports.push(Report::skipped(Step::Cleanup, format!("no replaced file has waited for {wait}")));
+        let mut reason = format!("no replaced file has waited for {}", span::show(shortest_wait));
+        if let Err(refusal) = cleanup.gate {
+            reason += &format!("; {refusal}");
+        }
+        reports.push(Report::skipped(Step::Cleanup, reason));
     }
     Ok(reports)
 }
 
-fn due_files(page: Vec<ScheduledFile>, extent: &Extent, rules: &Rules, now: Timestamp) -> ScheduledByTable {
-    let mut due = ScheduledByTable::new();
-    for file in page {
-        let live_table = extent.table_of(&file);
-        // A dropped table's policy still holds for the files that we replaced in it.
-        let table = live_table.map(|table| table.id).or(file.replaced_in);
-        let wait = rules.wait_of(table, file.replaced_in.is_some());
-        if extent.includes(live_table) && wait.is_some_and(|wait| now.since(file.since) >= wait) {
-            due.entry(table).or_default().push(file);
-        }
-    }
-    due
+/// Expiry schedules imported files like any others, and DuckLake's own clean-up would remove them.
+fn withdraw_imports(catalog: &Catalog, rules: &Rules, cancel: &Cancel) -> Result<()> {
+    let scheduled = catalog.scheduled_imports(cancel)?.into_iter();
+    let kept: Vec<FileId> =
+        scheduled.filter(|&(_, table)| rules.keeps_imported_files(table)).map(|(id, _)| id).collect();
+    catalog.keep_as_imports(&kept, cancel)
 }
 
-fn remove_page(
-    catalog: &Catalog,
-    due: &ScheduledByTable,
+struct Cleanup<'a> {
+    catalog: &'a Catalog,
+    extent: &'a Extent,
+    rules: &'a Rules,
     dry_run: bool,
-    removals: &mut BTreeMap<Option<TableId>, Removal>,
-    cancel: &Cancel,
-) -> Result<()> {
-    if due.is_empty() {
-        return Ok(());
+    cancel: &'a Cancel,
+    now: Timestamp,
+    /// A refusal fails the step only once a file is due.
+    gate: Result<Gate<'a>>,
+    removals: BTreeMap<Option<TableId>, Removal>,
+    held_back: HeldBack,
+}
+
+/// The files of one table that have passed the gate.
+#[derive(Default)]
+struct Passed<'f> {
+    ids: Vec<FileId>,
+    paths: Vec<&'f str>,
+    files: Vec<Removable<'f>>,
+}
+
+impl Cleanup<'_> {
+    fn take_released(&mut self, released: Vec<FileRow>) -> Result<()> {
+        if let Ok(gate) = &mut self.gate {
+            gate.assume_released(released.iter().map(|file| file.id));
+        }
+        self.take(released.into_iter().map(|file| file.scheduled_at(self.now)).collect())
     }
-    let storage = Storage::new(catalog.connection())?;
-    let in_use = catalog.imported_files_in_use(cancel)?;
-    let mut batches = BTreeMap::new();
-    for (&table, files) in due {
-        batches.insert(table, DueRows::of(files, &in_use, &storage, cancel)?);
-    }
-    let all: Vec<&DueRows> = batches.values().collect();
-    let is_done = dry_run || remove(catalog, &all, cancel).is_ok();
-    for (table, batch) in &batches {
-        cancel.check()?;
-        let removal = removals.entry(*table).or_default();
-        removal.example = due[table][0].path.clone();
-        // Table by table, one whose files cannot be removed holds up no other.
-        let result = if is_done { Ok(()) } else { remove(catalog, &[batch], cancel) };
-        match result {
-            Ok(()) => {
-                removal.done.files_removed += batch.paths.len() as u64;
-                removal.done.bytes_removed += batch.bytes;
-            }
-            Err(error) => {
-                removal.refused += batch.paths.len();
-                removal.error = Some(error);
+
+    /// Imported files are on no schedule. They are due once they have been handed over.
+    fn take_left_imports(&mut self) -> Result<()> {
+        let Self { catalog, extent, rules, cancel, .. } = *self;
+        let mut some_are_handed_over = false;
+        for LeftImports { table, handed_over, files } in catalog.left_imports(cancel)? {
+            if handed_over || !rules.keeps_imported_files(table) {
+                some_are_handed_over = true;
+            } else if extent.includes(table.and_then(|table| extent.table(table))) {
+                self.held_back.set(table, Obstacle::Foreign, files);
             }
         }
+        if !some_are_handed_over {
+            return Ok(());
+        }
+        catalog.for_each_page_of_left_imports(cancel, |mut page| {
+            page.retain(|file| file.import.is_some_and(|it| it.handed_over || !rules.keeps_imported_files(it.table)));
+            self.take(page)
+        })
     }
-    Ok(())
+
+    /// Removes those of these files that are due, and that pass the gate.
+    fn take(&mut self, mut page: Vec<ScheduledFile>) -> Result<()> {
+        page.retain(|file| self.is_due(file));
+        if page.is_empty() {
+            return Ok(());
+        }
+        let mut due = Vec::new();
+        for file in &page {
+            let table = self.extent.policy_table_of(file);
+            due.push(UnneededFile { path: &file.path, id: Some(file.id), table, import: file.import });
+        }
+        let verdicts = self.gate.as_mut().map_err(|refusal| refusal.clone())?.examine(&due)?;
+
+        let mut passed = BTreeMap::<Option<TableId>, Passed>::new();
+        let (mut in_use, mut imported) = (Vec::new(), Vec::new());
+        for (file, verdict) in due.iter().zip(verdicts) {
+            match verdict {
+                Ok(removable) => {
+                    let passed = passed.entry(file.table).or_default();
+                    passed.ids.extend(file.id);
+                    passed.paths.push(file.path);
+                    passed.files.push(removable);
+                }
+                Err(obstacle) => {
+                    match obstacle {
+                        Obstacle::InUse => in_use.extend(file.id),
+                        Obstacle::Foreign => imported.extend(file.id),
+                        Obstacle::RelativePath | Obstacle::LastCopy(_) | Obstacle::Held => {}
+                    }
+                    self.held_back.add(file.table, obstacle, file.path);
+                }
+            }
+        }
+        // Left on the schedule, these would fall to DuckLake's own clean-up.
+        if !self.dry_run {
+            self.catalog.forget_files(&in_use, self.cancel)?;
+            self.catalog.keep_as_imports(&imported, self.cancel)?;
+        }
+        self.remove_by_table(passed)
+    }
+
+    fn is_due(&self, file: &ScheduledFile) -> bool {
+        let wait = self.rules.wait_of(self.extent.policy_table_of(file), file.replaced_in.is_some());
+        self.extent.includes(self.extent.table_of(file)) && wait.is_some_and(|wait| self.now.since(file.since) >= wait)
+    }
+
+    fn remove_by_table(&mut self, mut passed: BTreeMap<Option<TableId>, Passed>) -> Result<()> {
+        let storage = Storage::new(self.catalog.connection())?;
+        let mut bytes = Vec::<u64>::new();
+        for Passed { paths, .. } in passed.values_mut() {
+            // One file can be imported several times.
+            paths.sort_unstable();
+            paths.dedup();
+            bytes.push(storage.sizes(paths, self.cancel)?.iter().flatten().sum());
+        }
+        let is_done = self.dry_run || self.remove(&Vec::from_iter(passed.values())).is_ok();
+        for ((table, passed), bytes) in passed.iter().zip(bytes) {
+            self.cancel.check()?;
+            // Table by table, one whose files cannot be removed holds up no other.
+            let result = if is_done { Ok(()) } else { self.remove(&[passed]) };
+            let removal = self.removals.entry(*table).or_default();
+            let files = if result.is_ok() { &mut removal.removed } else { &mut removal.refused };
+            passed.paths.iter().for_each(|path| files.add(path));
+            match result {
+                Ok(()) => removal.bytes += bytes,
+                Err(error) => removal.error = Some(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// The files go before their rows, so that a crash between the two leaves no orphan.
+    fn remove(&self, passed: &[&Passed]) -> Result<()> {
+        self.gate.as_ref().map_err(Error::clone)?.remove(passed.iter().flat_map(|passed| &passed.files))?;
+        let ids: Vec<FileId> = passed.iter().flat_map(|passed| &passed.ids).copied().collect();
+        self.catalog.forget_files(&ids, self.cancel)
+    }
 }
 
-/// Rows of the schedule, and the files that go with them.
-struct DueRows<'a> {
-    ids: Vec<FileId>,
-    paths: Vec<&'a str>,
+/// What has become of one table's files that passed the gate, or of those that belong to no table.
+#[derive(Default)]
+struct Removal {
+    removed: SomeFiles,
     bytes: u64,
-}
-
-impl<'a> DueRows<'a> {
-    /// One file can be imported several times, and is then still in use after a merge has replaced it once.
-    fn of(
-        files: &'a [ScheduledFile],
-        in_use: &foldhash::HashSet<String>,
-        storage: &Storage,
-        cancel: &Cancel,
-    ) -> Result<Self> {
-        let mut paths: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
-        paths.retain(|path| !in_use.contains(*path));
-        paths.sort_unstable();
-        paths.dedup();
-        let bytes = storage.sizes(&paths, cancel)?.iter().flatten().sum();
-        Ok(Self { ids: files.iter().map(|file| file.id).collect(), paths, bytes })
-    }
-}
-
-/// The files go before their rows, so that a crash between the two leaves no orphan.
-fn remove(catalog: &Catalog, batches: &[&DueRows], cancel: &Cancel) -> Result<()> {
-    let paths: Vec<&str> = batches.iter().flat_map(|batch| &batch.paths).copied().collect();
-    let ids: Vec<FileId> = batches.iter().flat_map(|batch| &batch.ids).copied().collect();
-    catalog.remove_files(&paths, cancel)?;
-    catalog.unschedule(&ids, cancel)
+    /// The files that storage did not remove, and the last cause.
+    refused: SomeFiles,
+    error: Option<Error>,
 }
 
 impl Removal {
     fn reports(self, table: Option<&Table>, dry_run: bool) -> Result<Vec<Report>> {
-        let Self { done, example, refused, error } = self;
+        let Self { removed, bytes, refused, error } = self;
         let mut reports = Vec::new();
-        if done.files_removed > 0 {
+        if removed.count > 0 {
             let status = if dry_run { StepStatus::Planned } else { StepStatus::Removed };
             let verb = if dry_run { "would remove" } else { "removed" };
-            let reason = format!("{verb} {} replaced file(s), such as '{example}'", done.files_removed);
+            let reason = format!("{verb} {} replaced file(s), such as '{}'", removed.count, removed.example);
+            let done = Done { files_removed: removed.count, bytes_removed: bytes, ..Done::default() };
             reports.push(Report { done, ..Report::new(Step::Cleanup, table, status, reason) });
         }
         if let Some(error) = error {
             let mut report = Report::of_error(Step::Cleanup, table, error)?;
+            let SomeFiles { count, example } = refused;
             report.reason =
-                format!("could not remove {refused} replaced file(s), such as '{example}': {}", report.reason);
+                format!("could not remove {count} replaced file(s), such as '{example}': {}", report.reason);
             reports.push(report);
         }
         Ok(reports)
     }
 }
 
-/// For each table, the bytes of the files that its present rows do not need: those that only earlier snapshots read,
-/// and those that wait for clean-up.
-pub fn freeable_bytes(catalog: &Catalog, tables: &[Table], cancel: &Cancel) -> Result<BTreeMap<TableId, u64>> {
-    let extent = Extent::new(tables.to_vec(), false);
+/// The bytes that expiry and clean-up can free, by live table. Those of dropped tables are under `None`.
+pub fn freeable_bytes(
+    catalog: &Catalog,
+    extent: &Extent,
+    resolver: &Resolver,
+    cancel: &Cancel,
+) -> Result<BTreeMap<Option<TableId>, u64>> {
+    let folders = Folders::read(catalog, cancel)?;
+    let is_freeable = |file: &ScheduledFile| {
+        let is_own = file.import.is_none() && folders.may_have_written_in_any_schema(&file.path);
+        let is_handed_over = || {
+            file.import.is_some_and(|import| import.handed_over)
+                || !resolver.at(extent.policy_table_of(file).into()).keep_imported_files
+        };
+        extent.includes(extent.table_of(file)) && (is_own || is_handed_over())
+    };
     let mut freeable = BTreeMap::new();
-    for (table, ended) in catalog.ended_files_by_table(cancel)? {
-        if extent.table(table).is_some() {
-            freeable.insert(table, ended.bytes);
-        }
+    let mut add = |file: &ScheduledFile, size| {
+        *freeable.entry(extent.table_of(file).map(|table| table.id)).or_default() += size;
+    };
+
+    let mut ended = BTreeMap::new();
+    catalog
+        .for_each_ended_file(cancel, |row| _ = ended.insert(row.id, (row.size, row.scheduled_at(Timestamp::LATEST))))?;
+    for (size, file) in ended.values().filter(|(_, file)| is_freeable(file)) {
+        add(file, *size);
     }
     let storage = Storage::new(catalog.connection())?;
-    catalog.for_each_scheduled_page(Timestamp::LATEST, cancel, |page| {
-        let mut owners = Vec::new();
-        let mut paths = Vec::new();
-        for file in &page {
-            if let Some(table) = extent.table_of(file) {
-                owners.push(table.id);
-                paths.push(file.path.as_str());
-            }
-        }
-        for (table, size) in owners.into_iter().zip(storage.sizes(&paths, cancel)?) {
-            *freeable.entry(table).or_default() += size.unwrap_or(0);
+    let mut add_page = |mut page: Vec<ScheduledFile>| {
+        page.retain(is_freeable);
+        let paths: Vec<&str> = page.iter().map(|file| file.path.as_str()).collect();
+        for (file, size) in page.iter().zip(storage.sizes(&paths, cancel)?) {
+            add(file, size.unwrap_or(0));
         }
         Ok(())
-    })?;
+    };
+    catalog.for_each_scheduled_page(Timestamp::LATEST, cancel, &mut add_page)?;
+    catalog.for_each_page_of_left_imports(cancel, add_page)?;
     Ok(freeable)
 }

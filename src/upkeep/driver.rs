@@ -22,7 +22,7 @@ impl Upkeep<'_> {
         if outcomes.is_empty() {
             reports.push(Report::skipped(Step::Compact, "no table's policy finds anything due"));
         }
-        reports.extend(self.after_compaction(true)?);
+        reports.extend(self.after_compaction(&outcomes, true)?);
         Ok((reports, outcomes))
     }
 
@@ -31,8 +31,8 @@ impl Upkeep<'_> {
         Step::Flush.attempt(|| flush::run(self.compactor, tables, self.rules))
     }
 
-    /// The steps that follow compaction.
-    pub fn after_compaction(&self, with_orphans: bool) -> Result<Vec<Report>> {
+    /// The steps that follow compaction. A dry run counts on its `outcomes` coming true.
+    pub fn after_compaction(&self, outcomes: &[Outcome], with_orphans: bool) -> Result<Vec<Report>> {
         let Self { compactor, extent, rules, dry_run } = *self;
         let (catalog, cancel) = (&compactor.catalog, compactor.cancel());
         // A compactor comes here in every round, so it spares the steps that cannot have anything new to do or say.
@@ -43,8 +43,13 @@ impl Upkeep<'_> {
         if !dry_run && (is_by_hand || reports.iter().any(|report| report.status == StepStatus::Expired)) {
             let tables: Vec<Table> = extent.tables.iter().filter(|table| rules.looks_after(table)).cloned().collect();
             reports.extend(Step::Expire.attempt(|| purge::bounds::run(compactor, &tables, rules))?);
+            let erase_records = || purge::records::erase(catalog, extent, rules, cancel).map(|()| Vec::new());
+            reports.extend(Step::Expire.attempt(erase_records)?);
         }
-        reports.extend(Step::Cleanup.attempt(|| cleanup::run(catalog, extent, rules, dry_run, cancel))?);
+        reports.extend(Step::Cleanup.attempt(|| match dry_run {
+            true => cleanup::forecast(catalog, extent, rules, outcomes, cancel),
+            false => cleanup::run(catalog, extent, rules, cancel),
+        })?);
         if reports.iter().any(|report| report.status.has_changed_the_lake()) {
             reports.extend(Step::Cleanup.attempt(|| self.tidy_policies())?);
         }

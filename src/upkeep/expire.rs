@@ -78,6 +78,7 @@ impl Plan {
         if self.retained == self.kept && self.unused.is_empty() {
             return Ok(true);
         }
+        catalog.note_ended_imports(cancel)?;
         let mut first = self.retained.oldest().min(self.expirable.limit);
         let mut unused = self.unused.as_slice();
         while first < self.expirable.limit || !unused.is_empty() {

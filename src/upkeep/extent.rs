@@ -46,7 +46,16 @@ impl Extent {
 
     /// DuckLake's schedule does not say whose a file is, so its folder decides. An imported file can be anywhere.
     pub fn table_of(&self, file: &ScheduledFile) -> Option<&Table> {
-        self.table_at(&file.path).or_else(|| self.table(file.replaced_in?))
+        match file.import.and_then(|import| import.table) {
+            Some(table) => self.table(table),
+            None => self.table_at(&file.path).or_else(|| self.table(file.replaced_in?)),
+        }
+    }
+
+    /// The table whose policy holds for a file. That of a dropped table holds for what we know to be its files.
+    pub fn policy_table_of(&self, file: &ScheduledFile) -> Option<TableId> {
+        let noted = file.import.and_then(|import| import.table).or(file.replaced_in);
+        self.table_of(file).map(|table| table.id).or(noted)
     }
 
     /// Whether it includes a file of this table, or one of no live table.

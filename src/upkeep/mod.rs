@@ -6,6 +6,7 @@ mod driver;
 pub mod expire;
 mod extent;
 pub mod flush;
+mod obstacles;
 mod order;
 pub mod orphans;
 pub mod purge;

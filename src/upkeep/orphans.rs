@@ -1,19 +1,20 @@
-//! Removes orphans: files under the data path that the catalog does not name, such as a crashed writer leaves.
+//! Removes orphans: files that the lake wrote and that the catalog does not name, such as a crashed writer leaves.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::cleanup::HELD;
 use super::extent::Extent;
+use super::obstacles::{HELD, HeldBack};
 use super::report::{Done, Report, Step, StepStatus};
 use super::rules::Rules;
-use crate::catalog::Catalog;
+use crate::catalog::{Access, Catalog, Folders, Gate, Obstacle, UnneededFile};
 use crate::model::{Cancel, Result, TableId, Timestamp, span};
-use crate::storage::paths::{self, file_name};
+use crate::storage::paths::{self, is_table_file};
+use crate::storage::spelling::{FileSet, below, has_lake_name};
 use crate::storage::{ListedFile, Storage};
 
 /// A task that has not been committed after this long is taken to be abandoned.
-const LONGEST_TASK: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const LONGEST_TASK: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Storage cuts a file's date down to the second, so the file can be this much younger than it says.
 const DATE_PRECISION: Duration = Duration::from_secs(1);
 const FILES_PER_BATCH: usize = 5000;
@@ -24,6 +25,8 @@ pub struct Unnamed {
     pub orphans: Vec<ListedFile>,
     /// Those that an open transaction or a running task may still commit.
     pub pending: Vec<ListedFile>,
+    /// Those that the lake did not write.
+    pub foreign: Vec<ListedFile>,
 }
 
 /// One report for each table that had orphans, or one that says why none were removed.
@@ -35,26 +38,28 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
     if rules.is_held(&rules.resolver.stored, None) {
         return Ok(vec![Report::skipped(Step::Orphans, HELD)]);
     }
-    let Unnamed { orphans, pending } = find(catalog, extent, age, cancel)?;
+    let mut gate = Gate::open(catalog, &rules.resolver, if dry_run { Access::Read } else { Access::Write }, cancel)?;
+    let Unnamed { orphans, pending, foreign } = find(catalog, extent, age, cancel)?;
+    let table_of = |file: &ListedFile| extent.table_at(&file.path).map(|table| table.id);
     let mut removed = BTreeMap::<Option<TableId>, Done>::new();
-    let mut held = 0;
+    let mut held_back = HeldBack::default();
+    for file in &foreign {
+        held_back.add(table_of(file), Obstacle::Foreign, &file.path);
+    }
     for batch in orphans.chunks(FILES_PER_BATCH) {
-        // A backup may have begun since the last batch.
-        let stored = catalog.stored_policies(cancel)?;
-        let mut paths = Vec::new();
-        for orphan in batch {
-            let table = extent.table_at(&orphan.path).map(|table| table.id);
-            if rules.is_held(&stored, table) {
-                held += 1;
+        let files: Vec<_> = batch.iter().map(|file| UnneededFile::unnamed(&file.path, table_of(file))).collect();
+        let verdicts = gate.examine(&files)?;
+        if !dry_run {
+            gate.remove(verdicts.iter().flatten())?;
+        }
+        for (orphan, verdict) in batch.iter().zip(verdicts) {
+            if let Err(obstacle) = verdict {
+                held_back.add(table_of(orphan), obstacle, &orphan.path);
                 continue;
             }
-            let done = removed.entry(table).or_default();
+            let done = removed.entry(table_of(orphan)).or_default();
             done.files_removed += 1;
             done.bytes_removed += orphan.size;
-            paths.push(orphan.path.as_str());
-        }
-        if !dry_run && !paths.is_empty() {
-            catalog.remove_files(&paths, cancel)?;
         }
     }
 
@@ -66,9 +71,7 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
         let table = table.and_then(|table| extent.table(table));
         reports.push(Report { done, ..Report::new(Step::Orphans, table, status, reason) });
     }
-    if held > 0 {
-        reports.push(Report::skipped(Step::Orphans, format!("no_cleanup keeps {held} orphan(s)")));
-    }
+    reports.extend(held_back.reports(Step::Orphans, extent));
     if !pending.is_empty() {
         let reason = format!(
             "{} file(s) that the catalog does not name are kept: they are younger than {age}, or a compaction \
@@ -88,18 +91,21 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
 pub fn find(catalog: &Catalog, extent: &Extent, age: Duration, cancel: &Cancel) -> Result<Unnamed> {
     let now = Timestamp::now();
     let mut listed = list_extent(catalog, extent, cancel)?;
-    listed.retain(|file| file.path.ends_with(".parquet") || file.path.ends_with(".puffin"));
+    listed.retain(|file| is_table_file(&file.path));
     // For the same reason this comes first: a task that commits later has its inputs here, or its outputs named below.
     let replaceable = catalog.replaceable_files(cancel)?;
     let replaceable: foldhash::HashSet<u32> = replaceable.into_iter().map(|file| file.0 as u32).collect();
     let mut unnamed = Unnamed::default();
+    let folders = Folders::read(catalog, cancel)?;
     for file in without_named(catalog, listed, cancel)? {
         let waited = now.since(file.modified);
         let is_young = waited < age.saturating_add(age.min(DATE_PRECISION));
         // Each file that a task writes has the task's first input in its name. So no task needs a lease, be it on
         // another machine: it can commit only for as long as that input can be replaced.
         let task_can_commit = paths::first_input_of(&file.path).is_some_and(|input| replaceable.contains(&input));
-        if is_young || (task_can_commit && waited < LONGEST_TASK) {
+        if !folders.may_have_written(&file.path) {
+            unnamed.foreign.push(file);
+        } else if is_young || (task_can_commit && waited < LONGEST_TASK) {
             unnamed.pending.push(file);
         } else {
             unnamed.orphans.push(file);
@@ -115,29 +121,27 @@ fn list_extent(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -> Result<Ve
         return storage.list(data_path, cancel);
     }
     let mut listed = Vec::new();
-    for table in extent.tables.iter().filter(|table| table.folder.starts_with(data_path)) {
+    for table in extent.tables.iter().filter(|table| below(data_path, &table.folder).is_some()) {
         listed.extend(storage.list(&table.folder, cancel)?);
     }
+    // Two tables can share a folder.
+    listed.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    listed.dedup_by(|a, b| a.path == b.path);
     Ok(listed)
 }
 
-/// A path can be spelled in several ways, and an imported file's is as its user typed it. So where the listing lacks
-/// a path of the catalog's, any file of that name may be meant, and counts as named.
-fn without_named(catalog: &Catalog, listed: Vec<ListedFile>, cancel: &Cancel) -> Result<Vec<ListedFile>> {
-    let mut is_named: foldhash::HashMap<&str, bool> = listed.iter().map(|file| (file.path.as_str(), false)).collect();
-    let mut unlisted_names = foldhash::HashSet::default();
-    catalog.for_each_named_path(cancel, |path| match is_named.get_mut(path) {
-        Some(is_named) => *is_named = true,
-        None => _ = unlisted_names.insert(file_name(path).to_lowercase()),
+/// Leaves out the files that the catalog names by any path, and those that were once imported.
+fn without_named(catalog: &Catalog, mut listed: Vec<ListedFile>, cancel: &Cancel) -> Result<Vec<ListedFile>> {
+    let mut named = FileSet::default();
+    let mut foreign = Vec::new();
+    catalog.for_each_named_path(cancel, |path| match has_lake_name(path) {
+        true => named.insert_by_name(path),
+        false => foreign.push(path.to_string()),
     })?;
-    let mut unnamed = Vec::new();
-    for file in &listed {
-        // Removing the entry lists a file once, where two tables share a folder.
-        if is_named.remove(file.path.as_str()) == Some(false)
-            && !unlisted_names.contains(&file_name(&file.path).to_lowercase())
-        {
-            unnamed.push(file.clone());
-        }
+    for path in foreign.into_iter().chain(catalog.paths_of_imports(cancel)?) {
+        cancel.check()?;
+        named.insert(&path);
     }
-    Ok(unnamed)
+    listed.retain(|file| !named.contains(&file.path));
+    Ok(listed)
 }

@@ -144,8 +144,8 @@ class Lake:
         return self.column("SELECT data_file FROM ducklake_list_files('lake', ?, schema => ?)", table, schema)
 
     def stored_files(self) -> set[str]:
-        """Every path under the data path, whether the catalog knows it or not."""
-        return set(self.column("FROM glob(?)", self.store.path + "**"))
+        """Every path under the data path, whether the catalog knows it or not, but for the mark of its owner."""
+        return set(self.column("FROM glob(?) WHERE NOT suffix(file, 'lake_compactor.owner')", self.store.path + "**"))
 
     def expire(self, *snapshots: int) -> None:
         """Expires the given snapshots, or all but the latest."""

@@ -9,7 +9,8 @@ fn dirty(megabytes: u64, deleted: u64) -> Candidate {
 }
 
 fn rewrite(files: &[Candidate]) -> Plan {
-    Major { delete_threshold: 0.2, sizes: BinPack::with_target(500 * MB) }.plan(files, at(0))
+    Major { delete_threshold: 0.2, erases_dropped_columns: false, sizes: BinPack::with_target(500 * MB) }
+        .plan(files, at(0))
 }
 
 /// Each group's kind and length under the default policy, a day after the last write.

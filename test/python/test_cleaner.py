@@ -110,7 +110,7 @@ def test_an_imported_file_stays_while_another_table_has_it(lake, tmp_path):
     for path in paths:
         lake.sql(f"COPY (FROM range(100) r(id)) TO '{path}'")
         lake.call("ducklake_add_data_files", "t", path)
-    lake.merge()
+    lake.merge(keep_imported_files=False)
     lake.call("ducklake_add_data_files", "u", paths[0])
     work(lake, cleaner_retention=NOW)
     assert [Path(path).exists() for path in paths] == [True, False]

@@ -106,7 +106,7 @@ def test_a_file_that_another_table_has_imported_too_is_not_scheduled_for_deletio
     for name in "tu":
         any_lake.call("ducklake_add_data_files", name, tmp_path / "shared.parquet")
     with unchanged(any_lake):
-        assert len(any_lake.merge("t")) == 1
+        assert len(any_lake.merge("t", keep_imported_files=False)) == 1
         any_lake.sql("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
 
 
@@ -141,21 +141,6 @@ def test_a_value_in_a_path_is_read_as_ducklake_reads_it(lake, tmp_path, folders,
     with unchanged(lake):
         lake.merge()
     assert pq.read_table(lake.files()[0])["p"].to_pylist() == ["own", value]
-
-
-@pytest.mark.parametrize("keep", [False, True])
-def test_imported_files_can_be_kept_through_a_major_compaction_and_expiry(lake, tmp_path, keep):
-    lake.fill(files=1)
-    lake.sql(f"COPY lake.t TO '{tmp_path}/mine.parquet'")
-    add(lake, tmp_path / "mine.parquet")
-    lake.sql("DELETE FROM lake.t WHERE id < 50")
-    with unchanged(lake):
-        rows = lake.rewrite(keep_imported_files=keep)
-    assert [row["status"] for row in rows] == ["merged"] * keep + ["rewritten"]
-    lake.expire()
-    lake.sql("CALL ducklake_cleanup_old_files('lake', cleanup_all => true)")
-    assert (tmp_path / "mine.parquet").exists() == keep
-    assert (lake.value("SELECT count(*) FROM lake.t"), len(lake.files())) == (100, 1)
 
 
 @pytest.mark.drops_checks("widened column")

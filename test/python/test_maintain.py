@@ -51,7 +51,7 @@ def test_one_call_does_every_step_and_counts_it(open_lake, catalog, store):
     lake = open_lake(catalog, store, **INLINING)
     neglect(lake)
     before, snapshots = lake.sql(ROWS), len(lake.snapshots())
-    bytes_before = lake.value("SELECT sum(size) FROM read_blob(?)", lake.store.path + "**")
+    bytes_before = lake.value("SELECT sum(size) FROM read_blob(?)", list(lake.stored_files()))
     rows = maintain(lake, policy="bin_pack", **AT_ONCE)
     assert lake.sql(ROWS) == before
     assert lake.value("SELECT count(*) FROM lake.t") == len(before)
@@ -60,7 +60,7 @@ def test_one_call_does_every_step_and_counts_it(open_lake, catalog, store):
     assert total(rows, "flush", "row_count") == 120
     assert total(rows, "expire", "snapshots_expired") == lake.snapshots()[0] > snapshots
     assert total(rows, "orphans", "files_removed") == 1
-    bytes_now = lake.value("SELECT sum(size) FROM read_blob(?)", lake.store.path + "**")
+    bytes_now = lake.value("SELECT sum(size) FROM read_blob(?)", list(lake.stored_files()))
     assert bytes_before + sum(row["bytes_written"] - row["bytes_removed"] for row in rows) == bytes_now
     assert {row["status"] for row in maintain(lake, **AT_ONCE)} == {"skipped"}
 
@@ -114,7 +114,7 @@ def test_an_expiry_of_many_batches_frees_what_ducklakes_own_would(lake):
         f"""INSERT INTO {meta}.ducklake_snapshot SELECT i, now() - INTERVAL 1 DAY, 1, 2, i FROM range(3, {count}) r(i);
             INSERT INTO {meta}.ducklake_data_file BY NAME
             SELECT i AS data_file_id, 1 AS table_id, i - 1 AS begin_snapshot, i AS end_snapshot,
-                   i || '.parquet' AS path, true AS path_is_relative FROM range(4, {count}, 4) r(i)"""
+                   'ducklake-' || i || '.parquet' AS path, true AS path_is_relative FROM range(4, {count}, 4) r(i)"""
     )
     backdate_snapshots(lake, "1 day")
     backdate_snapshots(lake, "3 days", 44_001)
@@ -129,8 +129,8 @@ def test_a_call_for_one_table_leaves_out_expiry_and_the_other_tables_files(lake)
     for table in "tu":
         lake.fill(table)
     lake.merge()
-    add_orphan(lake, "main/t/stray.parquet")
-    add_orphan(lake, "main/u/stray.parquet")
+    add_orphan(lake, "main/t/ducklake-stray.parquet")
+    add_orphan(lake, "main/u/ducklake-stray.parquet")
     snapshots, others = lake.snapshots(), {path for path in lake.stored_files() if "/u/" in path}
     rows = maintain(lake, "t", **AT_ONCE)
     assert "lake-wide" in of_step(rows, "expire")[0]["reason"]
@@ -140,7 +140,7 @@ def test_a_call_for_one_table_leaves_out_expiry_and_the_other_tables_files(lake)
 def test_no_cleanup_holds_replaced_files_and_orphans(lake):
     for table in "tu":
         lake.fill(table)
-        add_orphan(lake, f"main/{table}/stray.parquet")
+        add_orphan(lake, f"main/{table}/ducklake-stray.parquet")
     lake.merge()
     files = lake.stored_files()
     maintain(lake, no_cleanup=True, **AT_ONCE)
@@ -223,7 +223,7 @@ def test_a_data_path_is_no_pattern(open_lake, tmp_path):
     lake = open_lake(store=Store(f"{tmp_path}/a[1]/"))
     for each in (neighbour, lake):
         each.fill(files=1)
-    orphan = shutil.copy(neighbour.files()[0], tmp_path / "a[1]" / "stray.parquet")
+    orphan = shutil.copy(neighbour.files()[0], tmp_path / "a[1]" / "ducklake-stray.parquet")
     assert total(maintain(lake, **AT_ONCE), "orphans", "files_removed") == 1
     assert (Path(neighbour.files()[0]).exists(), Path(orphan).exists()) == (True, False)
 

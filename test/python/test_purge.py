@@ -3,8 +3,9 @@
 from datetime import timedelta
 from pathlib import Path
 
+import duckdb
 import pytest
-from upkept import AT_ONCE, INLINING, NOW, backdate_snapshots, catalog_tables, maintain, of_step
+from upkept import AT_ONCE, INLINING, NOW, backdate_files, backdate_snapshots, catalog_tables, maintain, of_step
 
 from harness import catalog_faults, differences, history
 from harness.database import OTHER_DUCKDB
@@ -134,3 +135,93 @@ def test_the_compactor_purges_where_the_stored_policy_says_so(open_lake):
     lake.call("run_compactor")
     assert places_of(lake, f"{SECRET} t") == []
     assert places_of(lake, f"{SECRET} other")
+
+
+def retained(lake, **named):
+    return [row["reason"] for row in maintain(lake, purge=True, **AT_ONCE | named) if row["status"] == "retained"]
+
+
+def test_a_partitions_value_leaves_the_queue_and_the_record_of_failures(open_lake):
+    lake = plain_lake(open_lake, "postgres")
+    lake.sql("CREATE TABLE lake.t (id BIGINT, who VARCHAR); ALTER TABLE lake.t SET PARTITIONED BY (who)")
+    lake.sql(f"INSERT INTO lake.t SELECT i, ['a', '{SECRET}'][1 + i % 2] FROM range(100) r(i);" * 3)
+    damaged = Path(next(path for path in lake.files() if SECRET in path))
+    content = damaged.read_bytes()
+    damaged.write_bytes(b"")
+    lake.call("request_compaction", "t", partition=f"who={SECRET}")
+    lake.call("run_compactor", on_error="report")
+    damaged.write_bytes(content)
+    lake.call("request_compaction", "t", partition=f"who={SECRET}")
+    lake.sql("DROP TABLE lake.t")
+    own = f"SELECT details FROM {lake.metadata}.lake_compactor_request"
+    own += f" UNION ALL SELECT reason FROM {lake.metadata}.lake_compactor_failure"
+    assert [SECRET in text for text in lake.column(own)] == [True] * 3
+
+    (reason,) = retained(lake)
+    assert "until its queued requests have ended" in reason
+    lake.call("abort_compaction", 2)
+    assert "on record" in retained(lake, expire_older_than="1 day")[0]
+    assert retained(lake) == []
+    assert SECRET not in str(lake.sql(own))
+    assert places_of(lake, SECRET) == []
+
+
+def test_the_output_of_a_dead_task_is_retained_until_it_is_removed(open_lake):
+    lake = plain_lake(open_lake)
+    lake.fill(files=2)
+    lake.sql(f"INSERT INTO lake.t SELECT i, '{SECRET}' FROM range(200, 300) r(i)")
+    lake.value("FROM execute_compaction(?)", lake.call("plan_compaction", policy="bin_pack")[0]["task"])
+    lake.sql("DELETE FROM lake.t WHERE id >= 200")
+    (reason,) = retained(lake, min_input_files=100)
+    (output,) = places_of(lake, SECRET)
+    assert output in reason
+    backdate_files([output], hours=8 * 24)
+    assert retained(lake, min_input_files=100) == places_of(lake, SECRET) == []
+
+
+def test_the_inlined_rows_of_a_dropped_table_are_retained_until_it_expires(open_lake, catalog_kind):
+    lake = plain_lake(open_lake, catalog_kind)
+    lake.sql(f"CREATE TABLE lake.t (v VARCHAR); INSERT INTO lake.t VALUES ('{SECRET}'); DROP TABLE lake.t")
+    inlined = catalog_tables(lake)[-1]
+    (reason,) = retained(lake, expire_older_than="1 day")
+    assert "1 dropped table" in reason
+    assert inlined in places_of(lake, SECRET)
+    assert retained(lake) == places_of(lake, SECRET) == []
+    with pytest.raises(duckdb.Error, match="does not exist"):
+        lake.sql(f"FROM {inlined}")
+
+
+@pytest.mark.parametrize("rows", [5, 500])
+@pytest.mark.parametrize(
+    ("column", "dropped"), [(f"'{SECRET}'", "v"), (f"['{SECRET}']", "v"), (f"{{'a': 1, 'b': '{SECRET}'}}", "v.b")]
+)
+def test_a_purge_erases_a_dropped_column_and_then_has_nothing_to_do(open_lake, column, dropped, rows):
+    lake = plain_lake(open_lake)
+    lake.sql(f"CREATE TABLE lake.t AS SELECT i AS id, {column} AS v FROM range({rows}) r(i)")
+    lake.sql(f"ALTER TABLE lake.t DROP COLUMN {dropped}")
+    before = lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL")
+    assert retained(lake, dry_run=True)
+    if retained(lake):
+        assert retained(lake) == []
+    assert places_of(lake, SECRET) == []
+    assert lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL") == before
+    assert {row["status"] for row in maintain(lake, purge=True, **AT_ONCE)} <= {"skipped", "expired"}
+
+
+@pytest.mark.parametrize("store", ["local", "s3"])
+def test_an_imported_file_is_retained_for_as_long_as_it_is_there(open_lake, s3, store):
+    lake = open_lake(store=store)
+    lake.fill(files=1)
+    paths = [f"{lake.store.path}{SECRET}-{number}.parquet" for number in range(2)]
+    for path in paths:
+        lake.sql(f"COPY (SELECT 500 AS id, 'a' AS label) TO '{path}'")
+        lake.call("ducklake_add_data_files", "t", path)
+    lake.merge()
+    lake.sql("DELETE FROM lake.t WHERE id = 500")
+    for _ in range(2):
+        (reason,) = retained(lake)
+        assert "2 imported file(s)" in reason
+    Path(paths[0]).unlink() if store == "local" else s3.files.delete_file(paths[0].removeprefix("s3://"))
+    assert "1 imported file(s)" in retained(lake)[0]
+    assert retained(lake, keep_imported_files=False) == lake.sql(f"FROM {lake.metadata}.lake_compactor_import") == []
+    assert lake.stored_files() == set(lake.files())

@@ -36,7 +36,7 @@ def backdate_files(paths, hours):
         os.utime(path, (moment, moment))
 
 
-def add_orphan(lake, name="main/t/stray.parquet"):
+def add_orphan(lake, name="main/t/ducklake-stray.parquet"):
     path = lake.store.path + name
     lake.sql(f"COPY (SELECT 1 AS id) TO '{path}'")
     return path

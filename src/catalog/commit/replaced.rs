@@ -10,6 +10,7 @@ impl Catalog {
     /// Part of a commit, so that neither a crash nor an abort can come between the two. It notes the inputs for the
     /// cleaner, on a lake that has one, and adds them to the request that this catalog works for.
     pub(super) fn note_replaced(&self, batch: &Batch) -> Result<()> {
+        self.note_imported_inputs(batch)?;
         if !self.has_own_table(&REPLACED)? {
             return Ok(());
         }
@@ -32,6 +33,17 @@ impl Catalog {
             statements.push(Statement::new(sql, [files.clone(), request.into()]));
         }
         self.execute_all(&statements)
+    }
+
+    fn note_imported_inputs(&self, batch: &Batch) -> Result<()> {
+        let (mut handed_over, mut kept) = (Vec::new(), Vec::new());
+        for change in batch.changes {
+            for input in change.task.rewritten_files().filter(|input| input.mapping.is_some()) {
+                if batch.may_remove(change, input) { handed_over.push(input.id) } else { kept.push(input.id) }
+            }
+        }
+        self.note_imports(handed_over, true)?;
+        self.note_imports(kept, false)
     }
 
     fn add_to_request(&self, claim: &Claim, batch: &Batch) -> Result<()> {

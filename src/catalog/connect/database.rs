@@ -50,7 +50,7 @@ impl Catalog {
             return Ok(());
         }
         let database = &self.database;
-        let file = sql::text(sqlite_file(&self.lake.metadata_path));
+        let file = sql::text(self.lake.catalog_file());
         let access = if self.lake.read_only { "READ_ONLY" } else { "READ_WRITE" };
         let options = format!("TYPE sqlite, {access}, BUSY_TIMEOUT {}, HIDDEN true", LOCK_WAIT.as_millis());
         self.connection.execute(&format!("DETACH DATABASE IF EXISTS {database}"), &[])?;
@@ -167,13 +167,5 @@ fn takes_prepare(connection: &Connection, database: &str) -> Result<bool> {
     match connection.execute(&sql, &[]) {
         Err(Error::Database(message)) if message.starts_with("Binder Error") => Ok(false),
         bound => bound.map(|()| true),
-    }
-}
-
-/// The path without the prefix by which DuckDB chose the SQLite extension, which it takes in any letter case.
-fn sqlite_file(path: &str) -> &str {
-    match path.split_once(':') {
-        Some((prefix, file)) if ["sqlite", "sqlite3", "sqlite_scanner"].contains(&&*prefix.to_lowercase()) => file,
-        _ => path,
     }
 }

@@ -48,6 +48,17 @@ pub struct Lake {
     pub through_ducklake: bool,
 }
 
+impl Lake {
+    /// The file of a DuckDB or SQLite catalog, without the prefix by which DuckDB chose its kind.
+    pub(in crate::catalog) fn catalog_file(&self) -> &str {
+        const KINDS: [&str; 4] = ["duckdb", "sqlite", "sqlite3", "sqlite_scanner"];
+        match self.metadata_path.split_once(':') {
+            Some((prefix, file)) if KINDS.contains(&&*prefix.to_lowercase()) => file,
+            _ => &self.metadata_path,
+        }
+    }
+}
+
 /// The error for a lake whose catalog is not in the place where it was looked for.
 pub(super) fn misplaced(lake: &str, place: &str) -> Error {
     Error::Lake(format!(

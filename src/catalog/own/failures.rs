@@ -56,6 +56,12 @@ impl Catalog {
         })
     }
 
+    /// Replaces the reason of a table's failure at this time, unless a later one has taken its place.
+    pub fn reword_failure(&self, table: TableId, at: Timestamp, reason: &str, cancel: &Cancel) -> Result<()> {
+        let sql = "UPDATE {lake}.lake_compactor_failure SET reason = $3 WHERE table_id = $1 AND failed_at = $2";
+        self.patiently(cancel, |_| self.execute(sql, &[table.0.into(), at.0.into(), reason.into()]))
+    }
+
     fn read_failures(&self) -> Result<BTreeMap<TableId, Failure>> {
         let mut failures = BTreeMap::new();
         if self.has_own_table(&FAILURES)? {

@@ -1,6 +1,8 @@
 //! Our own tables in the catalog database: policies, the queue, failures, and the files that were replaced.
 
 mod failures;
+mod holds;
+pub(super) mod imports;
 mod own_tables;
 mod pins;
 mod policies;
@@ -9,3 +11,4 @@ mod queue;
 pub(super) mod replaced;
 
 pub use failures::Failure;
+pub use imports::{Import, LeftImports, SomeFiles};

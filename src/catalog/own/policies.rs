@@ -53,7 +53,7 @@ impl Catalog {
         dry_run: bool,
         cancel: &Cancel,
     ) -> Result<(StoredPolicies, StoredPolicies)> {
-        self.patiently(cancel, |_| {
+        let (before, after) = self.patiently(cancel, |_| {
             let stored = self.policy_rows()?;
             let mut rows = stored.clone();
             let namings = self.all_namings()?;
@@ -69,7 +69,12 @@ impl Catalog {
                 self.write_policy_rows(&stored, rows, &namings)?;
             }
             Ok((before, after))
-        })
+        })?;
+        // From now on a copy of the catalog would remove files too.
+        if !dry_run && after.by_owner.values().any(has_retention) {
+            self.try_to_mark_data_path(cancel);
+        }
+        Ok((before, after))
     }
 
     /// Stores the renames and replacements, whose history an expiry erases, and deletes the rows that have no more use.
@@ -123,6 +128,8 @@ impl Catalog {
 
     fn write_policy_rows(&self, stored: &PolicyRows, mut rows: PolicyRows, namings: &[Naming]) -> Result<()> {
         self.keep_rows_in_use(&mut rows, namings)?;
+        let held = rows.iter().filter(|(_, row)| row.settings.no_cleanup == Some(true));
+        self.note_held_folders(held.map(|(&owner, _)| owner).collect())?;
         if rows == *stored {
             return Ok(());
         }
@@ -143,15 +150,15 @@ impl Catalog {
         Ok(())
     }
 
-    /// A dropped table's row stays while files that we replaced in it wait. It also stays until the table has expired,
-    /// if it holds files back or has not passed to another table.
+    /// A dropped table's row stays while it holds files back, and while files that we replaced in it wait. It also
+    /// stays until the table has expired, if it has not passed to another table.
     fn keep_rows_in_use(&self, rows: &mut PolicyRows, namings: &[Naming]) -> Result<()> {
         rows.retain(|_, row| row.settings != Stated::default());
         let retained: BTreeSet<_> = namings.iter().map(|naming| PolicyOwner::Table(naming.table)).collect();
         let mut in_use = BTreeSet::from([PolicyOwner::Lake]);
         in_use.extend(namings.iter().filter(|naming| naming.is_live).map(|naming| PolicyOwner::Table(naming.table)));
         for (&owner, row) in rows.iter() {
-            if retained.contains(&owner) && (row.settings.no_cleanup == Some(true) || !row.has_passed_on()) {
+            if row.settings.no_cleanup == Some(true) || (retained.contains(&owner) && !row.has_passed_on()) {
                 in_use.insert(owner);
             }
         }
@@ -167,6 +174,11 @@ impl Catalog {
         rows.retain(|owner, _| in_use.contains(owner));
         Ok(())
     }
+}
+
+fn has_retention(policy: &Stated) -> bool {
+    let Stated { expire_older_than, delete_older_than, orphans_older_than, cleaner_retention, .. } = policy;
+    [expire_older_than, delete_older_than, orphans_older_than, cleaner_retention].iter().any(|age| age.is_some())
 }
 
 fn policies_of(rows: PolicyRows, namings: &[Naming]) -> StoredPolicies {

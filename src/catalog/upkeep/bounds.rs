@@ -36,6 +36,7 @@ pub struct ColumnEvidence {
     pub name: String,
     pub kind: ColumnType,
     pub default: Option<String>,
+    pub is_dropped: bool,
     /// `None` where the table has no statistics for the column.
     pub table: Option<ColumnBounds>,
     pub table_has_null: Option<bool>,
@@ -114,17 +115,20 @@ impl Catalog {
         let parameters = [table.0.into()];
         let mut columns = BTreeMap::<FieldId, ColumnEvidence>::new();
         // A later version of a column replaces an earlier one.
-        let sql = "SELECT column_id, c.column_name, c.column_type, c.initial_default, t.table_id IS NOT NULL AS has_bounds,
+        let sql = "SELECT column_id, c.column_name, c.column_type, c.initial_default,
+                          c.end_snapshot IS NOT NULL AS has_ended, t.table_id IS NOT NULL AS has_bounds,
                           t.min_value, t.max_value, t.contains_nan, t.extra_stats, t.contains_null
                    FROM {lake}.ducklake_column c
                    LEFT JOIN (SELECT * FROM {lake}.ducklake_table_column_stats WHERE table_id = $1) t USING (column_id)
-                   WHERE c.table_id = $1 AND lower(c.column_type) NOT IN ('struct', 'list', 'map') ORDER BY c.begin_snapshot";
+                   WHERE c.table_id = $1 AND lower(c.column_type) NOT IN ('struct', 'list', 'map')
+                   ORDER BY c.begin_snapshot, c.end_snapshot NULLS LAST";
         self.for_each(sql, &parameters, |mut row| {
             let column = ColumnEvidence {
                 field: row.next()?,
                 name: row.next()?,
                 kind: ColumnType::parse(row.next()?),
                 default: row.next()?,
+                is_dropped: row.next()?,
                 table: read_bounds(&mut row)?,
                 table_has_null: row.next()?,
                 files: Vec::new(),

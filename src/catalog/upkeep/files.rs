@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::catalog::Catalog;
-use crate::catalog::read::files::stored_file;
+use super::schedule::ScheduledFile;
+use crate::catalog::read::files::{id_list, stored_file};
 use crate::catalog::read::tables::path_under;
+use crate::catalog::{Catalog, Import};
+use crate::host::Value;
 use crate::model::{Cancel, FileId, Result, StoredFile, Table, TableId, Timestamp};
+use crate::storage::paths::first_input_of;
 
 /// The files of one table that only earlier snapshots read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +26,27 @@ pub struct EndedFile {
     pub stored: StoredFile,
     /// `None` for a file of deletion vectors, which is no Parquet file.
     pub rows: Option<u64>,
+}
+
+/// A data file or a delete file that some snapshot may read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileRow {
+    pub id: FileId,
+    pub table: TableId,
+    pub path: String,
+    pub size: u64,
+    pub is_live: bool,
+    pub is_imported: bool,
+    /// Whether it may have taken the place of other files.
+    pub may_be_output: bool,
+}
+
+impl FileRow {
+    /// As the schedule would have it, had its row left the catalog then.
+    pub fn scheduled_at(self, since: Timestamp) -> ScheduledFile {
+        let import = self.is_imported.then_some(Import { table: Some(self.table), handed_over: false });
+        ScheduledFile { id: self.id, path: self.path, since, replaced_in: Some(self.table), import }
+    }
 }
 
 impl Catalog {
@@ -75,18 +99,91 @@ impl Catalog {
         Ok(tables.into_iter().collect())
     }
 
-    /// Visits the path of every data and delete file that a snapshot may read.
-    pub fn for_each_path_in_use(&self, cancel: &Cancel, mut visit: impl FnMut(&str)) -> Result<()> {
+    /// The tables that have dropped a column or field, each with whether a live data file still holds one.
+    pub fn tables_with_dropped_columns(&self, cancel: &Cancel) -> Result<BTreeMap<TableId, bool>> {
+        let sql = "WITH dropped AS (SELECT table_id, column_id FROM {lake}.ducklake_column
+                                    GROUP BY table_id, column_id HAVING count(end_snapshot) = count(*))
+                   SELECT d.table_id, count(f.data_file_id) > 0 AS is_in_files FROM dropped d
+                   LEFT JOIN {lake}.ducklake_file_column_stats s ON s.table_id = d.table_id AND s.column_id = d.column_id
+                   LEFT JOIN {lake}.ducklake_data_file f ON f.data_file_id = s.data_file_id AND f.end_snapshot IS NULL
+                   GROUP BY d.table_id";
+        let tables = self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))?;
+        Ok(tables.into_iter().collect())
+    }
+
+    /// The dropped tables that have had rows and have not expired, each with the date of the last snapshot that has it.
+    pub fn dropped_tables_with_rows(&self, cancel: &Cancel) -> Result<Vec<(TableId, Option<Timestamp>)>> {
+        let sql = "WITH dropped AS (SELECT table_id, max(end_snapshot) AS dropped_at FROM {lake}.ducklake_table
+                                    GROUP BY table_id HAVING count(end_snapshot) = count(*))
+                   SELECT table_id, snapshot_time::TIMESTAMPTZ FROM dropped JOIN {lake}.ducklake_table_stats USING (table_id)
+                   LEFT JOIN {lake}.ducklake_snapshot ON snapshot_id = dropped_at - 1";
+        self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))
+    }
+
+    /// Visits the data and delete files from an id on, of these tables or else of all.
+    pub fn for_each_file_row(
+        &self,
+        first: FileId,
+        tables: Option<&[TableId]>,
+        cancel: &Cancel,
+        visit: impl FnMut(FileRow),
+    ) -> Result<()> {
+        let condition = if tables.is_some() { "id >= $1 AND table_id IN $2" } else { "id >= $1" };
+        let tables = tables.unwrap_or_default().iter().map(|table| table.0.into()).collect();
+        self.for_each_file_where(condition, &[first.0.into(), Value::List(tables)], cancel, visit)
+    }
+
+    /// Visits the data and delete files that only earlier snapshots read.
+    pub fn for_each_ended_file(&self, cancel: &Cancel, visit: impl FnMut(FileRow)) -> Result<()> {
+        self.for_each_file_where("NOT is_live", &[], cancel, visit)
+    }
+
+    /// Those of these data and delete files that the catalog has.
+    pub fn file_rows(&self, files: impl IntoIterator<Item = FileId>, cancel: &Cancel) -> Result<Vec<FileRow>> {
+        let mut rows = BTreeMap::new();
+        self.for_each_file_where("id IN $1", &[id_list(files)], cancel, |row| _ = rows.insert(row.id, row))?;
+        Ok(rows.into_values().collect())
+    }
+
+    /// A transaction that is tried again visits its rows again.
+    fn for_each_file_where(
+        &self,
+        condition: &str,
+        parameters: &[Value],
+        cancel: &Cancel,
+        mut visit: impl FnMut(FileRow),
+    ) -> Result<()> {
+        let sql = format!(
+            "SELECT * FROM (
+                 SELECT data_file_id AS id, table_id, path, path_is_relative, file_size_bytes,
+                        end_snapshot IS NULL AS is_live, mapping_id IS NOT NULL AS is_imported,
+                        partial_max IS NOT NULL OR row_id_start IS NULL AS is_rewritten
+                 FROM {{lake}}.ducklake_data_file
+                 UNION ALL
+                 SELECT d.delete_file_id, d.table_id, d.path, d.path_is_relative, d.file_size_bytes,
+                        coalesce(d.end_snapshot, f.end_snapshot) IS NULL, false, true
+                 FROM {{lake}}.ducklake_delete_file d LEFT JOIN {{lake}}.ducklake_data_file f USING (data_file_id)
+             ) files WHERE {condition}"
+        );
         self.patiently(cancel, |_| {
             let folders = self.folders_of_all_tables()?;
-            let sql = "SELECT table_id, path, path_is_relative FROM {lake}.ducklake_data_file
-                       UNION ALL SELECT table_id, path, path_is_relative FROM {lake}.ducklake_delete_file";
-            self.for_each(sql, &[], |mut row| {
-                let folder = folders.get(&row.next()?).map_or("", String::as_str);
-                visit(&path_under(folder, &mut row)?);
+            self.for_each(&sql, parameters, |mut row| {
+                let (id, table): (FileId, TableId) = (row.next()?, row.next()?);
+                let path = path_under(folders.get(&table).map_or("", String::as_str), &mut row)?;
+                let size = row.next::<Option<u64>>()?.unwrap_or(0);
+                let (is_live, is_imported, is_rewritten): (bool, bool, bool) = (row.next()?, row.next()?, row.next()?);
+                // In DuckLake's own names these bits are random, and so almost never as low as an id.
+                let names_an_input = first_input_of(&path).is_some_and(|input| i64::from(input) < id.0);
+                let may_be_output = !is_imported && (is_rewritten || names_an_input);
+                visit(FileRow { id, table, path, size, is_live, is_imported, may_be_output });
                 Ok(())
             })
         })
+    }
+
+    /// Visits the path of every data and delete file that a snapshot may read.
+    pub fn for_each_path_in_use(&self, cancel: &Cancel, mut visit: impl FnMut(&str)) -> Result<()> {
+        self.for_each_file_row(FileId(0), None, cancel, |row| visit(&row.path))
     }
 
     /// As `for_each_path_in_use`, and then the scheduled files. In that order, none is missed on its way between the two.
@@ -99,10 +196,6 @@ impl Catalog {
                 Ok(())
             })
         })
-    }
-
-    pub fn imported_files_in_use(&self, cancel: &Cancel) -> Result<foldhash::HashSet<String>> {
-        self.patiently(cancel, |_| self.imported_paths())
     }
 
     /// One file can be imported several times, and is then still in use after a merge has replaced it once.
@@ -120,7 +213,7 @@ impl Catalog {
     }
 
     /// Dropped tables are among them.
-    fn folders_of_all_tables(&self) -> Result<foldhash::HashMap<TableId, String>> {
+    pub(in crate::catalog) fn folders_of_all_tables(&self) -> Result<foldhash::HashMap<TableId, String>> {
         let sql = "SELECT t.table_id, s.path AS schema_path, s.path_is_relative AS in_lake, t.path, t.path_is_relative
                    FROM {lake}.ducklake_table t JOIN {lake}.ducklake_schema s USING (schema_id)";
         let folders = self.query(sql, &[], |mut row| {

@@ -1,7 +1,6 @@
-//! What upkeep and checks ask of the catalog, and the calls of DuckLake's own maintenance functions.
+//! What upkeep and checks ask of the catalog.
 
 mod bounds;
-mod ducklake;
 mod expiry;
 mod files;
 mod indexes;
@@ -14,7 +13,7 @@ mod storage;
 
 pub use bounds::{ColumnBounds, ColumnEvidence, FileEvidence, Tightening};
 pub use expiry::{ExpiryBatch, FreedFile, Unused, UnusedKind};
-pub use files::{EndedFile, EndedFiles};
+pub use files::{EndedFile, EndedFiles, FileRow};
 pub use indexes::MissingIndex;
 pub use inlined::Inlined;
 pub use integrity::DanglingRows;

@@ -1,9 +1,11 @@
 //! DuckLake's schedule of files to delete. A file enters it once no snapshot needs it.
 
 use crate::catalog::Catalog;
+use crate::catalog::own::imports::{IMPORTS, Import, LEFT_IMPORTS};
 use crate::catalog::own::replaced::REPLACED;
 use crate::catalog::read::files::id_list;
 use crate::catalog::read::tables::path_under;
+use crate::host::Row;
 use crate::model::{Cancel, FileId, Result, TableId, Timestamp};
 
 /// The files that are read, and removed, at a time.
@@ -16,6 +18,8 @@ pub struct ScheduledFile {
     pub since: Timestamp,
     /// Its table, if a compaction of ours has replaced it on a lake that has a queue.
     pub replaced_in: Option<TableId>,
+    /// Only where we have noted that it was imported.
+    pub import: Option<Import>,
 }
 
 impl Catalog {
@@ -24,12 +28,30 @@ impl Catalog {
         &self,
         until: Timestamp,
         cancel: &Cancel,
+        visit: impl FnMut(Vec<ScheduledFile>) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each_page(cancel, |after| self.scheduled_page(after, until), visit)
+    }
+
+    /// Likewise the imported files that have left both the catalog and the schedule.
+    pub fn for_each_page_of_left_imports(
+        &self,
+        cancel: &Cancel,
+        visit: impl FnMut(Vec<ScheduledFile>) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each_page(cancel, |after| self.page_of_left_imports(after), visit)
+    }
+
+    fn for_each_page(
+        &self,
+        cancel: &Cancel,
+        page_after: impl Fn(FileId) -> Result<Vec<ScheduledFile>>,
         mut visit: impl FnMut(Vec<ScheduledFile>) -> Result<()>,
     ) -> Result<()> {
         let mut after = FileId(-1);
         loop {
             cancel.check()?;
-            let page = self.patiently(cancel, |_| self.scheduled_page(after, until))?;
+            let page = self.patiently(cancel, |_| page_after(after))?;
             let Some(last) = page.last() else { return Ok(()) };
             after = last.id;
             let is_last_page = (page.len() as u64) < PAGE;
@@ -46,21 +68,44 @@ impl Catalog {
         } else {
             "SELECT NULL::BIGINT AS file_id, NULL::BIGINT AS table_id"
         };
+        let imports = if self.has_own_table(&IMPORTS)? {
+            "SELECT file_id, table_id, handed_over FROM {lake}.lake_compactor_import"
+        } else {
+            "SELECT NULL::BIGINT AS file_id, NULL::BIGINT AS table_id, NULL::BIGINT AS handed_over"
+        };
         let sql = format!(
-            "SELECT s.data_file_id, s.path, s.path_is_relative, s.schedule_start::TIMESTAMPTZ, r.table_id
-             FROM {{lake}}.ducklake_files_scheduled_for_deletion s LEFT JOIN ({replaced}) r ON r.file_id = s.data_file_id
+            "SELECT s.data_file_id, s.path, s.path_is_relative, s.schedule_start::TIMESTAMPTZ, r.table_id,
+                    i.table_id AS imported_into, i.handed_over <> 0 AS handed_over
+             FROM {{lake}}.ducklake_files_scheduled_for_deletion s
+             LEFT JOIN ({replaced}) r ON r.file_id = s.data_file_id LEFT JOIN ({imports}) i ON i.file_id = s.data_file_id
              WHERE s.data_file_id > $1 AND s.schedule_start::TIMESTAMPTZ <= $2::TIMESTAMPTZ
              ORDER BY s.data_file_id LIMIT $3"
         );
         self.query(&sql, &[after.0.into(), until.to_string().into(), PAGE.into()], |mut row| {
             let id = row.next()?;
             let path = path_under(&self.lake.data_path, &mut row)?;
-            Ok(ScheduledFile { id, path, since: row.next()?, replaced_in: row.next()? })
+            Ok(ScheduledFile { id, path, since: row.next()?, replaced_in: row.next()?, import: read_import(&mut row)? })
+        })
+    }
+
+    fn page_of_left_imports(&self, after: FileId) -> Result<Vec<ScheduledFile>> {
+        if !self.has_own_table(&IMPORTS)? {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "SELECT file_id, path, in_data_path <> 0 AS path_is_relative, since, table_id, handed_over <> 0 AS handed_over
+             FROM {LEFT_IMPORTS} AND file_id > $1 ORDER BY file_id LIMIT $2"
+        );
+        self.query(&sql, &[after.0.into(), PAGE.into()], |mut row| {
+            let id = row.next()?;
+            let path = path_under(&self.lake.data_path, &mut row)?;
+            let since = Timestamp(row.next()?);
+            Ok(ScheduledFile { id, path, since, replaced_in: None, import: read_import(&mut row)? })
         })
     }
 
     /// Takes files off the schedule, without touching storage.
-    pub fn unschedule(&self, files: &[FileId], cancel: &Cancel) -> Result<()> {
+    pub(in crate::catalog) fn unschedule(&self, files: &[FileId], cancel: &Cancel) -> Result<()> {
         let ids = [id_list(files.iter().copied())];
         self.patiently(cancel, |_| {
             self.execute("DELETE FROM {lake}.ducklake_files_scheduled_for_deletion WHERE data_file_id IN $1", &ids)?;
@@ -70,23 +115,10 @@ impl Catalog {
             Ok(())
         })
     }
+}
 
-    /// Deletes the rows, dated 1970, by which a failed removal had handed these files to DuckLake.
-    pub(super) fn withdraw_from_removal(&self, paths: &[&str]) -> Result<()> {
-        let paths: foldhash::HashSet<&str> = paths.iter().copied().collect();
-        let sql = "SELECT data_file_id, path, path_is_relative FROM {lake}.ducklake_files_scheduled_for_deletion
-                   WHERE schedule_start::TIMESTAMPTZ = $1::TIMESTAMPTZ";
-        let mut ids = Vec::new();
-        self.for_each(sql, &[Timestamp(0).to_string().into()], |mut row| {
-            let id = row.next()?;
-            if paths.contains(path_under(&self.lake.data_path, &mut row)?.as_str()) {
-                ids.push(id);
-            }
-            Ok(())
-        })?;
-        self.execute(
-            "DELETE FROM {lake}.ducklake_files_scheduled_for_deletion WHERE data_file_id IN $1",
-            &[id_list(ids)],
-        )
-    }
+/// Reads `table_id, handed_over`.
+fn read_import(row: &mut Row) -> Result<Option<Import>> {
+    let table = row.next()?;
+    Ok(row.next::<Option<bool>>()?.map(|handed_over| Import { table, handed_over }))
 }

@@ -19,6 +19,7 @@ pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
         footer: stored.footer_size + EXTRA_FOOTER,
         rows: file.rows,
         deleted: file.deletes.count().min(file.rows),
+        has_dropped_column: listing.history.has_dropped_field(file.begin, file.last),
         first_written,
         last_written: listing.time_of(file.last, stored).max(first_written),
         era: listing.history.era(file.begin),

@@ -154,6 +154,11 @@ pub fn outcome(task: &Task) -> Outcome {
     let mut outcome = Outcome::of_task(task, Status::Planned, &task.reason);
     outcome.rows = task.rows_to_write();
     outcome.method = method_of_most_bytes(task);
+    let files = if task.history.replaces_inputs() { &mut outcome.replaces } else { &mut outcome.ends };
+    for input in task.rewritten_files() {
+        files.push(input.id);
+        files.extend(input.deletes.files.iter().map(|file| file.id));
+    }
     if outcome.rows > 0 {
         outcome.bytes_written = task.forecast;
         outcome.files_created = task.forecast.div_ceil(task.largest_output()).max(1);

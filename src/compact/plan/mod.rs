@@ -6,7 +6,6 @@ mod candidates;
 mod choose;
 pub mod forecast;
 mod health;
-mod imports;
 mod keys;
 mod limits;
 mod obstacles;

@@ -12,7 +12,6 @@ pub struct Planning<'a> {
     pub most_files: Option<u64>,
     /// Whether to give the reason for each file that is left alone, and to check the forecasts by trial.
     pub explain: bool,
-    pub keep_imported_files: bool,
     /// Whether to plan as if there were no major compactions.
     pub minor_only: bool,
     /// The `Error::LaterSchema`s of the call's earlier rounds. The files that they name are planned by their footers.

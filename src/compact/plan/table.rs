@@ -6,7 +6,7 @@ use super::partition::{PartitionPlan, is_outdated};
 use super::planning::{Planning, TablePlan};
 use super::subject::Subject;
 use super::tasks::{TaskMaker, overlap_of};
-use super::{forecast, imports, limits};
+use super::{forecast, limits};
 use crate::catalog::{FileBounds, Listing, PartitionFiles};
 use crate::model::{Outcome, Overlap, Partition, Result, Status, Table, Task, Timestamp};
 use crate::policy::layout::Spread;
@@ -145,9 +145,8 @@ fn task_of_tiny_files(maker: &mut TaskMaker, partitions: &[PartitionPlan]) -> Op
 
 /// Applies the call's options and limits to the policy's groups. It says whether another round must follow.
 fn fit_to_the_call(partition: &mut PartitionPlan, planning: &Planning, is_ordered: bool, room: &mut u64) -> bool {
-    let copies_first = planning.keep_imported_files && imports::copy_first(partition);
     limits::keep_within(partition, room);
-    if is_ordered && !copies_first {
+    if is_ordered {
         if planning.most_files.is_some() {
             // They could add an output that has not been counted.
             partition.plan.spare.clear();
@@ -155,7 +154,7 @@ fn fit_to_the_call(partition: &mut PartitionPlan, planning: &Planning, is_ordere
         join_into_runs(&partition.candidates, &mut partition.plan, limits::bytes_of_a_step(planning));
     }
     // What reorganizing achieves is only forecast, so it is measured again.
-    copies_first || partition.plan.groups.iter().any(|group| group.reorganizes)
+    partition.plan.groups.iter().any(|group| group.reorganizes)
 }
 
 fn note_what_may_follow(whole: &mut TablePlan, partition: &PartitionPlan, policy: &dyn Policy, now: Timestamp) {

@@ -4,6 +4,8 @@
 //! with the schema at its first snapshot, so an output must not begin before a seam whose field it holds. Where it
 //! cannot begin at the seam instead, the seam is a *border*. The files between two borders are an *era*.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use crate::model::{Column, ColumnType, ColumnVersion, FieldId, MappedName, SnapshotId};
@@ -22,6 +24,8 @@ pub struct SchemaHistory {
     seams: Vec<SnapshotId>,
     borders: Vec<SnapshotId>,
     new_readings: Vec<NewReading>,
+    /// For each dropped field, the snapshots that had it.
+    dropped: Vec<Range<SnapshotId>>,
     /// The fields in use that have had a type with a time zone.
     zoned: Vec<FieldId>,
 }
@@ -37,7 +41,7 @@ struct NewReading {
 impl SchemaHistory {
     pub fn new(versions: Vec<ColumnVersion>, oldest: SnapshotId) -> Self {
         let in_use = fields_in_use(&versions, oldest);
-        let mut history = Self { oldest, ..Self::default() };
+        let mut history = Self { oldest, dropped: lives_of_dropped_fields(&versions), ..Self::default() };
         for version in &versions {
             history.changes.push(version.begin);
             history.changes.extend(version.end);
@@ -97,6 +101,11 @@ impl SchemaHistory {
     }
 
     /// Whether a later snapshot has added or widened a field.
+    /// Whether a file with rows from `first` to `last` may hold a field that has been dropped.
+    pub fn has_dropped_field(&self, first: SnapshotId, last: SnapshotId) -> bool {
+        self.dropped.iter().any(|life| life.start <= last && first < life.end)
+    }
+
     pub fn has_seam_after(&self, snapshot: SnapshotId) -> bool {
         self.seams.last().is_some_and(|&seam| seam > snapshot)
     }
@@ -249,6 +258,16 @@ fn fields_in_use(versions: &[ColumnVersion], oldest: SnapshotId) -> HashMap<Fiel
 }
 
 /// Zero where there is none.
+fn lives_of_dropped_fields(versions: &[ColumnVersion]) -> Vec<Range<SnapshotId>> {
+    const NEVER: SnapshotId = SnapshotId(i64::MAX);
+    let mut lives = HashMap::<FieldId, Range<SnapshotId>>::default();
+    for ColumnVersion { column, begin, end, .. } in versions {
+        let life = lives.entry(column.id).or_insert(*begin..*begin);
+        *life = life.start.min(*begin)..life.end.max(end.unwrap_or(NEVER));
+    }
+    lives.into_values().filter(|life| life.end != NEVER).collect()
+}
+
 fn latest_up_to(ascending: &[SnapshotId], snapshot: SnapshotId) -> SnapshotId {
     let count = ascending.partition_point(|&listed| listed <= snapshot);
     ascending[..count].last().copied().unwrap_or_default()

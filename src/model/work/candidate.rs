@@ -19,6 +19,8 @@ pub struct Candidate {
     /// Rows in the file, deleted ones included.
     pub rows: u64,
     pub deleted: u64,
+    /// Whether it may hold the values of a column or field that has been dropped.
+    pub has_dropped_column: bool,
     /// When its oldest and its newest rows were committed. A merge keeps both.
     pub first_written: Timestamp,
     pub last_written: Timestamp,

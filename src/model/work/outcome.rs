@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{DataFile, Error, Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
+use crate::model::{DataFile, Error, FileId, Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -63,6 +63,10 @@ pub struct Outcome {
     pub snapshot: Option<SnapshotId>,
     pub duration: Option<Duration>,
     pub overlap: Option<Overlap>,
+    /// In a dry run, the data and delete files that would leave the catalog at the commit.
+    pub replaces: Vec<FileId>,
+    /// In a dry run, those that only earlier snapshots would read afterwards.
+    pub ends: Vec<FileId>,
 }
 
 impl Outcome {
@@ -88,6 +92,8 @@ impl Outcome {
             snapshot: None,
             duration: None,
             overlap: None,
+            replaces: Vec::new(),
+            ends: Vec::new(),
         }
     }
 

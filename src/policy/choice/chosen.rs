@@ -32,7 +32,8 @@ impl Chosen {
             let layout = Layout::new(settings, sizes.target, majors);
             policy = Box::new(WithReorganizing { merges: policy, layout });
         }
-        let major = Major { delete_threshold: settings.delete_threshold, sizes: sizes.clone() };
+        let erases_dropped_columns = settings.purge && settings.delete_threshold == 0.0;
+        let major = Major { delete_threshold: settings.delete_threshold, erases_dropped_columns, sizes: sizes.clone() };
         if settings.major {
             policy = Box::new(WithMajor { minor: policy, major: major.clone() });
         }

@@ -9,16 +9,22 @@ use crate::policy::packing::pack;
 pub struct Major {
     /// The share of deleted rows at which a file is rewritten.
     pub delete_threshold: f64,
+    /// Whether a file is also rewritten to be rid of a dropped column.
+    pub erases_dropped_columns: bool,
     /// The target size, and which neighbours count as small.
     pub sizes: BinPack,
 }
 
 impl Major {
     pub fn is_due(&self, file: &Candidate) -> bool {
-        !file.hidden && file.deleted > 0 && file.deleted_share() >= self.delete_threshold
+        let has_due_deletes = file.deleted > 0 && file.deleted_share() >= self.delete_threshold;
+        !file.hidden && (has_due_deletes || (self.erases_dropped_columns && file.has_dropped_column))
     }
 
     pub(in crate::policy) fn reason(&self, due: usize) -> String {
+        if self.erases_dropped_columns {
+            return format!("a purge erases the deleted rows or dropped columns of {due} file(s)");
+        }
         format!("deleted rows reach delete_threshold ({}) in {due} file(s)", self.delete_threshold)
     }
 

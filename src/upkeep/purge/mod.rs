@@ -3,6 +3,7 @@
 
 pub mod bounds;
 mod narrow;
+pub mod records;
 pub mod retained;
 mod settings;
 

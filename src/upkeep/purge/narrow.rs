@@ -13,6 +13,8 @@ const AXES: [&str; 4] = ["x", "y", "z", "m"];
 /// leave out a value would make filters lose rows.
 pub fn narrowed(connection: &Connection, column: &ColumnEvidence, now: &ColumnBounds) -> Result<Option<ColumnBounds>> {
     match column.kind {
+        // No write sets its bounds again, and earlier snapshots do without.
+        _ if column.is_dropped => Ok(Some(ColumnBounds { has_nan: now.has_nan, ..ColumnBounds::default() })),
         // DuckLake takes a variant without bounds as one of which nothing is known.
         ColumnType::Variant => Ok(Some(ColumnBounds { extra: None, ..now.clone() })),
         ColumnType::Geometry => Ok(narrowed_box(column, now)),

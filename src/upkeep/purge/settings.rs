@@ -2,7 +2,8 @@
 
 use crate::model::Settings;
 
-/// The settings to compact by: under `purge`, a single deleted row makes its file due for a major compaction.
+/// The settings to compact by: under `purge`, a single deleted row or a dropped column makes its file due for a major
+/// compaction.
 pub fn for_compaction(settings: Settings) -> Settings {
     if !settings.purge {
         return settings;
