@@ -157,6 +157,8 @@ impl<'a> Outputs<'a> {
                 {
                     row.min = row.min.as_deref().and_then(float_as_double);
                     row.max = row.max.as_deref().and_then(float_as_double);
+                } else if target.kind == ColumnType::Float32 && self.task.takes_inlined_rows() {
+                    widen_floats_with_exponents(&mut row);
                 }
                 rows.push(row);
             }
@@ -175,6 +177,17 @@ impl<'a> Outputs<'a> {
 fn is_double(columns: &[Column], field: FieldId) -> bool {
     let is_it = |column: &Column| column.id == field && column.kind == ColumnType::Float64;
     columns.iter().any(|column| is_it(column) || is_double(&column.children, field))
+}
+
+/// DuckLake compares a FLOAT bound with a filter's `3e+30` as doubles, and then skips a file that has just that value.
+/// Inlined rows were never skipped, so their bounds lie one step further out.
+fn widen_floats_with_exponents(row: &mut Statistics) {
+    for (bound, step) in [(&mut row.min, f32::next_down as fn(f32) -> f32), (&mut row.max, f32::next_up)] {
+        if let Some(value) = bound.as_ref().filter(|text| text.contains('e')).and_then(|text| text.parse().ok()) {
+            *bound = Some(format!("{:?}", step(value)));
+            row.exact = false;
+        }
+    }
 }
 
 /// The fields whose values the table's `skip_stats_columns` keeps out of the catalog: those it names, and all below.
