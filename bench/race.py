@@ -72,15 +72,15 @@ def race(subject: Subject, contenders: dict[str, Contender], settings: Settings)
             checksums |= figures.checksums
     if len(checksums) > 1:
         raise SystemExit(f"the contenders left different rows in {subject.folder.name}")
-    return {name: _median(figures) for name, figures in runs.items()}
+    return {name: median(figures) for name, figures in runs.items()}
 
 
-def _median(runs: list[Figures]) -> Figures:
+def median(runs: list[Figures]) -> Figures:
     names = [field.name for field in fields(Figures) if field.name != "checksums"]
-    median = Figures()
+    middle = Figures()
     for name in names:
-        setattr(median, name, statistics.median(getattr(run, name) for run in runs))
-    return median
+        setattr(middle, name, statistics.median(getattr(run, name) for run in runs))
+    return middle
 
 
 def print_table(headings: list[str], rows: Iterable[list[str]]) -> None:
