@@ -79,23 +79,22 @@ pub(super) fn flush_of(table: &Table, rules: &Rules, reason: String) -> Flush {
 
 fn find_due(catalog: &Catalog, tables: &[Table], rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Due> {
     let mut due = Due::default();
-    let all_inlined = catalog.inlined(tables, cancel)?;
+    let mut all_inlined = catalog.inlined(tables, cancel)?;
     if all_inlined.is_empty() {
         return Ok(due);
     }
     let oldest = catalog.oldest_snapshot(cancel)?;
+    // An expiry of ours takes these rows along. DuckLake's leaves them.
+    if !dry_run && all_inlined.values().any(|inlined| inlined.first_delete.is_some_and(|first| first < oldest)) {
+        catalog.delete_unused_inlined_rows(oldest, cancel)?;
+        let left = catalog.inlined(tables, cancel)?;
+        due.removed.extend(tables.iter().filter_map(|table| report_of_removal(table, &all_inlined, &left)));
+        all_inlined = left;
+    }
     for table in tables {
         let Some(mut inlined) = all_inlined.get(&table.id).copied() else { continue };
         due.inlined += inlined.rows + inlined.deletes;
         let Some(threshold) = rules.flush_threshold(table.id) else { continue };
-        if !dry_run && inlined.first_delete.is_some_and(|first| first < oldest) {
-            let rows = catalog.remove_unseen_inlined_rows(table.id, oldest, cancel)?;
-            if rows > 0 {
-                let reason = format!("{rows} deleted row(s) that no retained snapshot sees have left the catalog");
-                due.removed.push(Report::new(Step::Flush, Some(table), StepStatus::Removed, reason));
-                inlined = catalog.inlined(std::slice::from_ref(table), cancel)?.remove(&table.id).unwrap_or_default();
-            }
-        }
         if inlined.first_delete.is_some() && inlined.rows + inlined.deletes >= threshold {
             inlined.rows = inlined.rows.saturating_sub(catalog.superseded_rows(table.id, cancel)?);
         }
@@ -103,6 +102,17 @@ fn find_due(catalog: &Catalog, tables: &[Table], rules: &Rules, dry_run: bool, c
             .extend(why_due(&inlined, threshold, oldest).map(|reason| (table.id, flush_of(table, rules, reason))));
     }
     Ok(due)
+}
+
+fn report_of_removal(
+    table: &Table,
+    before: &BTreeMap<TableId, Inlined>,
+    after: &BTreeMap<TableId, Inlined>,
+) -> Option<Report> {
+    let rows_in = |all: &BTreeMap<TableId, Inlined>| all.get(&table.id).map_or(0, |inlined| inlined.rows);
+    let rows = rows_in(before).saturating_sub(rows_in(after));
+    let reason = format!("{rows} deleted row(s) that no retained snapshot sees have left the catalog");
+    (rows > 0).then(|| Report::new(Step::Flush, Some(table), StepStatus::Removed, reason))
 }
 
 fn why_due(inlined: &Inlined, threshold: u64, oldest: SnapshotId) -> Option<String> {

@@ -33,23 +33,6 @@ impl Catalog {
         Ok(inlined)
     }
 
-    /// Deletes the inlined rows that ended before the oldest retained snapshot, and counts them. No writer changes those.
-    pub fn remove_unseen_inlined_rows(&self, table: TableId, oldest: SnapshotId, cancel: &Cancel) -> Result<u64> {
-        let end_snapshot = self.version().inlined_columns().end_snapshot;
-        self.patiently(cancel, |_| {
-            let mut removed = 0;
-            for (name, _) in self.inlined_table_names(table)? {
-                let unseen = format!("FROM {{lake}}.{} WHERE {end_snapshot} < {oldest}", sql::identifier(&name));
-                let counts = self.query(&format!("SELECT count(*) {unseen}"), &[], |mut row| row.next::<u64>())?;
-                if counts != [0] {
-                    self.execute(&format!("DELETE {unseen}"), &[])?;
-                }
-                removed += counts.iter().sum::<u64>();
-            }
-            Ok(removed)
-        })
-    }
-
     pub(super) fn read_inlined(&self, tables: &BTreeSet<TableId>) -> Result<BTreeMap<TableId, Inlined>> {
         let mut inlined = BTreeMap::<TableId, Inlined>::new();
         let selects = self.selects_of_inlined(tables)?;

@@ -84,7 +84,9 @@ fn is_changed(value: &str, column: &Column) -> Option<String> {
         (ColumnType::Integer { bits: 128, .. }, _) => return overflows("DECIMAL(38, 0)"),
         (ColumnType::Timestamp(Unit::Seconds), _) => return overflows("TIMESTAMP"),
         (ColumnType::Variant, _) => {
-            return Some(format!("{value} IS NOT NULL AND TRY(system.main.variant_to_parquet_variant({value})) IS NULL"));
+            return Some(format!(
+                "{value} IS NOT NULL AND TRY(system.main.variant_to_parquet_variant({value})) IS NULL"
+            ));
         }
         (ColumnType::List, [item]) => vec![in_any(value.into(), item)],
         (ColumnType::Map, [key, item]) => {
