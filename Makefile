@@ -48,7 +48,7 @@ faults: configure $(PROFILE)
 	READ_STRIDE=1 $(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS) --timeout 3600 test/python/test_network_faults.py
 
 histories: $(PACKAGES) $(PROFILE)
-	SEEDS=$(SEEDS) $(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS) test/python/test_random_histories.py
+	SEEDS=$(SEEDS) $(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS) test/python/test_random_histories.py test/python/test_random_upkeep.py
 
 # Reads the change feeds of a compacted lake and its twin twice, and names the cause of each difference.
 feeds: $(PACKAGES) $(PROFILE)

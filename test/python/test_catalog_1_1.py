@@ -130,6 +130,23 @@ def test_a_merge_keeps_deletes_and_time_travel_and_the_writer_carries_on(lake):
 
 
 @on_every_host
+def test_a_flush_keeps_every_snapshot_and_the_writer_carries_on(lake):
+    lake.fill(files=1)
+    lake.writer.set_option("data_inlining_row_limit", 5)
+    lake.fill(files=3, size=4, start=100)
+    lake.table().delete(between(10, 11))
+    lake.table().delete(between(101, 102))
+    lake.table().update(between(105, 105), {"label": "changed"})
+    with unchanged(lake):
+        steps = lake.call("maintain_lake", flush_threshold=1, major=False, verify=True)
+    assert [row["status"] for row in steps if row["step"] == "flush"] == ["flushed"]
+    assert sum(file["record_count"] for file in lake.files()) == 112
+
+    lake.table().delete(between(105, 106))
+    assert values(lake, "id") == [i for i in range(112) if i not in {10, 11, 101, 102, 105, 106}]
+
+
+@on_every_host
 def test_files_of_some_size_are_stitched(lake):
     lake.fill(size=6000)
     with unchanged(lake):

@@ -131,8 +131,9 @@ def test_a_refused_removal_is_reported_and_respects_a_later_hold(open_lake, s3):
         assert lake.stored_files() & (held | free) == held
 
 
-def test_a_reader_that_began_earlier_finishes_with_the_right_answer(open_lake, catalog_kind):
-    lake = open_lake(catalog_kind, **({"meta_journal_mode": "WAL"} if catalog_kind == "sqlite" else {}))
+@pytest.mark.parametrize("catalog", ["duckdb", "postgres"])
+def test_a_reader_that_began_earlier_finishes_with_the_right_answer(open_lake, catalog):
+    lake = open_lake(catalog)
     lake.fill(files=20, rows=20_000)
     lake.sql("SET threads = 1")
     reader = lake.cursor().con

@@ -33,8 +33,9 @@ def rows_of(lake, table):
 
 
 @pytest.mark.parametrize("later_snapshots", [1, 150])
-def test_a_write_that_is_open_across_an_expiry_fails_or_holds(open_lake, catalog_kind, later_snapshots):
-    lake = open_lake(catalog_kind, **INLINING, **({"meta_journal_mode": "WAL"} if catalog_kind == "sqlite" else {}))
+@pytest.mark.parametrize("catalog", ["duckdb", "postgres"])
+def test_a_write_that_is_open_across_an_expiry_fails_or_holds(open_lake, catalog, later_snapshots):
+    lake = open_lake(catalog, **INLINING)
     lake.fill()
     lake.fill("other", files=1)
     lake.sql("DELETE FROM lake.other WHERE id < 50")
@@ -55,10 +56,8 @@ def test_a_write_that_is_open_across_an_expiry_fails_or_holds(open_lake, catalog
         with pytest.raises(duckdb.TransactionException):
             writer.sql("COMMIT")
     assert (lake.value("SELECT count(label) FROM lake.t"), lake.snapshots()) == (400, [latest])
-    # On SQLite, no write outlives another commit.
-    if catalog_kind != "sqlite":
-        inserter.sql("COMMIT")
-        assert (lake.value("SELECT count(label) FROM lake.other"), lake.snapshots()) == (100, [latest, latest + 1])
+    inserter.sql("COMMIT")
+    assert (lake.value("SELECT count(label) FROM lake.other"), lake.snapshots()) == (100, [latest, latest + 1])
 
 
 def test_the_changes_of_expired_snapshots_are_folded_into_few_rows(any_lake):

@@ -106,7 +106,9 @@ def test_a_variant_keeps_its_value_or_stays_inlined(lake):
     ],
 )
 def test_deletes_keep_their_rows_under_any_layout(any_lake, layout):
-    any_lake.sql(f"CREATE TABLE lake.t (id INTEGER, price DECIMAL(9, 2), city VARCHAR, day DATE); ALTER TABLE lake.t {layout}")
+    any_lake.sql(
+        f"CREATE TABLE lake.t (id INTEGER, price DECIMAL(9, 2), city VARCHAR, day DATE); ALTER TABLE lake.t {layout}"
+    )
     any_lake.sql(
         """INSERT INTO lake.t SELECT i, i * 1.25, ['Zürich', 'O''Hare', 'a/b=c', 'NULL', '', NULL][i % 6 + 1],
                                      DATE '2026-01-25' + i::INTEGER FROM range(12) r(i)"""
@@ -151,7 +153,9 @@ def test_rows_from_before_and_after_an_alter_read_the_same(any_lake, change):
 
 def test_rows_of_a_schema_that_has_expired_are_flushed(any_lake):
     any_lake.sql("CREATE TABLE lake.t AS SELECT 1 AS id, 'x' AS gone, {a: 1, b: 'x'} AS s")
-    any_lake.sql("ALTER TABLE lake.t DROP COLUMN gone; ALTER TABLE lake.t DROP COLUMN s.b; INSERT INTO lake.t FROM lake.t")
+    any_lake.sql(
+        "ALTER TABLE lake.t DROP COLUMN gone; ALTER TABLE lake.t DROP COLUMN s.b; INSERT INTO lake.t FROM lake.t"
+    )
     any_lake.expire()
     assert_flushed_unseen(any_lake)
 
@@ -262,7 +266,9 @@ def test_deletion_vectors_get_no_deletes_whose_history_they_would_lose(lake):
 @pytest.mark.parametrize("catalog", ["postgres", "sqlite"])
 def test_another_duckdb_reads_on_after_an_alter_and_a_flush(open_lake, catalog):
     lake = open_lake(catalog, **INLINING)
-    lake.sql("CREATE TABLE lake.t AS SELECT 1 AS id; ALTER TABLE lake.t ADD COLUMN c INTEGER; INSERT INTO lake.t VALUES (2, 2)")
+    lake.sql(
+        "CREATE TABLE lake.t AS SELECT 1 AS id; ALTER TABLE lake.t ADD COLUMN c INTEGER; INSERT INTO lake.t VALUES (2, 2)"
+    )
     with lake.twin() as reader, unchanged(reader):
         assert statuses(flush(lake)) == ["flushed"]
 
@@ -292,7 +298,9 @@ def test_what_is_committed_during_a_flush_holds(open_lake, s3, proxy, catalog, m
     assert lake.column("SELECT id FROM lake.t ORDER BY id") == ids
 
 
-@pytest.mark.parametrize("rival", ["maintain_lake('lake', flush_threshold => 1)", "ducklake_flush_inlined_data('lake')"])
+@pytest.mark.parametrize(
+    "rival", ["maintain_lake('lake', flush_threshold => 1)", "ducklake_flush_inlined_data('lake')"]
+)
 def test_of_two_flushes_only_one_takes_the_rows(open_lake, s3, proxy, rival):
     lake = open_lake("postgres", s3.store(port=proxy.port), **INLINING)
     lake.fill(files=1, rows=3)

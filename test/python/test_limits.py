@@ -12,6 +12,7 @@ import pytest
 from harness import Lake, wait_until
 from harness.bulk import multiply
 from harness.child import Child
+from harness.inlined import inline_in_bulk
 from harness.usage import peak_memory_mib
 
 
@@ -69,6 +70,17 @@ def test_a_table_of_ten_times_the_memory_limit_is_clustered_within_it(lake):
         rows, growth = child.run(growth_of_peak, "reorganize_files", **arguments)
     assert sum(row["bytes_read"] for row in rows) > 10 * 64 * 2**20
     assert growth < 64
+
+
+@pytest.mark.parametrize("catalog", ["postgres", "sqlite"])
+def test_a_million_inlined_rows_are_flushed_within_the_memory_limit(open_lake, catalog):
+    lake = open_lake(catalog, data_inlining_row_limit=10)
+    inline_in_bulk(lake, 1_000_000, note_bytes=128)
+    lake.close()
+    with Child(Lake, lake.catalog, lake.store) as child:
+        steps, growth = child.run(growth_of_peak, "maintain_lake", memory_limit="128MiB")
+    assert [step["row_count"] for step in steps if step["step"] == "flush"] == [1_000_000]
+    assert growth < 128
 
 
 def test_millions_of_deleted_rows_take_little_memory(lake):

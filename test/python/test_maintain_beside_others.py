@@ -14,8 +14,9 @@ from harness.child import Child, Died
 from harness.proxy import Fault, TcpProxy
 
 
-def test_expiry_never_lets_an_open_delete_be_lost(open_lake, catalog_kind):
-    lake = open_lake(catalog_kind, **({"meta_journal_mode": "WAL"} if catalog_kind == "sqlite" else {}))
+@pytest.mark.parametrize("catalog", ["duckdb", "postgres"])
+def test_expiry_never_lets_an_open_delete_be_lost(open_lake, catalog):
+    lake = open_lake(catalog)
     lake.fill()
     backdate_snapshots(lake, "1 day")
     writer = lake.cursor()

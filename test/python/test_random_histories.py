@@ -60,7 +60,8 @@ class RandomHistory(Twins):
             # A major compaction gives its rows its own snapshot, and shows in the change feed.
             ids = "rowid" if any(major <= at for major in self.majors) else "rowid, snapshot_id"
             queries = [f"SELECT {ids}, * FROM lake.t AT (VERSION => {at}) ORDER BY ALL"]
-            # With inlining, what DuckLake's feed misses depends on which rows share a file.
+            # With inlining, what the twin's feed misses depends on which rows share a file.
+            # `test_random_upkeep.py` has those feeds, and judges them by time travel.
             if at not in self.majors and not self.inlining_limit:
                 for kind in ("insertions", "deletions"):
                     # Without `snapshot_id`, which DuckLake gets wrong for the first DELETE from any merged file.

@@ -72,7 +72,9 @@ class History:
         cities = self.random.sample(CITIES, 3)
         values = [f"{literal(cities)}[i % 3 + 1] AS city", "[9.5, 10.25, NULL][i % 3 + 1] AS price"]
         values += [f"nullif(i % 4, 1) AS {name}" for name in self.columns]
-        self.write(f"INSERT INTO lake.t BY NAME SELECT i AS id, {', '.join(values)} FROM range({first}, {self.next_id}) r(i)")
+        self.write(
+            f"INSERT INTO lake.t BY NAME SELECT i AS id, {', '.join(values)} FROM range({first}, {self.next_id}) r(i)"
+        )
 
     def delete(self):
         self.write(f"DELETE FROM lake.t WHERE {self.some_rows()}")
@@ -119,7 +121,9 @@ class History:
     def feeds(self, first, last):
         feed = f"ducklake_table_{{}}('lake', 'main', 't', {first}, {last})"
         kinds = ("insertions", "deletions")
-        return {kind: Counter(self.reader.sql(f"SELECT snapshot_id, rowid, * FROM {feed.format(kind)}")) for kind in kinds}
+        return {
+            kind: Counter(self.reader.sql(f"SELECT snapshot_id, rowid, * FROM {feed.format(kind)}")) for kind in kinds
+        }
 
     def true_changes(self, kind):
         """The snapshot and the `rowid` of each."""
