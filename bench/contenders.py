@@ -149,18 +149,3 @@ def delta_tables(lake_folder: Path) -> Path:
         else:
             deltalake.convert_to_deltalake(table)
     return draft.rename(folder)
-
-
-def synced_copy(subject: Subject) -> Figures:
-    """The least that any compactor must do: read every input, and write and sync one file for each folder."""
-    folders: dict[Path, list[Path]] = {}
-    for path in (subject.folder / "data").rglob("*.parquet"):
-        folders.setdefault(path.parent, []).append(path)
-    with scratch_folder(subject) as scratch, timed() as figures:
-        for number, inputs in enumerate(folders.values()):
-            with (scratch / str(number)).open("wb") as output:
-                figures.output_bytes += sum(output.write(path.read_bytes()) for path in inputs)
-                output.flush()
-                os.fsync(output.fileno())
-    figures.files = len(folders)
-    return figures

@@ -1,4 +1,4 @@
-"""The lakes that the benchmark compacts. Each has a table `t`, and is built once by stock DuckLake."""
+"""The lakes that the benchmark compacts. Each has a table `t`, and is built once."""
 
 import math
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from harness import Lake, literal
+from harness import EXTENSION, Lake, literal
 from harness.bulk import multiply
 from harness.database import extension_file
 
@@ -123,6 +123,14 @@ def with_clustered_deletes(lake: Lake, files: int) -> None:
     lineitem(614_400, then="DELETE FROM lake.t WHERE rowid % 614400 < 61440 AND hash(rowid) % 10 = 0")(lake, files)
 
 
+def merged_once(lake: Lake, files: int) -> None:
+    """The extension merges the files into some of 20 MB."""
+    lineitem(109_000)(lake, files)
+    lake.sql(f"LOAD {literal(EXTENSION)}")
+    lake.merge(target_file_size="20MB")
+    lake.call("ducklake_cleanup_old_files", cleanup_all=True)
+
+
 def repeated(lake: Lake, files: int) -> None:
     """Links to a few hundred distinct files of 100 rows, since that many INSERTs would take hours."""
     generated(EVENTS, 100)(lake, min(files, 500))
@@ -154,6 +162,7 @@ TINY = Recipe("tiny", 2000, generated(EVENTS, 100))
 THOUSANDS = Recipe("thousands", 600, generated(EVENTS, 3000))
 SMALL = Recipe("small", 300, lineitem(26_000))
 MEDIUM = Recipe("medium", 22, lineitem(545_000), target_megabytes=256)
+REMERGED = Recipe("remerged", 110, merged_once, target_megabytes=256)
 PARTITIONS = Recipe("partitions", 9000, partitioned)
 WIDE_ROWS = Recipe("wide", 120, generated(WIDE, 3000), target_megabytes=512)
 NESTED_ROWS = Recipe("nested", 200, generated(NESTED, 20_000))

@@ -1,7 +1,8 @@
 """Major compactions, which leave deleted rows out and bring every file to today's schema."""
 
 from bench import lakes
-from bench.contenders import Contender, Figures, SqlCall, synced_copy
+from bench.contenders import Contender, Figures, SqlCall
+from bench.least_work import LEAST_WORK, least_work
 from bench.race import Settings, Workload, race, report
 
 EVERY_FILE = {"delete_threshold": 0.0}
@@ -15,7 +16,7 @@ def rewriting(title: str, recipe: lakes.Recipe) -> Workload:
             "built-in rewrite": BUILT_IN_REWRITE,
             **settings.on_each_build("our rewrite", OUR_REWRITE),
             **settings.on_each_build("our merge", SqlCall("system.merge_adjacent_files")),
-            "synced copy": synced_copy,
+            LEAST_WORK: least_work,
         }
         report(race(settings.subject(recipe), contenders, settings))
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pyarrow import fs
 
 from bench import lakes
-from bench.contenders import Contender, SqlCall, delta_rs, delta_tables, synced_copy
+from bench.contenders import Contender, SqlCall, delta_rs, delta_tables
+from bench.least_work import LEAST_WORK, least_work
 from bench.race import Settings, Workload, in_new_process, race, report
 from harness.proxy import HttpProxy
 from harness.servers import S3
@@ -19,18 +20,16 @@ def merges(settings: Settings) -> dict[str, Contender]:
     return {"built-in merge": BUILT_IN_MERGE, **settings.on_each_build("our merge", OUR_MERGE)}
 
 
-def merging(title: str, recipe: lakes.Recipe, with_check_pages: bool = False) -> Workload:
+def merging(title: str, recipe: lakes.Recipe) -> Workload:
     def run(settings: Settings) -> None:
         subject = settings.subject(recipe)
-        in_new_process(delta_tables, subject.folder)
-        contenders = merges(settings)
-        if with_check_pages:
-            contenders["our merge, check_pages"] = replace(OUR_MERGE, arguments={"check_pages": True})
-        results = race(subject, contenders | {"delta-rs": delta_rs, "synced copy": synced_copy}, settings)
+        if settings.only in "delta-rs":
+            in_new_process(delta_tables, subject.folder)
+        results = race(subject, merges(settings) | {"delta-rs": delta_rs, LEAST_WORK: least_work}, settings)
         report(results)
-        if "our merge" in results and "synced copy" in results:
-            ratio = results["our merge"].wall_seconds / results["synced copy"].wall_seconds
-            print(f"\nOur merge takes {ratio:.1f} times the wall time of the synced copy.")
+        if "our merge" in results and LEAST_WORK in results:
+            ratio = results["our merge"].cpu_seconds / results[LEAST_WORK].cpu_seconds
+            print(f"\nOur merge takes {ratio:.2f} times the CPU of the least work.")
 
     return Workload(title, run)
 
@@ -54,8 +53,9 @@ def at_scale(settings: Settings) -> None:
 WORKLOADS = {
     "tiny": merging("2,000 files of 100 rows", lakes.TINY),
     "thousands": merging("600 files of 3,000 rows", lakes.THOUSANDS),
-    "small": merging("300 files of 1 MB", lakes.SMALL, with_check_pages=True),
+    "small": merging("300 files of 1 MB", lakes.SMALL),
     "medium": merging("22 files of 18 MB", lakes.MEDIUM),
+    "remerged": merging("files of 20 MB that an earlier merge of ours wrote", lakes.REMERGED),
     "partitions": merging("3,000 partitions of 3 files", lakes.PARTITIONS),
     "tables": merging("300 tables of 3 files of 100 rows", lakes.TABLES),
     "wide": merging("120 files of 200 columns", lakes.WIDE_ROWS),
