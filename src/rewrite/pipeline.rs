@@ -63,6 +63,7 @@ impl Pipeline<'_> {
             layout: &written_layout,
             advice: self.advice,
             buffers: self.buffers,
+            cores: self.cores,
             cancel: &self.files.cancel,
             check_pages: self.execution.check_pages,
         };

@@ -163,6 +163,18 @@ def test_a_large_row_group_is_cut_at_the_tables_size_and_its_whole_pages_are_kep
     assert max(chunk["row_group_num_rows"] for chunk in chunks(lake)) == 20480
 
 
+def test_a_large_row_group_that_stays_whole_keeps_its_columns_in_order(lake, tmp_path):
+    """They are built side by side, the largest first."""
+    lake.sql("CREATE TABLE lake.t (a INTEGER, b BIGINT, c BOOLEAN)")
+    rows = lake.con.sql("SELECT i::INTEGER AS a, -i AS b, i % 3 = 0 AS c FROM range(270_000) r(i)").to_arrow_table()
+    for name in "xy":
+        pq.write_table(rows, tmp_path / f"{name}.parquet", use_dictionary=False)
+        add(lake, tmp_path / f"{name}.parquet")
+    lake.merge(threads=4)
+    assert {chunk["row_group_num_rows"] for chunk in chunks(lake)} == {270_000}
+    assert pq.read_table(*lake.files(), columns=rows.column_names).equals(pa.concat_tables([rows, rows]))
+
+
 def test_a_deleted_value_is_in_no_part_of_a_row_group_that_was_cut(lake, tmp_path):
     lake.sql("CALL lake.set_option('parquet_row_group_size', 8192); CREATE TABLE lake.t (word VARCHAR)")
     lake.sql("CALL lake.set_option('parquet_compression', 'uncompressed')")

@@ -1,10 +1,15 @@
 //! Joins pieces into one row group. For each column of each piece, it chooses to copy, to stitch or to recode.
 
+use std::cmp::Reverse;
+
+use parking_lot::Mutex;
+
 use super::advice::Advice;
 use super::buffers::{Buffers, Tools};
 use super::row_group::{Effort, RowGroup};
 use super::savings::{Saving, worth_taking};
-use crate::model::{Cancel, FieldId, Result};
+use crate::model::quota::Cores;
+use crate::model::{Cancel, FieldId, Result, parallel};
 use crate::parquet::Chunk;
 use crate::rewrite::columns::{FileLayout, Source};
 use crate::rewrite::input::{LoadedPiece, PieceChunk};
@@ -12,11 +17,14 @@ use crate::rewrite::input::{LoadedPiece, PieceChunk};
 /// Chunks of fewer rows and fewer uncompressed bytes than these would slow scans, so they are recoded.
 pub const STITCHED_ROWS: u64 = 4096;
 const STITCHED_BYTES: u64 = 20 << 10;
+/// So few row groups of more rows fit into memory at once that cores would be idle.
+const LARGE_ROWS: u64 = 1 << 18;
 
 pub struct Joiner<'a> {
     pub layout: &'a FileLayout,
     pub advice: &'a Advice,
     pub buffers: &'a Buffers,
+    pub cores: &'a Cores,
     pub cancel: &'a Cancel,
     pub check_pages: bool,
 }
@@ -29,6 +37,14 @@ enum Way {
     Recode,
 }
 
+struct JoinedColumn {
+    number: usize,
+    chunk: Chunk,
+    effort: Effort,
+    /// Whether it kept pages of values, and nobody knows yet whether a dictionary would be smaller.
+    is_untried: bool,
+}
+
 impl Joiner<'_> {
     pub fn join(&self, pieces: &[LoadedPiece]) -> Result<RowGroup> {
         let mut group = RowGroup {
@@ -38,31 +54,65 @@ impl Joiner<'_> {
             first_id: first_id(pieces),
             effort: Effort::default(),
         };
-        let mut tools = self.buffers.take_tools(self.layout);
-        // The columns that kept pages of values, and of which nobody knows yet whether a dictionary would be smaller.
         let mut untried = Vec::new();
-        for (number, target) in self.layout.targets.iter().enumerate() {
-            let advice = self.advice.recodes(target.field, group.rows);
+        for column in self.all_columns(pieces, group.rows)? {
+            if column.is_untried {
+                untried.push(column.number);
+            }
+            group.effort.add(column.effort);
+            group.chunks.push(column.chunk);
+        }
+        if !untried.is_empty() {
+            let mut tools = self.buffers.take_tools(self.layout);
+            self.try_dictionaries(pieces, &untried, &mut group, &mut tools)?;
+            self.buffers.give_back_tools(tools);
+        }
+        Ok(group)
+    }
+
+    /// The columns of a large row group are built side by side on the cores that are idle, the largest first.
+    fn all_columns(&self, pieces: &[LoadedPiece], rows: u64) -> Result<Vec<JoinedColumn>> {
+        let mut numbers = Vec::from_iter(0..self.layout.targets.len());
+        if rows <= LARGE_ROWS {
+            return self.columns(numbers.into_iter(), pieces, rows);
+        }
+        let idle_cores = self.cores.take_idle(numbers.len() - 1);
+        let threads = 1 + idle_cores.amount() as usize;
+        numbers.sort_by_key(|&number| Reverse(pieces[0].bytes_of(number)));
+        let waiting = Mutex::new(numbers.into_iter());
+        let work = |_: &()| self.columns(std::iter::from_fn(|| waiting.lock().next()), pieces, rows);
+        let mut columns = Vec::from_iter(parallel::collect(threads, &vec![(); threads], work)?.into_iter().flatten());
+        columns.sort_by_key(|column| column.number);
+        Ok(columns)
+    }
+
+    fn columns(
+        &self,
+        numbers: impl Iterator<Item = usize>,
+        pieces: &[LoadedPiece],
+        rows: u64,
+    ) -> Result<Vec<JoinedColumn>> {
+        let mut tools = self.buffers.take_tools(self.layout);
+        let mut columns = Vec::new();
+        for number in numbers {
+            let advice = self.advice.recodes(self.layout.targets[number].field, rows);
             let way = match advice {
                 _ if pieces.len() == 1 => Way::Copy,
                 Some(true) => Way::Recode,
                 Some(false) | None => Way::Stitch,
             };
             let mut effort = Effort::default();
-            let chunk = self.column(number, pieces, way, &mut tools, &mut effort)?;
+            let chunk = self.chunk(number, pieces, way, &mut tools, &mut effort)?;
             // Within one piece, its writer has already seen whether values repeat.
-            if way == Way::Stitch && advice.is_none() && effort.stitched > 0 && !chunk.is_all_dictionary() {
-                untried.push(number);
-            }
-            group.effort.add(effort);
-            group.chunks.push(chunk);
+            let is_untried =
+                way == Way::Stitch && advice.is_none() && effort.stitched > 0 && !chunk.is_all_dictionary();
+            columns.push(JoinedColumn { number, chunk, effort, is_untried });
         }
-        self.try_dictionaries(pieces, &untried, &mut group, &mut tools)?;
         self.buffers.give_back_tools(tools);
-        Ok(group)
+        Ok(columns)
     }
 
-    fn column(
+    fn chunk(
         &self,
         number: usize,
         pieces: &[LoadedPiece],

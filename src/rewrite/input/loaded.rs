@@ -83,6 +83,12 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         Ok(PieceChunk { chunk, stored, count: rows.end - rows.start, kept })
     }
 
+    /// The uncompressed bytes that one of the output's leaves has in the piece's whole row group.
+    pub fn bytes_of(&self, leaf: usize) -> i64 {
+        let group = self.piece.input.reader.metadata.row_group(self.piece.row_group);
+        self.source(leaf).stored().map_or(0, |stored| group.column(stored.column).uncompressed_size())
+    }
+
     pub fn trust(&self, stored: &StoredLeaf) -> Trust {
         Trust::of(&self.piece.input.reader.metadata, self.piece.row_group, stored.column, stored.leaf)
     }

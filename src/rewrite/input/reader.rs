@@ -19,6 +19,9 @@ use crate::rewrite::limits::SMALL_FILE;
 
 /// The most bytes of a row group that are read at once.
 const LONGEST_READ: u64 = 64 * MIB;
+/// The same where further reads cost next to nothing. Smaller buffers are used again, and the columns of a large row
+/// group are read side by side.
+const LONGEST_LOCAL_READ: u64 = 16 * MIB;
 
 pub struct Reader<'a> {
     files: &'a Files,
@@ -115,7 +118,9 @@ impl<'a> Reader<'a> {
     pub fn load_shared(&self, row_group: usize, rows: u64) -> Result<Window> {
         let all_rows = self.metadata.row_group(row_group).num_rows() as u64;
         if rows == all_rows {
-            return self.load(row_group);
+            let bytes = self.metadata.row_group(row_group).compressed_size();
+            let is_read_by_column = bytes > LONGEST_LOCAL_READ as i64 && !is_remote(&self.stored.path);
+            return if is_read_by_column { Ok(Window::default()) } else { self.load(row_group) };
         }
         self.cut_groups.window(row_group, all_rows, rows, || self.load(row_group))
     }
