@@ -153,6 +153,14 @@ def test_an_input_that_duckdb_cannot_read_is_set_aside(lake, tmp_path, seed):
         assert path in victims or duckdb_reads(path), flips[next(v for v in victims if v.parent == path.parent)]
 
 
+def test_an_unknown_encoding_is_refused_even_for_levels_that_a_column_lacks(lake):
+    path = fill(lake)
+    encodings_of_levels = b"\x15\x06\x15\x06"
+    flip(path, path.read_bytes().index(encodings_of_levels) + 3, 64)
+    assert not duckdb_reads(path)
+    assert path.name in failures(lake.merge(on_error="report"))
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -47,6 +47,14 @@ impl Integers {
             _ => Err(damaged(PART)),
         }
     }
+
+    /// DuckDB refuses an unknown encoding even of levels that the page does not have.
+    fn encoding(&self, id: usize) -> Result<usize> {
+        match self.size(id)? {
+            known @ (ids::PLAIN | ids::PLAIN_DICTIONARY..=ids::BYTE_STREAM_SPLIT) => Ok(known),
+            other => Err(Error::format(format!("a page header names the unknown encoding {other}"))),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -96,7 +104,7 @@ impl Header {
         let inner = &self.inner;
         let kind = match self.outer.size(1)? {
             DATA_PAGE => {
-                let (definition, _repetition) = (inner.size(3)?, inner.size(4)?);
+                let (definition, _repetition) = (inner.encoding(3)?, inner.encoding(4)?);
                 PageKind::Data { rle_levels: definition == ids::RLE }
             }
             INDEX_PAGE => return Ok(None),
@@ -113,7 +121,7 @@ impl Header {
         if self.inner_id != type_and_inner_id(kind).1 {
             return Err(damaged(PART));
         }
-        let encoding = inner.size(if matches!(kind, PageKind::DataV2(_)) { 4 } else { 2 })?;
+        let encoding = inner.encoding(if matches!(kind, PageKind::DataV2(_)) { 4 } else { 2 })?;
         let uncompressed_size = self.outer.size(2)?;
         Ok(Some(Page {
             kind,
