@@ -48,6 +48,20 @@ impl Leaf {
         self.max_repetition > 0
     }
 
+    /// The bytes that so many values take in the plain encoding. Byte arrays take at least these, for their lengths.
+    pub(super) fn plain_bytes(&self, values: usize) -> usize {
+        match self.physical {
+            Physical::BOOLEAN => values.div_ceil(8),
+            Physical::BYTE_ARRAY => values.saturating_mul(4),
+            _ => values.saturating_mul(self.width),
+        }
+    }
+
+    /// Whether any bytes are valid as its values, so that only their number needs a check.
+    pub(super) fn takes_any_bytes(&self) -> bool {
+        self.width > 0 && self.content == Content::Any
+    }
+
     /// Whether its order can be applied to its bytes. A FLOAT16, for one, is a float that is stored as two bytes,
     /// and ranking it as a wider float would give false bounds.
     pub(super) fn has_bounds(&self) -> bool {

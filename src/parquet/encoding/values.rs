@@ -208,6 +208,7 @@ impl Values {
     pub fn check(&mut self, leaf: Leaf, encoding: usize, data: &[u8], count: usize) -> Result<()> {
         let mut cursor = Cursor::new(data, PART);
         match (encoding, leaf.physical) {
+            (ids::PLAIN, _) if leaf.takes_any_bytes() => cursor.require(data.len() >= leaf.plain_bytes(count)),
             (ids::PLAIN, Physical::BYTE_ARRAY) if leaf.content.allows_all_in(data) => {
                 (0..count).try_for_each(|_| cursor.counted().map(drop))
             }

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use parquet::basic::CompressionCodec;
 
 use super::page::{MAX_PAGE_BYTES, Page, PageKind};
-use super::{neighbours, snappy};
+use super::{neighbours, snappy, snappy_reader};
 use crate::model::{Error, Result};
 use crate::parquet::cursor::damaged;
 use crate::parquet::encoding::{Values, ids};
@@ -178,7 +178,10 @@ impl Codecs {
             CompressionCodec::GZIP => read_stream(flate2::bufread::MultiGzDecoder::new(body), size, buffer),
             CompressionCodec::BROTLI => read_stream(brotli::Decompressor::new(body, 4096), size, buffer),
             CompressionCodec::SNAPPY if ratio > SNAPPY_RATIO => None,
-            CompressionCodec::SNAPPY => snap::raw::Decoder::new().decompress(body, room(buffer, size)).ok(),
+            CompressionCodec::SNAPPY => {
+                snappy_reader::decompress(body, size, room(buffer, size + snappy_reader::SLACK))?;
+                Some(size)
+            }
             CompressionCodec::LZ4_RAW if ratio > LZ4_RATIO => None,
             CompressionCodec::LZ4_RAW => lz4_flex::block::decompress_into(body, room(buffer, size)).ok(),
             CompressionCodec::ZSTD if ratio > LIKELY_ZSTD_RATIO && size > SMALL_CLAIM => {

@@ -5,6 +5,7 @@ mod header;
 mod neighbours;
 mod page;
 mod snappy;
+pub(super) mod snappy_reader;
 mod unpack;
 mod wrap;
 

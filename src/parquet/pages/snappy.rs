@@ -1,12 +1,14 @@
-//! What the `snap` crate cannot do: read only the start of a stream, and join streams without decompressing them.
+//! Writes Snappy streams, and joins them without decompressing them, which the `snap` crate cannot do.
 //!
 //! A stream is its length, and then elements: literals, and copies of earlier output. A copy names its source by the
 //! distance back, so elements stay valid behind any others.
 
 use crate::model::Result;
-use crate::parquet::cursor::{Cursor, put_varint, word};
+use crate::parquet::cursor::{Cursor, put_varint};
 
-const PART: &str = "a compressed page";
+pub const PART: &str = "a compressed page";
+/// The bytes that a stream's length may take.
+const LONGEST_LENGTH: usize = 5;
 /// Snappy compresses blocks of this size apart.
 const BLOCK: usize = 64 << 10;
 /// A block must shrink by one part in so many for the next ones to be worth compressing.
@@ -18,7 +20,7 @@ const STORED_BLOCKS: usize = 15;
 pub fn elements(stream: &[u8], size: usize) -> Result<&[u8]> {
     let mut cursor = Cursor::new(stream, PART);
     let claimed = cursor.varint()?;
-    cursor.require(claimed == size as u64)?;
+    cursor.require(claimed == size as u64 && stream.len() - cursor.rest.len() <= LONGEST_LENGTH)?;
     Ok(cursor.rest)
 }
 
@@ -41,37 +43,6 @@ pub fn start_with(literal: &[u8], size: usize) -> Vec<u8> {
     put_varint(&mut start, (literal.len() + size) as u64);
     put_literal(&mut start, literal);
     start
-}
-
-/// Fills `out` with the first `wanted` of a stream's `size` bytes.
-pub fn read_start(stream: &[u8], size: usize, wanted: usize, out: &mut Vec<u8>) -> Result<()> {
-    let mut cursor = Cursor::new(elements(stream, size)?, PART);
-    cursor.require(wanted <= size)?;
-    out.clear();
-    while out.len() < wanted {
-        let tag = usize::from(cursor.byte()?);
-        let upper = tag >> 2;
-        if tag & 3 == 0 {
-            let length = 1 + if upper < 60 { upper } else { word(cursor.take(upper - 59)?) as usize };
-            out.extend_from_slice(&cursor.take(length)?[..length.min(wanted - out.len())]);
-            continue;
-        }
-        let length = if tag & 3 == 1 { 4 + (upper & 7) } else { 1 + upper };
-        let distance = match tag & 3 {
-            1 => (tag >> 5) << 8 | usize::from(cursor.byte()?),
-            2 => word(cursor.take(2)?) as usize,
-            _ => word(cursor.take(4)?) as usize,
-        };
-        cursor.require((1..=out.len()).contains(&distance))?;
-        // A copy may overlap its own output, and then repeats it.
-        let source = out.len() - distance;
-        let end = out.len() + length;
-        while out.len() < end {
-            out.extend_from_within(source..source + (out.len() - source).min(end - out.len()));
-        }
-    }
-    out.truncate(wanted);
-    Ok(())
 }
 
 /// Hashes, random numbers and packed indices barely shrink. Storing them is far quicker, to write and to read.

@@ -6,7 +6,7 @@ use parquet::basic::CompressionCodec;
 
 use super::codec::{Codec, Codecs};
 use super::page::{HeaderV2, Page, PageKind};
-use super::snappy;
+use super::snappy_reader;
 use crate::model::{Error, Result};
 use crate::parquet::cursor::{Cursor, damaged};
 use crate::parquet::encoding::rle::Runs;
@@ -76,10 +76,10 @@ impl Page {
             _ if codec.0 == CompressionCodec::SNAPPY => {
                 let mut end = 0;
                 for _ in 0..1 + usize::from(leaf.is_repeated()) {
-                    snappy::read_start(&self.body, self.uncompressed_size, end + 4, buffer)?;
+                    snappy_reader::read_start(&self.body, self.uncompressed_size, end + 4, buffer)?;
                     end += 4 + Cursor::new(&buffer[end..], LEVELS).length()?;
                 }
-                snappy::read_start(&self.body, self.uncompressed_size, end, buffer)?;
+                snappy_reader::read_start(&self.body, self.uncompressed_size, end, buffer)?;
                 self.split_v1(leaf, buffer)?
             }
             _ => self.split_v1(leaf, codecs.decompress(codec, &self.body, self.uncompressed_size, buffer)?)?,
@@ -95,6 +95,17 @@ impl Page {
         codecs: &mut Codecs,
         buffer: &'a mut Vec<u8>,
     ) -> Result<(EncodedLevels<'a>, LevelCounts)> {
+        // A Snappy stream can be validated without producing its bytes.
+        let needs_no_values = self.encoding == ids::PLAIN && leaf.takes_any_bytes();
+        if needs_no_values && codec.0 == CompressionCodec::SNAPPY && self.kind == PageKind::DATA {
+            let levels = self.levels(leaf, codec, codecs, buffer)?;
+            let tally = levels.tally(leaf)?;
+            snappy_reader::check(&self.body, self.uncompressed_size)?;
+            if self.value_bytes(leaf, levels) < leaf.plain_bytes(tally.values) {
+                return Err(damaged("a page's count of values"));
+            }
+            return Ok((levels, tally));
+        }
         let parts = self.unpack(leaf, codec, codecs, buffer)?;
         let tally = parts.levels.tally(leaf)?;
         codecs.spare_values.check(leaf, self.encoding, parts.values, tally.values)?;

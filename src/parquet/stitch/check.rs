@@ -90,10 +90,9 @@ pub fn check_kept(
 pub fn check_value_bytes(leaf: Leaf, page: &Page, bytes: usize, values: usize, trust: Trust) -> Result<()> {
     let agrees = match leaf.physical {
         _ if page.encoding != ids::PLAIN && !page.is_dictionary() => true,
-        Physical::BOOLEAN => bytes >= values.div_ceil(8),
-        Physical::BYTE_ARRAY => bytes >= 4 * values,
-        _ if trust == Trust::Writer => bytes == values * leaf.width,
-        _ => bytes >= values * leaf.width,
+        Physical::BOOLEAN | Physical::BYTE_ARRAY => bytes >= leaf.plain_bytes(values),
+        _ if trust == Trust::Writer => bytes == leaf.plain_bytes(values),
+        _ => bytes >= leaf.plain_bytes(values),
     };
     if agrees { Ok(()) } else { Err(damaged("a page's count of values")) }
 }

@@ -17,7 +17,7 @@ use crate::parquet::cursor::Cursor;
 use crate::parquet::encoding::delta;
 use crate::parquet::encoding::rle::{self, Runs};
 use crate::parquet::order::Order;
-use crate::parquet::pages::read_pages;
+use crate::parquet::pages::{read_pages, snappy_reader};
 use crate::parquet::stitch::{ChunkBuilder, Trust};
 use crate::parquet::{footer, puffin};
 
@@ -94,6 +94,37 @@ fn fuzz_pages() {
             copied.and(trusted).map(drop)
         };
         (bytes, parse)
+    });
+}
+
+/// The `snap` crate is the judge.
+#[test]
+fn fuzz_snappy() {
+    fuzz(|random| {
+        let mut plain = vec![0];
+        for _ in 0..choose(random, &[1, 30, 600]) {
+            let (longest, furthest) = (choose(random, &[8, 40, 300]), choose(random, &[9, 3000, 70_000]));
+            let length = random.usize(1..longest);
+            let distance = random.usize(1..=plain.len().min(furthest));
+            let is_copy = random.bool();
+            for _ in 0..length {
+                plain.push(if is_copy { plain[plain.len() - distance] } else { random.u8(..) });
+            }
+        }
+        let sound = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
+        let wanted = random.usize(..=plain.len());
+        let parse = move |stream: &[u8]| {
+            let size = plain.len();
+            let is_sound = snap::raw::Decoder::new().decompress(stream, &mut plain) == Ok(size);
+            let mut out = vec![0; size + snappy_reader::SLACK];
+            assert_eq!(snappy_reader::check(stream, size).is_ok(), is_sound);
+            assert_eq!(snappy_reader::decompress(stream, size, &mut out).is_ok(), is_sound);
+            assert!(!is_sound || out[..size] == plain);
+            snappy_reader::read_start(stream, size, wanted, &mut out)?;
+            assert!(!is_sound || out == plain[..wanted]);
+            snappy_reader::check(stream, size)
+        };
+        (sound, parse)
     });
 }
 
