@@ -29,12 +29,18 @@ CARGO_FLAGS_release := --locked --release
 extension = build/$(1)/lake_compactor.duckdb_extension
 run = LAKE_COMPACTOR=$(abspath $(call extension,$(1))) PYTHONPATH=python:test $(VENV)/bin/python
 
-.PHONY: release debug configure test fuzz faults histories feeds demo bench lint clean
+.PHONY: release debug configure check test fuzz faults histories feeds demo bench lint deny clean
 
 release debug:
 	$(PYTHON) scripts/build_extension.py --profile $@ $(addprefix --platform=,$(DUCKDB_PLATFORM)) $(call extension,$@)
 
 configure: $(PACKAGES) $(SERVERS)
+
+# The quick check before a commit. It needs no servers.
+CORE_TESTS := sql merge deletes compact_lake maintain queue settings stored_format layering
+check: lint debug
+	cargo test --locked
+	$(call run,debug) -m pytest --numprocesses 2 -k 'not postgres and not sqlite and not s3' $(CORE_TESTS:%=test/python/test_%.py)
 
 test: configure $(PROFILE)
 	cargo test $(CARGO_FLAGS_$(PROFILE))
@@ -66,6 +72,9 @@ lint: $(PACKAGES)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+
+deny: $(SERVERS)
+	$(TOOLS)/bin/cargo-deny --locked check licenses bans sources
 
 clean:
 	cargo clean

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the test servers and the other DuckDB versions under the given folder, which already holds the venv.
+# Installs the test servers, cargo-deny and the other DuckDB versions under the given folder, which already holds the venv.
 # Programs that the machine has are used as they are. The tests find all of them in the folder's bin/.
 set -euo pipefail
 tools=$1
@@ -41,6 +41,11 @@ fi
 if ! link minio "$tools/minio-server/bin"; then
   from_conda_forge minio-server
   link minio "$tools/minio-server/bin"
+fi
+
+if ! link cargo-deny "$tools/cargo-deny/bin"; then
+  from_conda_forge cargo-deny
+  link cargo-deny "$tools/cargo-deny/bin"
 fi
 
 if ! link azurite-blob "$tools/azurite/node_modules/.bin"; then

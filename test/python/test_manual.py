@@ -38,7 +38,7 @@ def anchors(page):
 
 def test_every_link_between_the_pages_leads_somewhere():
     broken = []
-    for page in [*PAGES, ROOT / "ARCHITECTURE.md"]:
+    for page in [*PAGES, ROOT / "ARCHITECTURE.md", ROOT / "CONTRIBUTING.md"]:
         for address in re.findall(r"\]\((?!https?:)(.+?)\)", FENCED.sub("", page.read_text())):
             file, _, anchor = address.partition("#")
             target = page.parent / file if file else page
