@@ -82,7 +82,8 @@ def test_a_row_that_parquet_would_change_stays_inlined(lake, kind, fits, does_no
 def test_a_table_that_duckdb_cannot_write_stays_inlined(lake):
     lake.sql("CREATE TABLE lake.t AS SELECT '10:00:00.000000001'::TIME_NS AS v")
     (skipped,) = flush(lake)
-    assert skipped["status"] == "skipped" and "TIME_NS" in skipped["reason"]
+    assert skipped["status"] == "skipped"
+    assert "TIME_NS" in skipped["reason"]
 
 
 def test_a_variant_keeps_its_value_or_stays_inlined(lake):
@@ -266,9 +267,8 @@ def test_deletion_vectors_get_no_deletes_whose_history_they_would_lose(lake):
 @pytest.mark.parametrize("catalog", ["postgres", "sqlite"])
 def test_another_duckdb_reads_on_after_an_alter_and_a_flush(open_lake, catalog):
     lake = open_lake(catalog, **INLINING)
-    lake.sql(
-        "CREATE TABLE lake.t AS SELECT 1 AS id; ALTER TABLE lake.t ADD COLUMN c INTEGER; INSERT INTO lake.t VALUES (2, 2)"
-    )
+    lake.sql("CREATE TABLE lake.t AS SELECT 1 AS id")
+    lake.sql("ALTER TABLE lake.t ADD COLUMN c INTEGER; INSERT INTO lake.t VALUES (2, 2)")
     with lake.twin() as reader, unchanged(reader):
         assert statuses(flush(lake)) == ["flushed"]
 
@@ -351,7 +351,8 @@ def test_a_flush_commits_beside_writers_that_never_pause(open_lake, catalog):
         finally:
             stop.set()
         assert lake.value("SELECT count(id) FROM lake.t") <= 1 + writers[0].result()
-    assert flushes[0] == ["flushed"] and {status for (status,) in flushes} <= {"flushed", "skipped"}
+    assert flushes[0] == ["flushed"]
+    assert {status for (status,) in flushes} <= {"flushed", "skipped"}
     assert [lake.value(f"SELECT count(id) FROM lake.{table}") for table in ("t", "other")] == [
         1 + writers[0].result(),
         writers[1].result(),

@@ -136,7 +136,7 @@ class History:
         return changes
 
     def compare_feed(self, kind, before, after):
-        """DuckLake's feed has faults of its own, which a call may mend. It may lose no true change, and add no false."""
+        """A call may mend the faults of DuckLake's feed. It may lose no true change, nor add a false."""
         truth = self.true_changes(kind)
         assert [row for row in before if row not in after and row[:2] in truth] == [], f"lost {kind}"
         assert [row for row in after - before if row[:2] not in truth or after[row] > 1] == [], f"false {kind}"
