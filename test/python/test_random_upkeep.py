@@ -116,7 +116,7 @@ class History:
         self.look()
         self.compare_present(span[-1])
         for kind, after in (self.feeds(first, span[-1]) if feeds else {}).items():
-            self.compare_feed(kind, feeds[kind], after)
+            self.compare_feed(kind, first, feeds[kind], after)
 
     def feeds(self, first, last):
         feed = f"ducklake_table_{{}}('lake', 'main', 't', {first}, {last})"
@@ -135,10 +135,12 @@ class History:
             before = after
         return changes
 
-    def compare_feed(self, kind, before, after):
+    def compare_feed(self, kind, first, before, after):
         """A call may mend the faults of DuckLake's feed. It may lose no true change, nor add a false."""
         truth = self.true_changes(kind)
-        assert [row for row in before if row not in after and row[:2] in truth] == [], f"lost {kind}"
+        # A misdated delete can have the snapshot and the `rowid` of a true one, that of the row's earlier version.
+        not_kept = {change for change in truth if change[0] >= first} - {row[:2] for row in before & after}
+        assert [row for row in before if row[:2] in not_kept] == [], f"lost {kind}"
         assert [row for row in after - before if row[:2] not in truth or after[row] > 1] == [], f"false {kind}"
 
     def compare_present(self, before_the_call):
