@@ -12,15 +12,19 @@ if os.environ.get("OTHER_DUCKDB"):
 import duckdb
 import pytest
 
-from harness import Catalog, Lake, Store, checks
+from harness import Catalog, Lake, Store, checks, health
 from harness.database import CATALOG_VERSION, OTHER_DUCKDB, MissingExtension, extension_file, has_extension
 from harness.proxy import HttpProxy
 from harness.servers import S3, Azurite, Postgres
 from harness.trials import RemoteCopies
 from harness.user import User
 
+#: The lakes that a test has opened.
+LAKES = pytest.StashKey[list[Lake]]()
+
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "damages_lake: check_lake may find errors in the lakes that the test leaves")
     config.addinivalue_line("markers", f"drops_checks(*causes): history() may drop checks for {list(checks.CAUSES)}")
     if os.environ.get("OTHER_DUCKDB") and not OTHER_DUCKDB:
         raise pytest.UsageError(f"OTHER_DUCKDB: there is no Python package duckdb in {os.environ['OTHER_DUCKDB']}")
@@ -49,6 +53,9 @@ def pytest_runtest_call(item):
     expected = [cause for marker in item.iter_markers("drops_checks") for cause in marker.args]
     if complaint := checks.unexpected_drops(expected):
         pytest.fail(complaint, pytrace=False)
+    if not item.get_closest_marker("damages_lake"):
+        for lake in item.stash.get(LAKES, []):
+            health.assert_no_errors(lake)
     return result
 
 
@@ -120,7 +127,9 @@ def open_lake(request, tmp_path_factory):
             store = Store.local(folder)
         elif isinstance(store, str):
             store = request.getfixturevalue(store).store()
-        return lakes.enter_context(Lake(catalog, store, **options))
+        lake = lakes.enter_context(Lake(catalog, store, **options))
+        request.node.stash.setdefault(LAKES, []).append(lake)
+        return lake
 
     with ExitStack() as lakes:
         yield opened

@@ -1,16 +1,20 @@
 //! Reads one file, to tell whether it is sound and what it holds.
 
+use parquet::basic::{ConvertedType, Type as Physical};
+
 use super::columns::{Form, Node, Shape, is_internal, types};
 use super::input::{Files, Reader, check_against_catalog, deletes, shape_of};
 use super::output::{WrittenColumn, statistics};
 use crate::model::{Column, ColumnType, DataFile, Definition, FieldId, Result, Statistics, StoredFile, Task};
-use crate::parquet::{Leaf, Order};
+use crate::parquet::{Bounds, Leaf, Order};
 
+#[derive(Default)]
 pub struct Inspection {
     pub footer_size: u64,
-    /// After a deep inspection: the true counts and bounds of each leaf field whose type is known, in that type as
-    /// the file stores it.
+    /// After a deep inspection: the true counts and bounds of each leaf field, in the type that the file stores.
     pub statistics: Vec<Statistics>,
+    /// Of a data file. A row that its deletes name twice counts once.
+    pub deleted_rows: u64,
 }
 
 /// Fails where a task would fail on this input or on its delete files.
@@ -47,33 +51,89 @@ pub fn fields_held(
 /// Checks a Parquet file's size, footer and count of rows.
 pub fn inspect_stored(files: &Files, file: &StoredFile, rows: u64) -> Result<Inspection> {
     let reader = Reader::glance(files, file)?.expect_rows(rows)?;
-    Ok(Inspection { footer_size: reader.footer_size, statistics: Vec::new() })
+    Ok(Inspection { footer_size: reader.footer_size, ..Inspection::default() })
 }
 
-/// As `inspect_stored`. A deep inspection also decodes every page, and reads the file's deletes.
+/// As `inspect_stored`, and it reads the file's deletes. A deep inspection also decodes every page.
 pub fn inspect(files: &Files, definition: &Definition, file: &DataFile, deep: bool) -> Result<Inspection> {
-    if !deep {
-        return inspect_stored(files, &file.stored, file.rows);
-    }
-    let reader = Reader::open(files, &file.stored)?.expect_rows(file.rows)?;
-    let shape = Shape::of_file(reader.schema(), file, definition, &definition.columns)?;
-    let mut field_of_leaf = vec![None; reader.schema().num_columns()];
-    for column in &definition.columns {
-        note_leaves(column, shape.find(column.id), &mut field_of_leaf);
-    }
-    let mut inspection = Inspection { footer_size: reader.footer_size, statistics: Vec::new() };
-    for (leaf, field) in field_of_leaf.into_iter().enumerate() {
-        let kind = types::stored_type(&reader.schema().column(leaf));
-        let column = summarize(&reader, leaf, kind.as_ref().map_or(Order::None, types::order))?;
-        if let (Some(field), Some(kind)) = (field, kind) {
-            inspection.statistics.push(statistics::of_leaf(field, &kind, &column));
+    let open = if deep { Reader::open } else { Reader::glance };
+    let reader = open(files, &file.stored)?.expect_rows(file.rows)?;
+    let mut inspection = Inspection { footer_size: reader.footer_size, ..Inspection::default() };
+    if deep {
+        let shape = Shape::of_file(reader.schema(), file, definition, &definition.columns)?;
+        let mut field_of_leaf = vec![None; reader.schema().num_columns()];
+        for column in &definition.columns {
+            note_leaves(column, shape.find(column.id), &mut field_of_leaf);
+        }
+        for (leaf, field) in field_of_leaf.into_iter().enumerate() {
+            let (kind, column) = true_column(&reader, leaf)?;
+            inspection.statistics.extend(field.map(|field| statistics::of_leaf(field, &kind, &column)));
+        }
+        for delete_file in file.deletes.files.iter().filter(|delete_file| !delete_file.is_vector) {
+            Reader::open(files, &delete_file.stored)?.check_checksums()?;
         }
     }
-    deletes::read(files, file)?;
-    for delete_file in file.deletes.files.iter().filter(|delete_file| !delete_file.is_vector) {
-        Reader::open(files, &delete_file.stored)?.check_checksums()?;
-    }
+    inspection.deleted_rows = deletes::read_listed(files, file)?.count();
     Ok(inspection)
+}
+
+/// A leaf's counts and its exact bounds, with the type that the bounds are spelled in. A type that we do not know has
+/// no bounds.
+fn true_column(reader: &Reader, leaf: usize) -> Result<(ColumnType, WrittenColumn)> {
+    let stored = reader.schema().column(leaf);
+    let usual = types::stored_type(&stored);
+    let mut column = summarize(reader, leaf, usual.as_ref().map_or(Order::None, types::order))?;
+    let is_exact = column.summary.is_exact();
+    let bounds = &mut column.summary.bounds;
+    let physical = stored.physical_type();
+    let kind = match (usual, physical, stored.converted_type()) {
+        // A summary cuts long text short, and other writers do not.
+        (Some(kind @ (ColumnType::Varchar | ColumnType::Json)), ..) if !is_exact => {
+            *bounds = extremes(reader, leaf, <[u8]>::to_vec, |text| text)?;
+            kind
+        }
+        (Some(kind), ..) => kind,
+        (None, _, ConvertedType::DECIMAL) => {
+            let is_little_endian = matches!(physical, Physical::INT32 | Physical::INT64);
+            let unscaled = |value: &[u8]| integer(value, is_little_endian);
+            *bounds = extremes(reader, leaf, unscaled, |unscaled| unscaled.to_be_bytes().into())?;
+            ColumnType::Decimal { width: 38, scale: stored.type_scale().try_into().unwrap_or(0) }
+        }
+        (None, Physical::INT64, ConvertedType::TIMESTAMP_MILLIS) => {
+            let micros = |value: &[u8]| (integer(value, true) as i64).saturating_mul(1000);
+            *bounds = extremes(reader, leaf, micros, |micros| micros.to_le_bytes().into())?;
+            ColumnType::TimestampTz
+        }
+        (None, ..) => ColumnType::Null,
+    };
+    Ok((kind, column))
+}
+
+/// The least and the greatest of a leaf's values by `key`, each as `encode` spells its key.
+fn extremes<K: Ord + Clone>(
+    reader: &Reader,
+    leaf: usize,
+    key: impl Fn(&[u8]) -> K,
+    encode: impl Fn(K) -> Vec<u8>,
+) -> Result<Bounds> {
+    let mut of_row_groups = Vec::new();
+    for row_group in 0..reader.metadata.num_row_groups() {
+        let decoded = reader.decode(row_group, leaf, Leaf::of(&reader.schema().column(leaf)))?;
+        of_row_groups.extend(decoded.all_values().map(&key).min());
+        of_row_groups.extend(decoded.all_values().map(&key).max());
+    }
+    Ok(match (of_row_groups.iter().min(), of_row_groups.iter().max()) {
+        (Some(min), Some(max)) => Bounds::Known { min: encode(min.clone()), max: encode(max.clone()), exact: true },
+        _ => Bounds::Empty,
+    })
+}
+
+/// In two's complement, of any length.
+fn integer(bytes: &[u8], is_little_endian: bool) -> i128 {
+    let highest = if is_little_endian { bytes.last() } else { bytes.first() };
+    let sign = if highest.is_some_and(|byte| byte & 0x80 != 0) { -1 } else { 0 };
+    let shift_in = |number: i128, byte: &u8| number << 8 | i128::from(*byte);
+    if is_little_endian { bytes.iter().rfold(sign, shift_in) } else { bytes.iter().fold(sign, shift_in) }
 }
 
 fn note_leaves(column: &Column, node: Option<&Node>, field_of_leaf: &mut [Option<FieldId>]) {

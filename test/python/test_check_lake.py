@@ -1,5 +1,6 @@
 """`check_lake` finds each kind of damage, and none in a healthy lake."""
 
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -53,6 +54,81 @@ def test_an_imported_file_is_healthy(lake, tmp_path):
     assert lake.call("check_lake", deep=True) == []
 
 
+def import_odd_types(lake, path, **how):
+    """As Arrow stores them, and DuckDB does not."""
+    amounts = [Decimal("-1.50"), None, Decimal("300.25")]
+    columns = {
+        "image": ("BLOB", pa.array([b"\x00\xff", None, b"zz"])),
+        "note": ("VARCHAR", pa.array(["a" * 300, None, "é" * 300])),
+        "notes": ("VARCHAR[]", pa.array([["a" * 300, "b" * 300], [], None])),
+        "small": ("DECIMAL(5, 2)", pa.array(amounts, pa.decimal128(5, 2))),
+        "medium": ("DECIMAL(18, 2)", pa.array(amounts, pa.decimal128(18, 2))),
+        "wide": ("DECIMAL(20, 2)", pa.array(amounts, pa.decimal128(20, 2))),
+        "seen": ("TIMESTAMPTZ", pa.array([-1000, None, 2000], pa.timestamp("ms", "UTC"))),
+    }
+    pq.write_table(pa.table({name: values for name, (_, values) in columns.items()}), path, **how)
+    lake.sql(f"CREATE TABLE lake.t ({', '.join(f'{name} {kind}' for name, (kind, _) in columns.items())})")
+    lake.call("ducklake_add_data_files", "t", path)
+
+
+@pytest.mark.parametrize("as_integers", [False, True])
+def test_statistics_that_are_right_or_that_no_filter_uses_are_no_error(lake, tmp_path, as_integers):
+    import_odd_types(lake, tmp_path / "odd.parquet", store_decimal_as_integer=as_integers)
+    lake.sql("CREATE TABLE lake.u AS FROM (VALUES (to_hours(1), TIMETZ '12:00:00+00'), (NULL, NULL)) v(took, opens)")
+    assert lake.sql("SELECT count(*) FROM lake.u WHERE took IS NULL AND opens IS NULL") == [(1,)]
+    assert lake.call("check_lake", deep=True) == []
+
+
+@pytest.mark.damages_lake
+def test_a_deep_check_finds_wrong_bounds_in_an_imported_file(lake, tmp_path):
+    import_odd_types(lake, tmp_path / "odd.parquet")
+    wrong = {"note": "é" * 299, "small": "300.24", "medium": "300.24", "wide": "-1", "seen": "1970-01-01 00:00:01+00"}
+    for name, bound in wrong.items():
+        lake.sql(
+            f"""UPDATE {lake.metadata}.ducklake_file_column_stats SET max_value = ?
+                WHERE column_id = (SELECT column_id FROM {lake.metadata}.ducklake_column WHERE column_name = ?)""",
+            bound,
+            name,
+        )
+    assert [row["problem"].split("'")[2] for row in errors(lake, deep=True)] == list(wrong)
+
+
+@pytest.mark.parametrize("where", ["inlined", "in both", "in the file"])
+def test_a_delete_that_is_recorded_twice_is_an_error_that_its_remedy_ends(open_lake, where):
+    lake = open_lake(**INLINING)
+    lake.fill(files=1)
+    lake.sql("DELETE FROM lake.t WHERE id < 20; DELETE FROM lake.t WHERE id = 50")
+    inlined = f"{lake.metadata}.ducklake_inlined_delete_1"
+    lake.sql(f"INSERT INTO {inlined} SELECT * REPLACE ({7 if where == 'in both' else 50} AS row_id) FROM {inlined}")
+    if where == "in the file":
+        lake.sql(f"DELETE FROM {inlined}")
+        path = lake.value("SELECT delete_file FROM ducklake_list_files('lake', 't')")
+        pq.write_table(pq.read_table(path).take([0, *range(20)]), path)
+        figures = f"delete_count = 21, footer_size = NULL, file_size_bytes = {Path(path).stat().st_size}"
+        lake.sql(f"UPDATE {lake.metadata}.ducklake_delete_file SET {figures}")
+    (row,) = errors(lake)
+    assert (row["path"], row["problem"]) == (
+        lake.files()[0],
+        "1 of its deletes are recorded twice, so count(*) is too low",
+    )
+    lake.rewrite(delete_threshold=0)
+    assert errors(lake, deep=True) == []
+    assert lake.value("SELECT count(*) FROM lake.t") == len(lake.sql("FROM lake.t"))
+
+
+@pytest.mark.damages_lake
+def test_two_live_delete_files_of_one_data_file_are_an_error(lake):
+    lake.fill(files=1)
+    deletes = f"{lake.metadata}.ducklake_delete_file"
+    lake.sql(
+        f"DELETE FROM lake.t WHERE id < 20; INSERT INTO {deletes} SELECT * REPLACE (9 AS delete_file_id) FROM {deletes}"
+    )
+    assert len(lake.sql("FROM lake.t")) == 160
+    (row,) = errors(lake)
+    assert "2 delete files at once" in row["problem"]
+
+
+@pytest.mark.damages_lake
 @pytest.mark.parametrize("damage", ["missing", "truncated", "footer"])
 @pytest.mark.parametrize("which", ["data", "deletes", "ended"])
 def test_a_bad_file_is_an_error_by_name(lake, which, damage):
@@ -74,6 +150,7 @@ def test_a_bad_file_is_an_error_by_name(lake, which, damage):
     assert lake.call("check_lake", "other") == []
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize(
     ("table", "column"),
     [("data_file", name) for name in ("record_count", "file_size_bytes", "footer_size")]
@@ -86,6 +163,7 @@ def test_a_figure_that_disagrees_with_the_file_is_an_error(lake, table, column):
     assert row["path"].endswith(lake.value(f"SELECT path FROM {lake.metadata}.ducklake_{table}"))
 
 
+@pytest.mark.damages_lake
 def test_rows_that_name_nothing_are_found(any_lake):
     lake = any_lake
     lake.fill(files=2)
@@ -105,6 +183,7 @@ def test_an_old_orphan_is_a_warning(lake):
     assert "orphans_older_than" in row["remedy"]
 
 
+@pytest.mark.damages_lake
 def test_only_a_deep_check_finds_a_damaged_page(lake):
     lake.fill(files=2, rows=30_000)
     path = Path(lake.files()[0])
@@ -115,6 +194,7 @@ def test_only_a_deep_check_finds_a_damaged_page(lake):
     assert [row["path"] for row in errors(lake, deep=True)] == [str(path)]
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize(
     ("table", "change", "words"),
     [

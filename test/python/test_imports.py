@@ -66,7 +66,9 @@ def test_an_imported_file_merges_with_the_lakes_own(lake, tmp_path, writer):
     assert [file["mapping_id"] for file in live(lake, "data")] == [None]
 
 
+@pytest.mark.damages_lake
 def test_a_footer_field_that_another_writer_uses_for_its_own_ends_is_skipped(lake, tmp_path):
+    """The file lacks a column, and DuckLake does not note its NULLs in the table's statistics."""
     lake.fill(files=1)
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"id": [1, 2]}), path, write_statistics=False, use_dictionary=False)

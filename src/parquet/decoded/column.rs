@@ -155,6 +155,11 @@ impl Decoded {
         Some((0..self.values()).map(|number| word(self.value(number)) as i64))
     }
 
+    /// Those that are not NULL, of a flat or a nested column.
+    pub fn all_values(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.values()).map(|number| self.value(number))
+    }
+
     /// Visits each row of a flat column. A value is in its plain encoding, without a length; a boolean is one byte.
     #[inline]
     pub fn for_each_value<'a>(&'a self, mut visit: impl FnMut(usize, Option<&'a [u8]>)) {

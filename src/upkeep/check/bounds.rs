@@ -4,7 +4,7 @@
 use super::problem::{Problem, Severity};
 use crate::catalog::{ColumnBounds, ColumnEvidence};
 use crate::host::Connection;
-use crate::model::{FileId, Result, Statistics, Table};
+use crate::model::{ColumnType, FileId, Result, Statistics, Table};
 use crate::upkeep::order::Ranks;
 
 /// A file with the statistics of the values that were read from it.
@@ -20,6 +20,10 @@ pub(super) fn check_column(
     column: &ColumnEvidence,
     files: &[ReadFile],
 ) -> Result<Vec<Problem>> {
+    // No filter uses these, and those of an imported file are spelled in another way.
+    if column.kind == ColumnType::Blob {
+        return Ok(Vec::new());
+    }
     let stated: foldhash::HashMap<FileId, _> = column.files.iter().map(|file| (file.file, file)).collect();
     let mut found = Vec::new();
     for file in files {
@@ -38,7 +42,8 @@ pub(super) fn check_column(
     let mut problems = Vec::new();
     let mut fault_of_table = None;
     for (path, actual, stated) in found {
-        let has_null = stated.nulls.map(|nulls| nulls > 0);
+        // DuckDB counts nothing in some types, such as INTERVAL, and DuckLake stores that as zeros.
+        let has_null = stated.nulls.filter(|&nulls| nulls > 0 || stated.values != Some(0)).map(|nulls| nulls > 0);
         if let Some(fault) = stated.bounds.as_ref().and_then(|bounds| fault_in(bounds, has_null, actual, &ranks)) {
             let what = format!("the file's statistics for column '{name}' {fault}, so a filter can lose its rows");
             let remedy = format!(
@@ -48,7 +53,9 @@ pub(super) fn check_column(
             );
             problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(path));
         }
-        if let (None, Some(bounds)) = (&fault_of_table, &column.table) {
+        if let (None, Some(bounds)) = (&fault_of_table, &column.table)
+            && filters_use_table_statistics(&column.kind)
+        {
             fault_of_table = fault_in(bounds, column.table_has_null, actual, &ranks).map(|fault| (fault, path));
         }
     }
@@ -62,6 +69,10 @@ pub(super) fn check_column(
         problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(path));
     }
     Ok(problems)
+}
+
+fn filters_use_table_statistics(kind: &ColumnType) -> bool {
+    !matches!(kind, ColumnType::Interval | ColumnType::TimeTz | ColumnType::Integer { bits: 128, .. })
 }
 
 /// The words name no value, since a result may reach people who are not to see the table's rows.

@@ -13,6 +13,7 @@ const TABLES_PER_LISTING: usize = 500;
 const REMOTE_REQUESTS: usize = 16;
 
 const RESTORE: &str = "if storage is in order, restore the file from a backup; until then, queries that need it fail";
+const REWRITE: &str = "rewrite the file with rewrite_data_files and delete_threshold => 0";
 
 /// What opening one data file and its delete files has found.
 #[derive(Default)]
@@ -22,7 +23,7 @@ struct Opened {
     statistics: Vec<Statistics>,
 }
 
-/// Without `deep`, only footers are read.
+/// Without `deep`, only delete files and footers are read.
 pub fn check_files(catalog: &Catalog, rewriter: &Rewriter, extent: &Extent, deep: bool) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
     for tables in extent.tables.chunks(TABLES_PER_LISTING) {
@@ -72,9 +73,16 @@ fn open_data_file(rewriter: &Rewriter, definition: &Definition, file: &DataFile,
         let remedy = "correct delete_count in ducklake_delete_file, or record_count in ducklake_data_file";
         opened.problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(&file.stored.path));
     }
+    let live_delete_files = file.deletes.files.iter().filter(|deletes| deletes.end.is_none()).count();
+    if live_delete_files > 1 {
+        let what = format!("it has {live_delete_files} delete files at once, so queries read its rows as many times");
+        let remedy = "in ducklake_delete_file, give all but one an end_snapshot, and delete their rows again";
+        opened.problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(&file.stored.path));
+    }
     match rewriter.inspect(definition, file, deep) {
         Ok(inspection) => {
             opened.problems.extend(check_footer_size(table, &file.stored, inspection.footer_size));
+            opened.problems.extend(check_doubled_deletes(table, file, inspection.deleted_rows));
             opened.statistics = inspection.statistics;
         }
         Err(error) => {
@@ -89,6 +97,16 @@ fn open_data_file(rewriter: &Rewriter, definition: &Definition, file: &DataFile,
         }
     }
     Ok(opened)
+}
+
+/// Writers that race can record one delete twice: inlined, in a delete file, or in both.
+fn check_doubled_deletes(table: &Table, file: &DataFile, deleted_rows: u64) -> Option<Problem> {
+    let doubled = file.deletes.count().saturating_sub(deleted_rows);
+    if doubled == 0 {
+        return None;
+    }
+    let what = format!("{doubled} of its deletes are recorded twice, so count(*) is too low");
+    Some(Problem::new(Severity::Error, Some(table), what, REWRITE).at(&file.stored.path))
 }
 
 fn check_ended_files(catalog: &Catalog, rewriter: &Rewriter, extent: &Extent) -> Result<Vec<Problem>> {
