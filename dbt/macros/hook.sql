@@ -1,4 +1,4 @@
-{# Does the action, `compact` or `maintain`: at once, or in a hook of a model once dbt has committed that. #}
+{# Does the action, such as `compact` or `maintain`: at once, or in a hook of a model once dbt has committed that. #}
 {% macro _when_committed(action, table, lake, arguments) %}
   {# These commands render on-run-end hooks just to show their SQL. #}
   {% if not execute or flags.WHICH in ('compile', 'generate', 'show') %}
@@ -26,7 +26,9 @@
 {% macro _now(action, table, lake, arguments) %}
   {% set act = lake_compactor._maintain if action == 'maintain' else lake_compactor._compact %}
   {% set lakes = run_query("select database_name from duckdb_databases() where type = 'ducklake'").columns[0] | list %}
-  {% if table is none or table is string %}
+  {% if action in ('pin_snapshot', 'unpin_snapshot') %}
+    {% do lake_compactor._change_pin(action, lake or lake_compactor._default_lake(action, lakes), arguments) %}
+  {% elif table is none or table is string %}
     {% set scope = {} if table is none else {'table_name': table} %}
     {% do act(lake or lake_compactor._default_lake(action, lakes), dict(scope, **arguments)) %}
   {% elif lake and lake | lower != table.database | lower %}

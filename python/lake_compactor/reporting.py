@@ -38,6 +38,8 @@ class Report:
     storage: list[Record]
     #: The rows of a dry run of `maintain_lake`, without those of compaction.
     steps: list[Record]
+    #: The rows of `snapshot_pins`, without those that have lapsed.
+    pins: list[Record]
     #: Whether a retention is set for snapshots, and one for files.
     has_retention: bool
     #: The words that name the lake to `lake-compactor`. Without them, the next step is given in SQL.
@@ -49,6 +51,7 @@ class Report:
             lines += ["", self._table_title(), *map(_table_line, [HEADINGS, *rows]), ""]
         lines += _labelled("Upkeep", self._upkeep())
         lines += _labelled("Space", [", ".join(f"{name} {size(held)}" for name, held in self._space().items())])
+        lines += _labelled("Pins", self._pins())
         lines += _labelled("Errors", self._first_errors())
         why, command = self._next_step()
         lines += _labelled("Next", [why])
@@ -67,6 +70,7 @@ class Report:
             page.section("Errors", page.paragraphs(self._first_errors())),
             page.section(self._table_title(), page.table(HEADINGS, rows)) if rows else "",
             page.section("Upkeep", page.paragraphs(self._upkeep())),
+            page.section("Pins", page.paragraphs(self._pins())) if self.pins else "",
             page.section("Files by size", page.bars(sizes, "{:,}".format)) if sizes else "",
             page.section("What holds space", page.bars(self._space(), size)),
         )
@@ -84,6 +88,7 @@ class Report:
             "tables_that_need_work": [asdict(table) for table in self._needing_work()[:MOST_TABLES]],
             "upkeep": self._upkeep(),
             "storage": self.storage,
+            "pins": self.pins,
             "errors": self._errors(),
             "next": self._next_step()[1],
         }
@@ -139,9 +144,21 @@ class Report:
         held: dict[str, int] = {row["held_by"]: row["bytes"] for row in self.storage}
         return {HOLDERS.get(holder, holder): held[holder] for holder in held}
 
+    def _pins(self) -> list[str]:
+        if not self.pins:
+            return []
+        oldest = self.pins[0]
+        date = f" of {oldest['snapshot_time']:%Y-%m-%d}" if oldest["snapshot_time"] else ""
+        return [
+            printable(
+                f"{len(self.pins):,}; the oldest is '{oldest['name']}', on snapshot {oldest['snapshot_id']}{date}"
+            )
+        ]
+
     def _errors(self) -> list[str]:
+        lost = [f"pin '{pin['name']}': its snapshots have expired" for pin in self.pins if pin["status"] == "lost"]
         tables = [f"{one.name}: {one.last_failure}" for one in totals.by_table(self.status) if one.last_failure]
-        return [f"{row['step']}: {row['reason']}" for row in self.steps if row["status"] == "failed"] + tables
+        return [f"{row['step']}: {row['reason']}" for row in self.steps if row["status"] == "failed"] + tables + lost
 
     def _first_errors(self) -> list[str]:
         errors = [printable(error) for error in self._errors()]
@@ -185,6 +202,9 @@ def report(con: duckdb.DuckDBPyConnection, lake: str, **location: object) -> Rep
         lake=lake,
         status=records(con, function_call("compaction_status", [lake], location)),
         storage=records(con, function_call("lake_storage", [lake], location)),
+        pins=[
+            pin for pin in records(con, function_call("snapshot_pins", [lake], location)) if pin["status"] != "lapsed"
+        ],
         steps=records(con, upkeep._replace(sql=f"{upkeep.sql} WHERE step <> 'compact'")),
         has_retention=all(
             row["value"] for row in settings if row["name"] in ("expire_older_than", "delete_older_than")

@@ -84,7 +84,7 @@ fn set_aside(task: &mut Task, bad_files: &[BadFile]) {
 fn is_still_worth_doing(task: &Task) -> bool {
     match task.rewritten_inputs() {
         [] => !task.inputs.is_empty(),
-        [only] => only.inlined.is_some() || task.run.is_some() || task.history.rows_surely_dropped(&only.deletes) > 0,
+        [only] => only.inlined.is_some() || task.run.is_some() || task.history.rows_surely_dropped(only) > 0,
         _ => true,
     }
 }

@@ -60,6 +60,18 @@ impl<'a> InlinedStager<'a> {
         let with_deleted = !listing.next_delete_loses_history();
         // DuckLake looks a value's bucket up by the spec of the snapshot that is read, whichever spec a file has.
         let older_buckets_until = listing.bucketed_until.filter(|&end| end > listing.oldest());
+        // The rows after the last such snapshot are free, though they began under the buckets.
+        let older_buckets_until =
+            older_buckets_until.map(|end| listing.hole_at(SnapshotId(end.0 - 1)).map_or(end, |hole| hole.first));
+        if let Some(pin) = &listing.slowest_reader
+            && self.catalog.has_inlined_rows_after(listing.definition.table.id, pin.snapshot, cancel)?
+        {
+            staged.left.push(outcome(
+                listing,
+                Status::Skipped,
+                format!("some rows stay inlined: {}", pin.why_it_holds_rows()),
+            ));
+        }
         for inlined in self.catalog.inlined_tables(listing, with_deleted, cancel)? {
             let stay = |rows, cause| outcome(listing, Status::Skipped, format!("{rows} row(s) stay inlined: {cause}"));
             if let Some(cause) = why_not_written(&inlined.columns) {
@@ -75,6 +87,9 @@ impl<'a> InlinedStager<'a> {
                 let task = |partition, file| task_of(listing, &inlined, flush, partition, file);
                 let mut parts = self.route(task(Partition::default(), file))?;
                 self.tie_to_catalog(&inlined, &mut parts)?;
+                for (_, file) in &mut parts {
+                    file.hole = listing.hole_at(file.begin);
+                }
                 staged.tasks.extend(parts.into_iter().map(|(partition, file)| task(partition, file)));
             }
         }

@@ -31,6 +31,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let mut problems = check::check_files(catalog, &compactor.rewriter, &extent, settings.deep)?;
     problems.extend(check::check_catalog_rows(catalog, &extent, cancel)?);
     problems.extend(check::check_orphans(catalog, &extent, settings.longest_transaction, cancel)?);
+    problems.extend(check::check_pins(catalog, &extent, cancel)?);
     problems.extend(check::check_indexes(catalog, cancel)?);
     problems.sort_by_key(|problem| problem.severity);
     Ok(problems.into_iter().map(row).collect())

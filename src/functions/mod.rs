@@ -12,6 +12,7 @@ mod compactor;
 mod lake_storage;
 mod maintain_lake;
 mod merge_adjacent_files;
+mod pins;
 mod policies;
 mod reorganize_files;
 mod replace_policies;
@@ -40,6 +41,7 @@ pub fn all() -> Vec<Function> {
         lake_storage::function(),
         replace_policies::function(),
     ];
+    all.extend(pins::functions());
     all.extend(policies::functions());
     all.extend(compactor::functions());
     all.extend(requests::functions());

@@ -15,6 +15,6 @@ pub mod worth;
 
 pub use choice::{Chosen, Due};
 pub use combine::{OlderThan, WithMajor, WithReorganizing, join_into_runs};
-pub use contract::Policy;
+pub use contract::{Policy, plan_without};
 pub use ingestion::Ingestion;
 pub use rules::{Adaptive, BinPack, Major, Reorganize, Thorough, Tiered};

@@ -57,7 +57,7 @@ fn run_unbroken(inputs: &[DataFile], history: History) -> bool {
     for input in inputs {
         if input.row_id_start.is_none()
             || input.row_id_start != next_id
-            || input.deletes.any_before(history.drop_before())
+            || input.deletes.any_before(history.drop_before(input))
         {
             return false;
         }

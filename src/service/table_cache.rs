@@ -89,7 +89,7 @@ impl TableCache {
 
     /// What has happened since the last update. Ask before reading the tables.
     pub fn changes(&self, catalog: &Catalog, cancel: &Cancel) -> Result<LakeChanges> {
-        let mut activity = catalog.activity_since(self.bookmark, cancel)?;
+        let mut activity = catalog.activity_since(self.bookmark.as_ref(), cancel)?;
         let date = catalog.date_of(activity.bookmark.latest, cancel)?;
         if let Some(Bookmark { latest, .. }) = self.bookmark {
             let date_now = if latest == activity.bookmark.latest { date } else { catalog.date_of(latest, cancel)? };
@@ -103,7 +103,6 @@ impl TableCache {
 
     /// Keeps what is known of each of these tables that is still as it was, and forgets all else.
     pub fn update(&mut self, LakeChanges { activity, date }: LakeChanges, tables: Vec<Table>, resolver: &Resolver) {
-        let oldest_before = self.bookmark.map(|bookmark| bookmark.oldest).unwrap_or_default();
         let mut before = std::mem::take(&mut self.tables);
         for table in tables {
             let id = table.id;
@@ -119,8 +118,8 @@ impl TableCache {
                     plan: None,
                 },
             };
-            // An expiry frees nothing in a table whose last change was older than every snapshot already.
-            if activity.expired && cached.changed_at >= oldest_before {
+            // A snapshot held nothing back in a table whose last change was older.
+            if activity.released.is_some_and(|released| cached.changed_at >= released) {
                 cached.may_need_flush = true;
                 cached.plan = None;
             }

@@ -33,6 +33,7 @@ pub fn forecast(
     if rules.shortest_wait() == Some(Duration::ZERO) {
         let expires_all = extent.is_whole_lake
             && rules.snapshot_age() == Some(Duration::ZERO)
+            && !rules.thins()
             && catalog.pins_in_force(cancel)?.is_empty();
         for outcome in planned {
             released.extend(&outcome.replaces);

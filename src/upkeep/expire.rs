@@ -2,17 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use chrono::{Datelike, NaiveDate};
+
 use super::extent::Extent;
 use super::report::{Done, Report, Step, StepStatus};
 use super::rules::Rules;
 use crate::catalog::{Catalog, Expirable, ExpiryBatch, FreedFile, Unused, UnusedKind};
-use crate::model::{Cancel, Pin, Result, RetainedSnapshots, SnapshotId, Timestamp, span};
+use crate::model::{Cancel, Result, RetainedSnapshots, Settings, SnapshotId, Timestamp, span};
 
 const SNAPSHOTS_PER_BATCH: usize = 50_000;
 const FILES_PER_BATCH: usize = 10_000;
-/// The catalog tables of inlined rows and deletes that a batch may drop or change. To drop one, PostgreSQL takes about
-/// five locks, and by default all its sessions share room for 6,400.
-const INLINED_TABLES_PER_BATCH: usize = 400;
+/// PostgreSQL takes a lock to change a table's inlined deletes, and by default its sessions share room for 6,400.
+const TABLES_PER_BATCH: usize = 1000;
+/// It takes about five to drop a catalog table of inlined rows or deletes.
+const DROPS_PER_BATCH: usize = 400;
+const MOST_KEEPERS_NAMED: usize = 10;
 
 pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Vec<Report>> {
     if !extent.is_whole_lake {
@@ -50,8 +54,8 @@ struct Plan {
     unused: Vec<Unused>,
     /// Such as `older than expire_older_than (7 days)`.
     older: String,
-    /// Those that keep a snapshot which is old enough.
-    pins: Vec<Pin>,
+    /// The settings and the pins that keep a snapshot which is old enough.
+    keepers: Vec<String>,
 }
 
 impl Plan {
@@ -61,16 +65,20 @@ impl Plan {
         let setting = if age == rules.longest_transaction() { "longest_transaction" } else { "expire_older_than" };
         let older = format!("older than {setting} ({})", span::show(age));
         let first_young = catalog.first_snapshot_after(Timestamp::now().minus(age), cancel)?;
-
-        let mut pins = catalog.pins_in_force(cancel)?;
-        pins.retain(|pin| pin.snapshot < first_young);
-        let limit = pins.iter().find(|pin| pin.changes).map_or(first_young, |pin| pin.snapshot);
-        let spared: BTreeSet<SnapshotId> = pins.iter().map(|pin| pin.snapshot).collect();
-
         let retained = catalog.retained_snapshots(cancel)?;
-        let kept = retained.after_expiry(limit, &spared);
-        let unused = catalog.unused(&kept, limit, cancel)?;
-        Ok(Some(Self { retained, expirable: Expirable { limit, spared }, kept, unused, older, pins }))
+
+        let mut expirable = Expirable { limit: first_young, spared: BTreeSet::new() };
+        let mut keepers = spare_by_counts(catalog, &rules.settings(None), &retained, &mut expirable, cancel)?;
+        for pin in catalog.pins_in_force(cancel)?.iter().filter(|pin| pin.snapshot < first_young) {
+            expirable.spared.insert(pin.snapshot);
+            if pin.changes {
+                expirable.limit = expirable.limit.min(pin.snapshot);
+            }
+            keepers.push(pin.to_string());
+        }
+        let kept = retained.after_expiry(expirable.limit, &expirable.spared);
+        let unused = catalog.unused(&kept, expirable.limit, cancel)?;
+        Ok(Some(Self { retained, expirable, kept, unused, older, keepers }))
     }
 
     /// Adds to `expired`. False if a new pin has outdated the plan.
@@ -107,37 +115,69 @@ impl Plan {
     }
 
     fn report(&self, status: StepStatus, snapshots: u64) -> Report {
-        let Self { older, expirable: Expirable { limit, .. }, .. } = self;
-        let mut report = match (snapshots, self.kept.oldest() < *limit || !self.pins.is_empty()) {
-            (0, false) => Report::skipped(Step::Expire, format!("no snapshot but the latest is {older}")),
-            (0, true) => Report::skipped(Step::Expire, format!("the snapshots that are {older} must stay")),
-            _ => {
-                let reason = format!("{snapshots} snapshot(s) before snapshot {limit} are {older}");
-                let done = Done { snapshots_expired: snapshots, ..Done::default() };
-                Report { done, ..Report::new(Step::Expire, None, status, reason) }
-            }
-        };
-        if !self.pins.is_empty() {
-            let pins: Vec<String> = self.pins.iter().map(Pin::to_string).collect();
-            report.reason += &format!("; kept by {}", pins.join(", "));
+        let Self { older, expirable: Expirable { limit, .. }, keepers, .. } = self;
+        let mut named = keepers[..keepers.len().min(MOST_KEEPERS_NAMED)].join(", ");
+        if keepers.len() > MOST_KEEPERS_NAMED {
+            named += &format!(" and {} more", keepers.len() - MOST_KEEPERS_NAMED);
         }
-        report
+        let expired = format!("{snapshots} snapshot(s) before snapshot {limit} are {older}");
+        let (status, reason) = match (snapshots, keepers.is_empty()) {
+            (0, true) => (StepStatus::Skipped, format!("no snapshot but the latest is {older}")),
+            (0, false) => (StepStatus::Skipped, format!("the snapshots that are {older} are kept by {named}")),
+            (_, true) => (status, expired),
+            (_, false) => (status, format!("{expired}; others are kept by {named}")),
+        };
+        let done = Done { snapshots_expired: snapshots, ..Done::default() };
+        Report { done, ..Report::new(Step::Expire, None, status, reason) }
     }
+}
+
+/// Spares what `keep_last`, `keep_daily` and `keep_monthly` keep, and names those of them that keep an old snapshot.
+fn spare_by_counts(
+    catalog: &Catalog,
+    settings: &Settings,
+    retained: &RetainedSnapshots,
+    expirable: &mut Expirable,
+    cancel: &Cancel,
+) -> Result<Vec<String>> {
+    let mut keepers = Vec::new();
+    let first_of_latest = retained.first_of_latest(settings.keep_last);
+    if first_of_latest < expirable.limit {
+        expirable.limit = first_of_latest;
+        keepers.push("keep_last".into());
+    }
+    if settings.keep_daily == 0 && settings.keep_monthly == 0 {
+        return Ok(keepers);
+    }
+    let days = catalog.last_snapshots_of_days(cancel)?;
+    let month = |day: i64| NaiveDate::from_epoch_days(day.try_into().ok()?).map(|date| (date.year(), date.month()));
+    let mut months = days.clone();
+    months.dedup_by_key(|(day, _)| month(*day));
+    for (setting, count, periods) in
+        [("keep_daily", settings.keep_daily, days), ("keep_monthly", settings.keep_monthly, months)]
+    {
+        let latest = periods.into_iter().take(count.try_into().unwrap_or(usize::MAX));
+        let old: Vec<SnapshotId> = latest.map(|(_, last)| last).filter(|&last| last < expirable.limit).collect();
+        if !old.is_empty() {
+            keepers.push(setting.into());
+        }
+        expirable.spared.extend(old);
+    }
+    Ok(keepers)
 }
 
 /// How many of the first of these one batch can remove.
 fn count_that_fits(unused: &[Unused]) -> usize {
     let mut files = 0;
-    let mut with_inlined_deletes = BTreeSet::new();
-    let mut tables_of_inlined_rows = 0;
+    let mut tables = BTreeSet::new();
+    let mut drops = 0;
     let fits = |Unused { table, kind, .. }: &&Unused| {
-        with_inlined_deletes.insert(*table);
+        tables.insert(*table);
         match kind {
             UnusedKind::DataFile(_) | UnusedKind::DeleteFile(_) => files += 1,
-            UnusedKind::InlinedRows(_) => tables_of_inlined_rows += 1,
-            UnusedKind::Table => {}
+            UnusedKind::InlinedRows(_) | UnusedKind::Table => drops += 1,
         }
-        files <= FILES_PER_BATCH && with_inlined_deletes.len() + tables_of_inlined_rows <= INLINED_TABLES_PER_BATCH
+        files <= FILES_PER_BATCH && tables.len() <= TABLES_PER_BATCH && drops <= DROPS_PER_BATCH
     };
     unused.iter().take_while(fits).count()
 }

@@ -39,11 +39,12 @@ class DroppedCheck:
 dropped: list[DroppedCheck] = []
 
 
-def history(lake: Lake, present: bool = True) -> History:
+def history(lake: Lake, present: bool = True, across_holes: bool = True) -> History:
     """Rows, `rowid`, `snapshot_id` and the change feed of every table at every retained snapshot.
 
     `present` adds today's rows, and the filters and aggregates that statistics answer. Turn it off
-    if the lake is written to before the comparison.
+    if the lake is written to before the comparison. `across_holes` asks for change feeds that span expired
+    snapshots. Turn it off where pins or thinning have left those.
     """
     snapshots = lake.snapshots()
     answers: History = {}
@@ -58,11 +59,14 @@ def history(lake: Lake, present: bool = True) -> History:
             dropped.append(DroppedCheck(cause, query, str(error)))
 
     misdated = _tables_with_misdated_deletes(lake)
+    first = snapshots[0]
     for at in snapshots:
+        if not across_holes and at - 1 not in snapshots:
+            first = at
         for table_id, schema, table in _tables(lake, at):
             source = identifier("lake", schema, table)
             ask(f"SELECT rowid, snapshot_id, * FROM {source} AT (VERSION => {at})")
-            for since in {snapshots[0], at}:
+            for since in {first, at}:
                 span = f"'lake', {literal(schema)}, {literal(table)}, {since}, {at}"
                 for query in _feed_queries(span, table_id in misdated):
                     ask_or_drop(query, "failed feed")
@@ -135,9 +139,9 @@ def stray_files(lake: Lake) -> set[str]:
 
 
 @contextmanager
-def unchanged(lake: Lake, present: bool = True) -> Iterator[None]:
+def unchanged(lake: Lake, present: bool = True, across_holes: bool = True) -> Iterator[None]:
     """Fails if the block changes what readers see, damages the catalog or leaves a file behind."""
-    before = history(lake, present)
+    before = history(lake, present, across_holes)
     strays = stray_files(lake)
     yield
     problems = differences(before, lake) + catalog_faults(lake)

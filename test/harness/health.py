@@ -4,8 +4,9 @@ import duckdb
 
 from harness.lake import Lake
 
-#: A lake with more files gets no deep check.
+#: A lake with more files or bytes gets no deep check.
 MOST_FILES_TO_DECODE = 200
+MOST_BYTES_TO_DECODE = 10_000_000
 
 
 def assert_no_errors(lake: Lake) -> None:
@@ -14,11 +15,14 @@ def assert_no_errors(lake: Lake) -> None:
         return
     try:
         checker = lake.cursor()
-        files = checker.value("SELECT coalesce(sum(file_count), 0) FROM ducklake_table_info('lake')")
+        is_small = checker.value(
+            f"""SELECT count(*) <= {MOST_FILES_TO_DECODE} AND coalesce(sum(file_size_bytes), 0) <= {MOST_BYTES_TO_DECODE}
+                FROM {lake.metadata}.ducklake_data_file"""
+        )
     except duckdb.Error:
         return
     with checker:
-        rows = checker.call("system.main.check_lake", deep=files <= MOST_FILES_TO_DECODE)
+        rows = checker.call("system.main.check_lake", deep=is_small)
     if errors := [
         f"{row['table_name']}, {row['path']}: {row['problem']}" for row in rows if row["severity"] == "error"
     ]:

@@ -20,6 +20,8 @@ DAMAGE = {
     "pages": lambda path, data: path.write_bytes(data[:4] + b"\xff" * 300 + data[304:]),
 }
 
+pytestmark = pytest.mark.damages_lake
+
 
 def damage(path, how="text"):
     """Gives what mends the file."""

@@ -630,6 +630,7 @@ def test_the_policy_the_queue_and_the_steps_work(lake):
     assert [len(lake.files(f"main.{name}")) for name in ["by_policy", "by_request", "by_steps"]] == [1, 1, 1]
 
 
+@pytest.mark.damages_lake
 @on_every_host
 def test_check_lake_passes_a_healthy_lake_and_names_a_missing_file(lake):
     delete_twice_with_vectors(lake)

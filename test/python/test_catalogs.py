@@ -72,6 +72,7 @@ def test_lakes_in_other_metadata_schemas_stay_apart(open_lake, kind):
     assert len(first.files()) == 2
 
 
+@pytest.mark.damages_lake
 def test_outputs_go_to_the_overriding_data_path(open_lake, catalog_kind, tmp_path):
     original = open_lake(catalog_kind)
     original.fill(files=2)

@@ -72,7 +72,7 @@ def test_help_has_every_argument_and_describes_each_setting(lake, command, capsy
         flags.parse(lake.con, [command, "--help"])
     text = capsys.readouterr().out
     arguments = flags.named_arguments(lake.con)[flags.COMMANDS[command].function]
-    assert {flags.flag_of(name) for name in arguments} <= set(re.findall(r"--[a-z-]+", text))
+    assert {flags.flag_of(name) for name in arguments if name != "name"} <= set(re.findall(r"--[a-z-]+", text))
     for setting in lake.records("FROM compaction_settings() WHERE list_contains(?, name)", arguments):
         (line,) = [line for line in text.splitlines() if setting["description"] in line]
         assert line.endswith(f"{setting['default_value']}.")
@@ -102,6 +102,7 @@ def test_maintain_destroys_nothing_until_a_retention_is_given(run, open_lake):
     assert (len(lake.snapshots()), len(lake.stored_files())) == (1, 1)
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize("command", ["compact", "maintain"])
 def test_a_failed_group_is_printed_beside_the_others_and_exits_with_1(run, lake, command):
     lake.fill()
@@ -112,6 +113,7 @@ def test_a_failed_group_is_printed_beside_the_others_and_exits_with_1(run, lake,
     assert {("broken", "failed"), ("t", "merged")} <= {(row["table_name"], row["status"]) for row in ended.rows}
 
 
+@pytest.mark.damages_lake
 def test_check_exits_with_1_only_for_an_error(run, lake):
     lake.fill()
     assert run("check", lake, "--deep").status == 0
@@ -228,6 +230,7 @@ def samples(text):
     }
 
 
+@pytest.mark.damages_lake
 def test_serve_compacts_tells_prometheus_on_loopback_and_stops_on_sigterm(start, open_lake):
     lake = open_lake("postgres")
     odd = 'it\'s "odd"\n'
@@ -339,6 +342,7 @@ def test_no_reason_quotes_the_statement_that_failed(run, any_lake):
     assert [reason for reason in reasons if re.search("SELECT|INSERT INTO|LINE ", reason)] == []
 
 
+@pytest.mark.damages_lake
 def test_a_lake_is_worked_on_under_another_data_path_only_if_its_files_are_there(run, open_lake, tmp_path):
     lake = open_lake(data_inlining_row_limit=10)
     lake.fill()

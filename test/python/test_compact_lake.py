@@ -77,6 +77,7 @@ def test_a_table_with_auto_compact_off_is_taken_only_by_name(lake):
     assert statuses(compact(lake, "t", policy="bin_pack")) == ["merged"]
 
 
+@pytest.mark.damages_lake
 def test_a_missing_file_fails_only_its_own_table(lake):
     flush(lake, "a", files=2)
     flush(lake, "b", files=2)

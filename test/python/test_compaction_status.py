@@ -75,6 +75,7 @@ def test_it_shows_inlined_rows_retained_snapshots_and_bytes_that_could_be_freed(
     assert shown == [(2, len(lake.snapshots()), replaced), (0, len(lake.snapshots()), 0)]
 
 
+@pytest.mark.damages_lake
 def test_it_shows_the_last_failure(lake):
     lake.fill(files=3)
     failure = "SELECT last_failure, now() - last_failure_time < INTERVAL 1 HOUR FROM compaction_status('lake')"

@@ -12,6 +12,8 @@ import pytest
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:9").split(":")))
 ROWS = 5000
 
+pytestmark = pytest.mark.damages_lake
+
 
 def fill(lake, codec="uncompressed"):
     """Three files, of which the second is given."""

@@ -50,6 +50,7 @@ def test_workers_with_the_lake_attached_compact_an_encrypted_one(client, open_la
     assert len(lake.files()) == 1
 
 
+@pytest.mark.damages_lake
 def test_a_failed_group_is_raised_once_the_others_have_committed(client, lake):
     fill_partitions(lake, 3, files=2)
     missing = Path(lake.files()[0])

@@ -111,6 +111,16 @@ def test_on_run_end_compacts_the_lake_by_a_policy_but_not_when_dbt_only_compiles
     assert project.dbt("run") == ["lake.main.many: merged 5 files into 1"]
 
 
+def test_a_hook_pins_the_snapshot_that_its_model_has_committed(project):
+    hook = "{{ lake_compactor.pin_snapshot('built', expires_after='1 day') }}"
+    project.model("m", APPEND, materialized="table", post_hook=hook)
+    (said,) = project.dbt("run")
+    assert said.startswith("lake: pin built: pinned: snapshot ")
+    with project.lake() as lake:
+        (pin,) = lake.call("snapshot_pins")
+        assert lake.value(f"SELECT count(*) FROM lake.m AT (VERSION => {pin['snapshot_id']})") == 100
+
+
 def test_run_operation_passes_text_and_nested_values_on_as_they_are(project):
     name = "it's {{ 1 / 0 }}"
     with project.lake() as lake:

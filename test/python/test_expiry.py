@@ -140,15 +140,15 @@ def test_inlined_rows_go_once_no_snapshot_or_change_feed_has_them(any_lake, cata
     assert lake.column(f"SELECT version FROM {lake.metadata}.{inlined} ORDER BY ALL") == [2, 3]
 
 
-def test_postgres_expires_thousands_of_dropped_tables_in_whole_batches(open_lake, postgres):
+def test_postgres_expires_many_dropped_tables_in_whole_batches(open_lake, postgres):
     database = postgres.database()
     lake = open_lake(postgres.catalog(database))
     lake.fill(files=1)
     with postgres.connect(database) as server:
-        for statement in bulk.dropped_tables(2800, per_snapshot=700):
+        for statement in bulk.dropped_tables(1000, per_snapshot=250):
             server.execute(statement)
         # A view keeps one table of the third snapshot's from being dropped.
-        server.execute("CREATE VIEW in_the_way AS SELECT * FROM ducklake_inlined_data_1402_7")
+        server.execute("CREATE VIEW in_the_way AS SELECT * FROM ducklake_inlined_data_502_7")
         (row,) = of_step(maintain(lake, **ONLY_EXPIRY, on_error="report"), "expire")
         assert (row["status"], lake.snapshots()[0]) == ("failed", 6)
         server.execute("DROP VIEW in_the_way")

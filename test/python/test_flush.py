@@ -238,6 +238,7 @@ def test_no_budget_or_partition_filter_holds_a_flush_back(lake):
     assert (inlined(lake), len(lake.files())) == (0, 4)
 
 
+@pytest.mark.damages_lake
 def test_a_damaged_file_holds_back_no_flush(lake):
     lake.fill(files=1, rows=100)
     Path(lake.files()[0]).write_bytes(b"damaged")

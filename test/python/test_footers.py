@@ -17,6 +17,7 @@ def change_field_id(path, column, old, new):
     path.write_bytes(data[:at] + FIELD_ID % new + data[at + 2 :])
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize("bit", range(7))
 def test_a_flipped_bit_in_a_field_id_fails_that_file_alone(lake, bit):
     lake.fill(files=4)

@@ -20,6 +20,7 @@ def stock(open_lake):
     return lake
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
@@ -40,6 +41,7 @@ def test_a_stray_file_is_noticed(stock):
         Path(stock.store.path, "stray.parquet").touch()
 
 
+@pytest.mark.damages_lake
 def test_a_missing_file_is_noticed(stock):
     with pytest.raises(AssertionError, match="could not be read"), unchanged(stock):
         Path(stock.files()[0]).unlink()
@@ -114,6 +116,7 @@ def test_dropping_nothing():
     assert "dropped 3 checks in 3 tests" in output
 
 
+@pytest.mark.damages_lake
 def test_a_feed_that_fails_is_no_reading(stock):
     Path(stock.files()[0]).unlink()
     with pytest.raises(duckdb.IOException):

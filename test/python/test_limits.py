@@ -164,6 +164,7 @@ def with_deep_nesting(path):
     pq.write_table(pa.table({"id": pa.nulls(100, kind)}), path, store_schema=False)
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize(
     ("write", "cause"), [(with_huge_footer, "and the limit is"), (with_deep_nesting, "the limit of 120 levels")]
 )

@@ -1,5 +1,7 @@
 """A whole lake is listed at once."""
 
+import pytest
+
 from harness.proxy import TcpProxy
 
 
@@ -46,6 +48,7 @@ def test_a_table_is_listed_the_same_alone_and_among_others(open_lake, catalog_ki
     assert [row[4] for row in together] == [0.06, 0.01, 0.06, 0.02, 0.06, 0.01, 0]
 
 
+@pytest.mark.damages_lake
 def test_more_tables_of_inlined_deletes_than_one_chain_of_selects_can_hold(open_lake, catalog_kind):
     lake = open_lake(catalog_kind)
     lake.fill(files=2)
@@ -66,6 +69,7 @@ def test_more_tables_of_inlined_deletes_than_one_chain_of_selects_can_hold(open_
     assert [(group["table_name"], group["status"]) for group in lake.merge()] == [("t", "merged")]
 
 
+@pytest.mark.damages_lake
 def test_a_damaged_catalog_row_fails_its_own_table_only(lake):
     lake.fill("bad", files=2)
     lake.fill("good", files=2)

@@ -107,6 +107,7 @@ def test_expiry_follows_the_lakes_option_and_spares_the_longest_transaction(any_
     assert lake.snapshots() == [6]
 
 
+@pytest.mark.damages_lake
 def test_an_expiry_of_many_batches_frees_what_ducklakes_own_would(lake):
     lake.fill(files=1)
     meta, count = lake.metadata, 45_000
@@ -150,6 +151,7 @@ def test_no_cleanup_holds_replaced_files_and_orphans(lake):
     assert lake.stored_files() == {path for path in files if "/u/" in path} | live_paths(lake)
 
 
+@pytest.mark.damages_lake
 def test_a_damaged_page_is_not_copied_by_a_call_that_removes_the_inputs(lake):
     lake.fill(files=3, rows=30_000)
     inputs = lake.files()

@@ -127,6 +127,7 @@ def test_odd_names_stay_text(open_lake):
     assert (row["schema_name"], row["table_name"]) == ("s'.$1", '{lake}"; --É')
 
 
+@pytest.mark.damages_lake
 def test_verify_finds_damage_in_a_page_that_is_copied(lake):
     for _ in range(2):
         add_file(lake, 200)

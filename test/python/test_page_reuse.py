@@ -188,6 +188,7 @@ def test_a_deleted_value_is_in_no_part_of_a_row_group_that_was_cut(lake, tmp_pat
     assert b"secret" not in content
 
 
+@pytest.mark.damages_lake
 def test_another_writers_checksums_stay_on_pages_that_are_kept_unchecked(lake, tmp_path):
     lake.sql("CALL lake.set_option('parquet_compression', 'uncompressed')")
     import_digests(lake, tmp_path, compression="none", write_page_checksum=True)

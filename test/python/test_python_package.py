@@ -108,6 +108,7 @@ def test_a_row_of_the_upkeep_has_every_column_of_its_sql_function(lake, row, fun
     assert list(row._fields) == lake.con.sql(f"FROM {function}('lake')").columns
 
 
+@pytest.mark.damages_lake
 def test_maintain_and_check_take_python_values_and_return_named_rows(lake):
     lake.fill()
     steps = lake_compactor.maintain_lake(

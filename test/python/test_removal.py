@@ -260,6 +260,7 @@ def test_a_role_without_privileges_on_the_server_is_the_same_owner(open_lake, po
     assert claim["previous_owner"] == claim["owner"]
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize("case", ["unmarked", "merged twice", "by ducklake", "rewritten", "truncated", "deletes"])
 def test_inputs_stay_while_their_output_is_lost(lake, case):
     for table in "tu":

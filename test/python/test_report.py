@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from unicodedata import east_asian_width
 
+import pytest
 from IPython.core.formatters import DisplayFormatter
 from psycopg.conninfo import conninfo_to_dict
 
@@ -44,6 +45,7 @@ def test_storage_is_counted_by_what_holds_it(any_lake):
     assert [(rows["snapshots"]["snapshots"], rows["snapshots"]["since"])] == history
 
 
+@pytest.mark.damages_lake
 def test_it_fits_one_screen_and_puts_failures_and_the_most_files_first(run, lake):
     for number in range(2, 10):
         lake.fill(f"t{number}", files=number, rows=20)

@@ -223,6 +223,7 @@ def test_a_read_only_lake_can_be_read_and_not_set(open_lake, any_lake):
         store(lake, major=False)
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

@@ -64,6 +64,7 @@ def test_a_dry_run_says_why_the_files_stay_apart_and_nothing_is_due(lake):
     assert lake.call("run_compactor") == []
 
 
+@pytest.mark.damages_lake
 def test_a_cast_that_the_statistics_give_no_hint_of_is_refused(lake):
     widen(lake, *WIDENINGS["timestamp"])
     lake.rewrite(delete_threshold=0)

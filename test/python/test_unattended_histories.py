@@ -67,6 +67,7 @@ def test_a_due_request_that_does_nothing_is_no_success_and_holds_back_no_later_f
     assert len(lake.files()) == 1
 
 
+@pytest.mark.damages_lake
 def test_merges_go_on_while_a_major_compaction_keeps_failing(lake):
     lake.fill(files=1, rows=30_000)
     lake.sql("DELETE FROM lake.t WHERE id < 20000")

@@ -68,6 +68,7 @@ def damage_a_page(path):
     Path(path).write_bytes(content)
 
 
+@pytest.mark.damages_lake
 def test_a_bad_file_fails_a_cron_job_and_holds_back_no_later_file(lake):
     lake.fill(files=3, rows=30_000)
     eager(lake)

@@ -39,7 +39,7 @@ def attach(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> None:
     if data_path is not None:
         options.append("OVERRIDE_DATA_PATH true")
     statement = f"ATTACH {literal(invocation.address)} AS {LAKE} ({', '.join(options)}"
-    only_reads = invocation.command in ("check", "policy show", "report", "status") or invocation.arguments.get(
+    only_reads = invocation.command in ("check", "pins", "policy show", "report", "status") or invocation.arguments.get(
         "dry_run"
     )
     try:

@@ -28,6 +28,9 @@ COMMANDS = {
     "check": Command("check_lake", "list the lake's problems, and change nothing"),
     "claim": Command("claim_lake", "let this catalog remove the lake's files, after a move or a restore"),
     "status": Command("compaction_status", "show each table's files, and what is due"),
+    "pin": Command("pin_snapshot", "keep a snapshot from expiring, or move a pin"),
+    "unpin": Command("unpin_snapshot", "remove a pin"),
+    "pins": Command("snapshot_pins", "list the pins"),
     "serve": Command("start_compactor", "compact unattended, until SIGTERM or Ctrl-C"),
 }
 POLICY_COMMANDS = {
@@ -84,6 +87,7 @@ def parse(con: duckdb.DuckDBPyConnection, words: list[str] | None) -> Invocation
         own = commands.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
         _add_common_flags(own)
         _add_output_flags(own, name)
+        _add_pin_flags(own, name)
         _add_sql_flags(own, signatures.get(command.function, []), settings)
     _add_policy_commands(commands.add_parser("policy", help="keep the stored policies in a file"))
 
@@ -150,6 +154,20 @@ def _add_output_flags(parser: argparse.ArgumentParser, command: str) -> None:
         parser.add_argument("--all", action="store_true", help="also print the rows on what is left alone")
     if command == "report":
         parser.add_argument("--html", metavar="FILE", type=_output, help="also write the report as a page with plots")
+
+
+def _add_pin_flags(parser: argparse.ArgumentParser, command: str) -> None:
+    if command in ("pin", "unpin"):
+        parser.add_argument("name", help="the name of the pin")
+    if command == "pin":
+        parser.add_argument("--snapshot-id", metavar="ID", help="the snapshot to pin; by default the latest")
+        parser.add_argument("--snapshot-time", metavar="TIME", help="pin the snapshot that time travel to then reads")
+        parser.add_argument(
+            "--changes",
+            action=argparse.BooleanOptionalAction,
+            help="for a reader of the change feed: keep all later snapshots too, and leave their rows unmerged",
+        )
+        parser.add_argument("--expires-after", metavar="DURATION", help="let the pin lapse unless it is moved by then")
 
 
 def _add_sql_flags(parser: argparse.ArgumentParser, arguments: list[str], settings: list[Record]) -> None:

@@ -59,7 +59,7 @@ class LakeMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             with self._one_scrape_at_a_time:
-                gauges = [*self._table_gauges(), *self._storage_gauges(), *self._request_gauges()]
+                gauges = [*self._table_gauges(), *self._storage_gauges(), *self._pin_gauges(), *self._request_gauges()]
         except duckdb.Error as error:
             print(f"lake-compactor: cannot collect metrics: {without_secrets(error)}", file=sys.stderr)
             gauges = []
@@ -84,6 +84,13 @@ class LakeMetrics(Collector):
         freeable = totals.total([row for row in storage if row["held_by"] != "tables"], "bytes")
         yield _gauge("snapshots", "Retained snapshots.", totals.total(storage, "snapshots"))
         yield _gauge("freeable_bytes", "Bytes of the files that no table's present rows need.", freeable)
+
+    def _pin_gauges(self) -> Iterator[Metric]:
+        pins = function_call("snapshot_pins", [LAKE], self._location)
+        query = f"SELECT count(*), epoch(min(snapshot_time)) FROM {pins.sql} WHERE status <> 'lapsed'"
+        ((count, oldest),) = self._con.execute(query, pins.parameters).fetchall()
+        yield _gauge("pins", "Pins that have not lapsed.", count)
+        yield _gauge("oldest_pin_timestamp_seconds", "The date of the oldest pinned snapshot, or 0.", oldest or 0)
 
     def _request_gauges(self) -> Iterator[Metric]:
         history = function_call("show_compactions", [LAKE], self._location)

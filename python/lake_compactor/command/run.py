@@ -122,7 +122,7 @@ def _call_and_print(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> l
     elif rows:
         print_table(rows)
     else:
-        print("No problems found.")
+        print("No pins." if invocation.command == "pins" else "No problems found.")
     return rows
 
 

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::batch::{Change, Verdict};
 use crate::catalog::{Catalog, InputsOf};
 use crate::host::Value;
-use crate::model::{Cancel, Column, Deletes, FileId, Result, SchemaHistory, SnapshotId, TableId, Task};
+use crate::model::{Cancel, Column, Deletes, FileId, Pin, Result, SchemaHistory, SnapshotId, TableId, Task};
 
 impl Catalog {
     /// For each change, why it cannot be committed as it is.
@@ -13,9 +13,13 @@ impl Catalog {
         let mut present = self.present_deletes(&inputs_by_table(changes))?;
         present.extend(self.present_inlined_rows(changes)?);
         let columns = self.columns_that_outputs_must_have(changes)?;
+        let slowest_reader = self.slowest_reader(&Cancel::default())?;
         let mut objections = Vec::with_capacity(changes.len());
         for Change { task, .. } in changes {
-            let objection = objection(task, &present, &columns);
+            let objection = slowest_reader
+                .as_ref()
+                .and_then(|pin| objection_of(pin, task))
+                .or_else(|| objection(task, &present, &columns));
             if objection.is_none() {
                 // A task that is in the batch twice must find its inputs gone the second time.
                 for input in &task.inputs {
@@ -51,7 +55,7 @@ impl Catalog {
             return Ok(columns);
         }
         for (table, versions) in self.column_versions_of(&tables)? {
-            columns.insert(table, SchemaHistory::new(versions, SnapshotId(0)).at(SnapshotId(i64::MAX)));
+            columns.insert(table, SchemaHistory::of_all_snapshots(versions).at(SnapshotId(i64::MAX)));
         }
         Ok(columns)
     }
@@ -65,6 +69,12 @@ fn inputs_by_table<'a>(changes: &[Change<'a>]) -> Vec<InputsOf<'a>> {
         inputs.files.extend(task.inputs.iter().filter(|input| input.inlined.is_none()).map(|input| input.id));
     }
     by_table.into_values().collect()
+}
+
+/// The pin of a reader of the change feed may have been set after the task was planned.
+fn objection_of(pin: &Pin, task: &Task) -> Option<Verdict> {
+    let merges_unread_rows = task.history.dates_rows() && task.inputs.iter().any(|input| input.last > pin.snapshot);
+    merges_unread_rows.then(|| Verdict::Conflict(format!("its rows must wait: {}", pin.why_it_holds_rows())))
 }
 
 fn objection(

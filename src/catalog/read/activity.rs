@@ -3,13 +3,15 @@
 use foldhash::HashSet;
 
 use crate::catalog::connect::Catalog;
-use crate::model::{Cancel, Error, Result, SnapshotId, TableId, sql};
+use crate::model::{Cancel, Result, RetainedSnapshots, SnapshotId, TableId, sql};
 
 /// The retained snapshots at one look.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Bookmark {
-    pub oldest: SnapshotId,
+    retained: RetainedSnapshots,
     pub latest: SnapshotId,
+    /// How far the slowest reader of the change feed had read.
+    read_until: Option<SnapshotId>,
 }
 
 /// What the snapshots tell. A table can also become due without one: by its options, its policy or the passing of time.
@@ -20,25 +22,28 @@ pub struct Activity {
     /// The ids of all that the new snapshots have changed, views and schemas included. It is `None` where that is not
     /// known: at the first look, and when new snapshots have been expired already.
     pub touched: Option<HashSet<TableId>>,
-    /// Whether the oldest retained snapshot has moved, which can free files to merge and rows to drop in any table.
-    pub expired: bool,
+    /// The oldest snapshot that has expired, or that a reader's pin has left. That can free files to merge and rows to
+    /// drop in any table which has changed since.
+    pub released: Option<SnapshotId>,
 }
 
 impl Catalog {
     /// Look before listing, so that a commit between the two is seen again the next time.
-    pub fn activity_since(&self, earlier: Option<Bookmark>, cancel: &Cancel) -> Result<Activity> {
+    pub fn activity_since(&self, earlier: Option<&Bookmark>, cancel: &Cancel) -> Result<Activity> {
         self.patiently(cancel, |_| {
-            let bookmark = self.bookmark()?;
-            let Some(earlier) = earlier else { return Ok(Activity { bookmark, touched: None, expired: false }) };
+            let bookmark = self.bookmark(cancel)?;
+            let Some(earlier) = earlier else { return Ok(Activity { bookmark, touched: None, released: None }) };
             let touched = self.touched_between(earlier.latest, bookmark.latest)?;
-            Ok(Activity { bookmark, touched, expired: bookmark.oldest != earlier.oldest })
+            let expired = earlier.retained.first_expired_in(&bookmark.retained);
+            let left = earlier.read_until.filter(|_| earlier.read_until != bookmark.read_until);
+            Ok(Activity { bookmark, touched, released: expired.into_iter().chain(left).min() })
         })
     }
 
-    fn bookmark(&self) -> Result<Bookmark> {
-        let sql = "SELECT min(snapshot_id) AS oldest, max(snapshot_id) AS latest FROM {lake}.ducklake_snapshot";
-        let mut rows = self.query(sql, &[], |mut row| Ok(Bookmark { oldest: row.next()?, latest: row.next()? }))?;
-        rows.pop().ok_or_else(|| Error::Internal("an aggregate gave no row".into()))
+    fn bookmark(&self, cancel: &Cancel) -> Result<Bookmark> {
+        let latest = self.latest_snapshot()?.id;
+        let retained = RetainedSnapshots::new(self.ranges_up_to(latest)?.iter().map(|row| row.range));
+        Ok(Bookmark { retained, latest, read_until: self.slowest_reader(cancel)?.map(|pin| pin.snapshot) })
     }
 
     fn touched_between(&self, after: SnapshotId, latest: SnapshotId) -> Result<Option<HashSet<TableId>>> {

@@ -33,12 +33,13 @@ struct RowsByEnd {
 }
 
 impl Catalog {
-    /// Those of a listed table that have rows to flush, as of the listing. `with_deleted` adds the deleted rows.
+    /// Those of a listed table that have rows to flush, as of the listing or of its slowest reader's pin.
+    /// `with_deleted` adds the deleted rows.
     pub fn inlined_tables(&self, listing: &Listing, with_deleted: bool, cancel: &Cancel) -> Result<Vec<InlinedTable>> {
         let table = listing.definition.table.id;
-        let seen_at = listing.latest();
+        let seen_at = listing.slowest_reader.as_ref().map_or(listing.latest(), |pin| pin.snapshot);
         self.patiently(cancel, |_| {
-            let schemas = SchemaHistory::new(self.column_rows(&[table])?.take(table)?, SnapshotId(0));
+            let schemas = SchemaHistory::of_all_snapshots(self.column_rows(&[table])?.take(table)?);
             let mut found = Vec::new();
             for (catalog_table, schema_begin) in self.inlined_table_names(table)? {
                 let mut taken = self.rows_by_end(table, &catalog_table, seen_at)?;
@@ -54,6 +55,21 @@ impl Catalog {
                 }
             }
             Ok(found)
+        })
+    }
+
+    /// Whether a later snapshot has inlined a row of the table that is still in the catalog.
+    pub fn has_inlined_rows_after(&self, table: TableId, snapshot: SnapshotId, cancel: &Cancel) -> Result<bool> {
+        let begin_snapshot = self.version().inlined_columns().begin_snapshot;
+        self.patiently(cancel, |_| {
+            for (name, _) in self.inlined_table_names(table)? {
+                let sql =
+                    format!("SELECT 1 FROM {{lake}}.{} WHERE {begin_snapshot} > $1 LIMIT 1", sql::identifier(&name));
+                if !self.query(&sql, &[snapshot.0.into()], |_| Ok(()))?.is_empty() {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
         })
     }
 

@@ -10,10 +10,11 @@ use super::columns::{MappingRow, mappings};
 use super::deletes::{ALL_FILES, DeleteRows};
 use super::files::{LiveFile, TablesById};
 use super::partitions::{KeyRow, Specs, ValueRow};
+use super::retained::Holes;
 use crate::catalog::connect::{Catalog, Version};
 use crate::model::{
-    Cancel, ColumnVersion, DataFile, Definition, Error, FileId, Partition, Result, SchemaHistory, SnapshotId, SortKey,
-    StoredFile, Table, TableId, Timestamp,
+    Cancel, ColumnVersion, DataFile, Definition, Error, FileId, Hole, Partition, Pin, Result, RetainedSnapshots,
+    SchemaHistory, SnapshotId, SortKey, StoredFile, Table, TableId, Timestamp,
 };
 
 #[derive(Clone)]
@@ -25,6 +26,10 @@ pub struct Listing {
     pub partitions: Vec<PartitionFiles>,
     /// The snapshot that replaced the table's last partition spec with a `bucket` key.
     pub bucketed_until: Option<SnapshotId>,
+    pub retained: Arc<RetainedSnapshots>,
+    holes: Arc<Holes>,
+    /// The rows that are newer than this pin stay where they are, so that its reader's change feed is exact.
+    pub slowest_reader: Option<Pin>,
     /// The times of the oldest and the newest retained snapshot, and of those that the table's files name.
     times: BTreeMap<SnapshotId, Timestamp>,
 }
@@ -39,7 +44,12 @@ pub struct PartitionFiles {
 impl Listing {
     /// The oldest retained snapshot.
     pub fn oldest(&self) -> SnapshotId {
-        self.times.keys().next().copied().unwrap_or_default()
+        self.retained.oldest()
+    }
+
+    /// For a file that begins at this snapshot.
+    pub fn hole_at(&self, begin: SnapshotId) -> Option<Hole> {
+        self.holes.at(begin)
     }
 
     /// The snapshot that the listing shows.
@@ -76,7 +86,7 @@ impl Catalog {
         if tables.is_empty() {
             return Ok(Vec::new());
         }
-        let mut rows = self.patiently(cancel, |_| self.listing_rows(tables))?;
+        let mut rows = self.patiently(cancel, |_| self.listing_rows(tables, cancel))?;
         let mut listings = Vec::with_capacity(tables.len());
         for table in tables {
             listings.push(rows.take_listing(&self.lake.name, self.version(), table));
@@ -84,16 +94,22 @@ impl Catalog {
         Ok(listings)
     }
 
-    fn listing_rows(&self, tables: &[Table]) -> Result<ListingRows> {
+    fn listing_rows(&self, tables: &[Table], cancel: &Cancel) -> Result<ListingRows> {
         let tables = TablesById::new(tables);
         let ids = tables.ids();
         let files = self.live_files(&tables)?;
         let partitioned = files.tables_with(|live| live.spec.is_some());
         let with_imports = files.tables_with(|live| live.file.mapping.is_some());
+        let mut times = self.snapshot_times(&ids)?;
+        let ranges = self.ranges_up_to(times.keys().next_back().copied().unwrap_or_default())?;
+        times.extend(ranges.iter().map(|row| (row.range.first, row.time)));
         Ok(ListingRows {
             files,
+            retained: Arc::new(RetainedSnapshots::new(ranges.iter().map(|row| row.range))),
+            holes: Arc::new(Holes::between(&ranges)),
+            slowest_reader: self.slowest_reader(cancel)?,
             deletes: self.delete_rows(&tables, &ALL_FILES)?,
-            times: self.snapshot_times(&ids)?,
+            times,
             columns: self.column_rows(&ids)?,
             sort_keys: self.sort_keys(&ids)?,
             mappings: self.mapping_rows(&with_imports)?,
@@ -117,6 +133,9 @@ impl Catalog {
 /// All that the catalog says about the tables that are being listed.
 struct ListingRows {
     files: ByTable<LiveFile>,
+    retained: Arc<RetainedSnapshots>,
+    holes: Arc<Holes>,
+    slowest_reader: Option<Pin>,
     deletes: DeleteRows,
     times: BTreeMap<SnapshotId, Timestamp>,
     columns: ByTable<ColumnVersion>,
@@ -132,14 +151,14 @@ impl ListingRows {
         let mut deletes = self.deletes.take(table.id)?;
         for live in &mut files {
             live.file.deletes = deletes.remove(&live.file.id).unwrap_or_default();
+            live.file.hole = self.holes.at(live.file.begin);
         }
         let times = self.times_of(&files);
-        let oldest = times.keys().next().copied().unwrap_or_default();
 
         let versions = self.columns.take(table.id)?;
         let specs = Specs::new(self.partition_keys.take(table.id)?, &versions);
         let partitions = by_partition(files, self.partition_values.take(table.id)?, &specs);
-        let history = SchemaHistory::new(versions, oldest);
+        let history = SchemaHistory::new(versions, &self.retained);
         let definition = Definition {
             lake: lake.into(),
             table: table.clone(),
@@ -155,6 +174,9 @@ impl ListingRows {
             history,
             partitions,
             bucketed_until: specs.bucketed_until,
+            retained: Arc::clone(&self.retained),
+            holes: Arc::clone(&self.holes),
+            slowest_reader: self.slowest_reader.clone(),
             times,
         })
     }
@@ -165,8 +187,8 @@ impl ListingRows {
         times.extend(self.times.first_key_value());
         times.extend(self.times.last_key_value());
         for live in files {
-            times.extend(self.times.get_key_value(&live.file.begin));
-            times.extend(self.times.get_key_value(&live.file.last));
+            times.extend(self.times.get_key_value(&self.retained.first_from(live.file.begin)));
+            times.extend(self.times.get_key_value(&self.retained.first_from(live.file.last)));
         }
         times
     }

@@ -12,6 +12,7 @@ mod listing;
 mod names;
 mod partitions;
 mod present;
+mod retained;
 mod schemas;
 mod selection;
 mod spelling;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Error, Result, RetainedSnapshots, SnapshotId, SnapshotRange, Timestamp};
+use crate::model::{Cancel, Error, Result, SnapshotId, Timestamp};
 
 /// The snapshots before `limit`, but for the spared ones.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,18 +13,6 @@ pub struct Expirable {
 }
 
 impl Catalog {
-    pub fn retained_snapshots(&self, cancel: &Cancel) -> Result<RetainedSnapshots> {
-        // Between two holes, a snapshot's id is the same distance from its rank.
-        let sql = "SELECT min(snapshot_id) AS first_id, max(snapshot_id) AS last_id
-                   FROM (SELECT snapshot_id, snapshot_id - row_number() OVER (ORDER BY snapshot_id) AS expired_before
-                         FROM {lake}.ducklake_snapshot) AS ranked
-                   GROUP BY expired_before ORDER BY first_id";
-        let ranges = self.patiently(cancel, |_| {
-            self.query(sql, &[], |mut row| Ok(SnapshotRange { first: row.next()?, last: row.next()? }))
-        })?;
-        Ok(RetainedSnapshots::new(ranges))
-    }
-
     pub fn oldest_snapshot(&self, cancel: &Cancel) -> Result<SnapshotId> {
         let sql = "SELECT min(snapshot_id) FROM {lake}.ducklake_snapshot";
         let mut oldest = self.patiently(cancel, |_| self.query(sql, &[], |mut row| row.next::<Option<_>>()))?;
@@ -48,5 +36,23 @@ impl Catalog {
         let cutoff = [cutoff.to_string().into()];
         let mut first = self.patiently(cancel, |_| self.query(sql, &cutoff, |mut row| row.next::<Option<_>>()))?;
         first.pop().flatten().ok_or_else(|| Error::Lake(format!("lake '{}' has no snapshot", self.lake.name)))
+    }
+
+    /// The snapshot that time travel to a moment reads or, without one, the latest.
+    pub fn last_snapshot_until(&self, moment: Option<Timestamp>, cancel: &Cancel) -> Result<SnapshotId> {
+        let Some(moment) = moment else { return self.patiently(cancel, |_| Ok(self.latest_snapshot()?.id)) };
+        let sql = "SELECT snapshot_id FROM {lake}.ducklake_snapshot WHERE snapshot_time::TIMESTAMPTZ <= $1::TIMESTAMPTZ
+                   ORDER BY snapshot_time::TIMESTAMPTZ DESC, snapshot_id DESC LIMIT 1";
+        let mut last =
+            self.patiently(cancel, |_| self.query(sql, &[moment.to_string().into()], |mut row| row.next()))?;
+        last.pop()
+            .ok_or_else(|| Error::Lake(format!("lake '{}' has no snapshot from {moment} or before", self.lake.name)))
+    }
+
+    /// The last snapshot of each day that has one, by the days since 1970 in UTC. The latest day comes first.
+    pub fn last_snapshots_of_days(&self, cancel: &Cancel) -> Result<Vec<(i64, SnapshotId)>> {
+        let sql = "SELECT floor(date_part('epoch', snapshot_time::TIMESTAMPTZ) / 86400)::BIGINT AS day_number, max(snapshot_id)
+                   FROM {lake}.ducklake_snapshot WHERE snapshot_time IS NOT NULL GROUP BY 1 ORDER BY 1 DESC";
+        self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))
     }
 }

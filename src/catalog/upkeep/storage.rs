@@ -1,7 +1,8 @@
 //! How much storage the files that the catalog names take, by what keeps them there.
 
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Result, Timestamp};
+use crate::host::Value;
+use crate::model::{Cancel, Pin, Result, Timestamp};
 
 /// What keeps a file in storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +13,8 @@ pub enum Holder {
     Snapshots,
     /// As `Snapshots`, but its table has been dropped.
     DroppedTables,
+    /// As one of those two, but a pin keeps such a snapshot.
+    Pins,
     /// No snapshot reads it, and it is scheduled for deletion.
     Cleanup,
 }
@@ -22,6 +25,7 @@ impl Holder {
             Self::Tables => "tables",
             Self::Snapshots => "snapshots",
             Self::DroppedTables => "dropped tables",
+            Self::Pins => "pins",
             Self::Cleanup => "cleanup",
         }
     }
@@ -36,22 +40,29 @@ pub struct HeldFiles {
 }
 
 impl Catalog {
-    /// One entry for each holder but `Cleanup`, whose sizes the catalog does not have.
-    pub fn held_files(&self, cancel: &Cancel) -> Result<Vec<HeldFiles>> {
+    /// One entry for each holder but `Cleanup`, whose sizes the catalog does not have, and `Pins` where there are none.
+    pub fn held_files(&self, pins: &[Pin], cancel: &Cancel) -> Result<Vec<HeldFiles>> {
         let sql = "WITH files AS (
-                       SELECT table_id, file_size_bytes, end_snapshot FROM {lake}.ducklake_data_file
-                       UNION ALL SELECT d.table_id, d.file_size_bytes, coalesce(d.end_snapshot, f.end_snapshot)
+                       SELECT table_id, file_size_bytes, begin_snapshot, end_snapshot FROM {lake}.ducklake_data_file
+                       UNION ALL SELECT d.table_id, d.file_size_bytes, d.begin_snapshot,
+                                        coalesce(d.end_snapshot, f.end_snapshot)
                        FROM {lake}.ducklake_delete_file d LEFT JOIN {lake}.ducklake_data_file f USING (data_file_id))
-                   SELECT t.table_id IS NULL AS is_dropped, f.end_snapshot IS NOT NULL AS has_ended,
+                   SELECT coalesce(f.end_snapshot > $2, false) OR EXISTS (
+                              SELECT 1 FROM $1 AS pins(id) WHERE id >= f.begin_snapshot AND id < f.end_snapshot) AS is_pinned,
+                          t.table_id IS NULL AS is_dropped, f.end_snapshot IS NOT NULL AS has_ended,
                           count(*) AS files, coalesce(sum(file_size_bytes), 0)::BIGINT AS bytes
                    FROM files f LEFT JOIN {lake}.ducklake_table t ON t.table_id = f.table_id AND t.end_snapshot IS NULL
-                   GROUP BY 1, 2";
+                   GROUP BY 1, 2, 3";
+        let pinned = Value::List(pins.iter().map(|pin| pin.snapshot.0.into()).collect());
+        let read_until = pins.iter().filter(|pin| pin.changes).map(|pin| pin.snapshot.0).min();
+        let parameters = [pinned, read_until.unwrap_or(i64::MAX).into()];
         let groups = self.patiently(cancel, |_| {
-            self.query(sql, &[], |mut row| {
-                let holder = match (row.next()?, row.next()?) {
-                    (true, _) => Holder::DroppedTables,
-                    (false, true) => Holder::Snapshots,
-                    (false, false) => Holder::Tables,
+            self.query(sql, &parameters, |mut row| {
+                let holder = match (row.next()?, row.next()?, row.next()?) {
+                    (true, _, _) => Holder::Pins,
+                    (_, true, _) => Holder::DroppedTables,
+                    (_, _, true) => Holder::Snapshots,
+                    _ => Holder::Tables,
                 };
                 Ok(HeldFiles { holder, files: row.next()?, bytes: row.next()? })
             })
@@ -60,7 +71,8 @@ impl Catalog {
             let own = || groups.iter().filter(move |group| group.holder == holder);
             HeldFiles { holder, files: own().map(|own| own.files).sum(), bytes: own().map(|own| own.bytes).sum() }
         };
-        Ok([Holder::Tables, Holder::Snapshots, Holder::DroppedTables].map(total).to_vec())
+        let of_pins = pins.first().map(|_| Holder::Pins);
+        Ok([Holder::Tables, Holder::Snapshots, Holder::DroppedTables].into_iter().chain(of_pins).map(total).collect())
     }
 
     /// How many snapshots are retained, and the date of the oldest.

@@ -25,7 +25,7 @@ pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
         era: listing.history.era(file.begin),
         ..Candidate::default()
     };
-    if listing.next_delete_loses_history() && file.deletes.any_since(listing.oldest()) {
+    if listing.next_delete_loses_history() && file.has_seen_deletes(listing.oldest()) {
         candidate.pin(DELETION_VECTORS);
     }
     let mapping = file.mapping.and_then(|id| listing.definition.mappings.get(&id));

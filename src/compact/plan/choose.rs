@@ -5,7 +5,7 @@ use super::partition::PartitionPlan;
 use super::time_zones;
 use crate::catalog::Listing;
 use crate::model::{Candidate, Error, Kind, Plan, Result, Timestamp};
-use crate::policy::Policy;
+use crate::policy::{Policy, plan_without};
 use crate::rewrite::Rewriter;
 
 pub struct PartitionChooser<'a> {
@@ -25,7 +25,7 @@ impl PartitionChooser<'_> {
     /// Obstacles only keep files apart. So where the policy wants nothing without them, no file needs to be read.
     pub fn choose(&self, partition: &mut PartitionPlan) -> Result<()> {
         let mut examiner = Examiner::new(self.rewriter, self.listing, self.later_schemas, partition.files.len());
-        partition.plan = self.ask(&partition.candidates);
+        partition.plan = self.ask(partition, &partition.candidates);
         let mut to_examine = self.wanted_if_schemas_are_later(&examiner, partition);
         loop {
             to_examine.extend(self.files_that_may_merge(partition));
@@ -33,11 +33,21 @@ impl PartitionChooser<'_> {
                 return Ok(());
             }
             to_examine.clear();
-            partition.plan = self.ask(&partition.candidates);
+            partition.plan = self.ask(partition, &partition.candidates);
         }
     }
 
-    fn ask(&self, files: &[Candidate]) -> Plan {
+    /// `files` describe those of the partition.
+    fn ask(&self, partition: &PartitionPlan, files: &[Candidate]) -> Plan {
+        let Some(pin) = &self.listing.slowest_reader else { return self.ask_policy(files) };
+        let is_unread = |position: usize| partition.files[position].last > pin.snapshot;
+        let mut plan = plan_without(files, is_unread, |files| self.ask_policy(files));
+        let reason = format!("its rows must wait: {}", pin.why_it_holds_rows());
+        plan.leave((0..files.len()).filter(|&position| is_unread(position)), reason);
+        plan
+    }
+
+    fn ask_policy(&self, files: &[Candidate]) -> Plan {
         time_zones::plan_apart(files, |alike| {
             if self.minor_only { self.policy.plan_minor(alike, self.now) } else { self.policy.plan(alike, self.now) }
         })
@@ -71,6 +81,6 @@ impl PartitionChooser<'_> {
                 candidate.pin(LATER_SCHEMA);
             }
         }
-        self.ask(&at_worst).files_in_groups().filter(|&position| is_suspect(position)).collect()
+        self.ask(partition, &at_worst).files_in_groups().filter(|&position| is_suspect(position)).collect()
     }
 }

@@ -20,7 +20,7 @@ pub fn is_tiny(file: &DataFile) -> bool {
 
 /// The bytes of the rows that are not dropped, if they were to keep their size.
 fn weight(task: &Task, file: &DataFile) -> f64 {
-    let dropped_share = task.history.rows_surely_dropped(&file.deletes) as f64 / file.rows.max(1) as f64;
+    let dropped_share = task.history.rows_surely_dropped(file) as f64 / file.rows.max(1) as f64;
     file.stored.size.saturating_sub(file.stored.footer_size) as f64 * (1.0 - dropped_share)
 }
 
@@ -175,7 +175,7 @@ fn method_of_most_bytes(task: &Task) -> Option<Method> {
 }
 
 fn method(task: &Task, file: &DataFile) -> Method {
-    let drops_rows = file.deletes.any_before(task.history.drop_before());
+    let drops_rows = file.deletes.any_before(task.history.drop_before(file));
     let moves_rows = !task.definition.sort.is_empty() || task.run.is_some();
     if moves_rows || drops_rows || is_tiny(file) {
         Method::Recode

@@ -70,7 +70,15 @@ pub fn health_of(
             }
         }
         chooser.choose(&mut partition)?;
-        healths.push(Health::of(&partition, policy, now));
+        let mut health = Health::of(&partition, policy, now);
+        if let Some(pin) = &listing.slowest_reader {
+            let unread = partition.files.iter().filter(|file| file.last > pin.snapshot).count();
+            let why = pin.why_it_holds_rows();
+            if unread > 0 && !health.reason.contains(&why) {
+                health.reason = format!("{}; the rows of {unread} file(s) must wait: {why}", health.reason).into();
+            }
+        }
+        healths.push(health);
     }
     Ok(healths)
 }

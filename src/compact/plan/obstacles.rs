@@ -80,7 +80,7 @@ impl<'a> Examiner<'a> {
     fn read_row_ids(&self, partition: &mut PartitionPlan) -> Result<bool> {
         let oldest = self.listing.oldest();
         let files = &partition.files;
-        let has_seen_deletes = |position: usize| files[position].deletes.any_since(oldest);
+        let has_seen_deletes = |position: usize| files[position].has_seen_deletes(oldest);
         let mut suspects: Vec<usize> = (0..files.len())
             .filter(|&position| self.examined[position] && !partition.candidates[position].pinned)
             .collect();
@@ -91,7 +91,8 @@ impl<'a> Examiner<'a> {
         suspects.retain(|&position| has_seen_deletes(position) || files[position].last >= first_delete);
         suspects.retain(|&position| partition.candidates[position].row_ids.is_none());
 
-        let all_kept = self.read_each(files, &suspects, |file| self.rewriter.kept_rows(file, oldest))?;
+        let all_kept =
+            self.read_each(files, &suspects, |file| self.rewriter.kept_rows(file, file.first_seen(oldest)))?;
         for (&position, kept) in suspects.iter().zip(all_kept) {
             match kept {
                 Ok(kept) if kept.ambiguous => partition.candidates[position].pin(TWO_DELETED_VERSIONS),

@@ -71,7 +71,7 @@ impl PartitionPlan {
         for position in 0..self.files.len() {
             self.candidates[position].misplaced = true;
             self.require_schema(&listing.history, position, schema, NEWER_PARTITION_COLUMN);
-            let first_read_at = self.files[position].begin.max(listing.oldest());
+            let first_read_at = listing.retained.first_from(self.files[position].begin);
             if listing.bucketed_until.is_some_and(|end| end > first_read_at) {
                 self.candidates[position].pin(OLDER_BUCKETS);
             }

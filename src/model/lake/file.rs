@@ -67,16 +67,43 @@ pub struct DataFile {
     /// The name mapping of an imported file.
     pub mapping: Option<i64>,
     pub deletes: Deletes,
+    /// Set where `begin` has expired, and an earlier snapshot has not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hole: Option<Hole>,
     /// Set where this is no file of the lake, but a staged copy of rows that are being flushed.
     #[serde(skip)]
     pub inlined: Option<InlinedRows>,
 }
 
+/// The expired snapshots among which a file begins.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hole {
+    pub first: SnapshotId,
+    /// The retained snapshot after them, which is the first that sees the file.
+    pub end: SnapshotId,
+    /// The files from this id on were written after `end`.
+    pub next_file_id: FileId,
+}
+
 impl DataFile {
+    /// No retained snapshot before this one sees the file, so none sees a row that was deleted before it.
+    pub fn first_seen(&self, oldest: SnapshotId) -> SnapshotId {
+        self.hole.map_or(oldest, |hole| hole.end)
+    }
+
+    /// Whether a retained snapshot may see one of its deleted rows, if only in its change feed.
+    pub fn has_seen_deletes(&self, oldest: SnapshotId) -> bool {
+        // As `DeleteFile::may_reach`.
+        let may_reach =
+            |hole: Hole| self.deletes.files.iter().any(|file| !file.is_dated && file.id >= hole.next_file_id);
+        self.deletes.any_since(self.first_seen(oldest)) || self.hole.is_some_and(may_reach)
+    }
+
     /// Whether the change feed misdates deletes that a snapshot from `oldest` on reports. DuckLake's first delete file
     /// for a data file has no snapshot column, and the feed then takes each row's own snapshot for its delete's.
     pub fn has_misdated_deletes(&self, oldest: SnapshotId) -> bool {
-        let is_undated = |file: &DeleteFile| file.end.is_none() && !file.is_dated && file.begin >= oldest;
+        let first_seen = self.first_seen(oldest);
+        let is_undated = |file: &DeleteFile| file.end.is_none() && !file.is_dated && file.begin >= first_seen;
         self.is_dated && self.deletes.files.iter().any(is_undated)
     }
 }
@@ -102,7 +129,7 @@ impl Deletes {
     }
 
     /// Whether a row may have been deleted at a snapshot or later.
-    pub fn any_since(&self, snapshot: SnapshotId) -> bool {
+    fn any_since(&self, snapshot: SnapshotId) -> bool {
         let mut unstated = self.files.iter().filter_map(|file| file.may_reach);
         self.last().is_some_and(|last| last >= snapshot) || unstated.any(|reached| reached >= snapshot)
     }

@@ -31,6 +31,11 @@ impl RetainedSnapshots {
         Self { ranges }
     }
 
+    /// All from this one on.
+    pub fn since(oldest: SnapshotId) -> Self {
+        Self::new([SnapshotRange { first: oldest, last: SnapshotId(i64::MAX) }])
+    }
+
     pub fn count(&self) -> u64 {
         self.ranges.iter().map(|range| range.last.0.abs_diff(range.first.0) + 1).sum()
     }
@@ -46,6 +51,34 @@ impl RetainedSnapshots {
     /// The first snapshot that can see what began at this one. Those that are yet to come count as retained.
     pub fn first_from(&self, snapshot: SnapshotId) -> SnapshotId {
         self.ranges_from(snapshot).first().map_or(snapshot, |range| range.first.max(snapshot))
+    }
+
+    /// The expired snapshots around this one, if it has expired and an earlier one has not.
+    pub fn hole_at(&self, snapshot: SnapshotId) -> Option<SnapshotRange> {
+        let (earlier, later) = self.ranges.split_at(self.ranges.len() - self.ranges_from(snapshot).len());
+        let (before, after) = (earlier.last()?.last, later.first()?.first);
+        (snapshot < after).then_some(SnapshotRange { first: SnapshotId(before.0 + 1), last: SnapshotId(after.0 - 1) })
+    }
+
+    /// The oldest of these snapshots that a later look does not find.
+    pub fn first_expired_in(&self, later: &Self) -> Option<SnapshotId> {
+        self.ranges.iter().find_map(|range| match later.ranges_from(range.first).first() {
+            Some(kept) if kept.first <= range.first => (kept.last < range.last).then(|| SnapshotId(kept.last.0 + 1)),
+            _ => Some(range.first),
+        })
+    }
+
+    /// The oldest of the latest `count` snapshots.
+    pub fn first_of_latest(&self, count: u64) -> SnapshotId {
+        let mut left = count.max(1);
+        for range in self.ranges.iter().rev() {
+            let length = range.last.0.abs_diff(range.first.0) + 1;
+            if left <= length {
+                return SnapshotId(range.last.0 + 1 - left as i64);
+            }
+            left -= length;
+        }
+        self.oldest()
     }
 
     /// Whether a snapshot reads what began at `begin` and ended at `end`.
@@ -88,8 +121,12 @@ mod tests {
         for limit in (0..200).map(|round| SnapshotId(round % 21)) {
             let (before, spared) = (some(), some());
             let retained = RetainedSnapshots::new(before.iter().map(|&id| SnapshotRange { first: id, last: id }));
-            let retained = retained.after_expiry(limit, &spared);
-            let listed: Vec<_> = before.into_iter().filter(|id| *id >= limit || spared.contains(id)).collect();
+            let (earlier, retained) = (&retained, retained.after_expiry(limit, &spared));
+            let (listed, gone): (Vec<_>, Vec<_>) =
+                before.into_iter().partition(|id| *id >= limit || spared.contains(id));
+            assert_eq!(earlier.first_expired_in(&retained), gone.first().copied());
+            assert_eq!(retained.first_of_latest(5), listed[listed.len().saturating_sub(5)]);
+            assert_eq!(retained.hole_at(limit).is_some(), limit > listed[0] && !listed.contains(&limit));
             assert_eq!(retained.iter_from(SnapshotId(0)).collect::<Vec<_>>(), listed);
             assert_eq!(retained.count(), listed.len() as u64);
             for (begin, end) in

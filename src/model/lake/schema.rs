@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::model::{Column, ColumnType, ColumnVersion, FieldId, MappedName, SnapshotId};
+use crate::model::{
+    Column, ColumnType, ColumnVersion, FieldId, MappedName, RetainedSnapshots, SnapshotId, SnapshotRange,
+};
 
 /// A table's columns at every retained snapshot.
 #[derive(Clone, Debug, Default)]
@@ -39,8 +41,9 @@ struct NewReading {
 }
 
 impl SchemaHistory {
-    pub fn new(versions: Vec<ColumnVersion>, oldest: SnapshotId) -> Self {
-        let in_use = fields_in_use(&versions, oldest);
+    pub fn new(versions: Vec<ColumnVersion>, retained: &RetainedSnapshots) -> Self {
+        let oldest = retained.oldest();
+        let in_use = fields_in_use(&versions, retained);
         let mut history = Self { oldest, dropped: lives_of_dropped_fields(&versions), ..Self::default() };
         for version in &versions {
             history.changes.push(version.begin);
@@ -48,7 +51,15 @@ impl SchemaHistory {
         }
         for positions in in_use.values() {
             let field: Vec<&ColumnVersion> = positions.iter().map(|&position| &versions[position]).collect();
-            history.add_field(&field);
+            history.add_field(&field, retained);
+        }
+        // A task must keep a dropped field that an earlier snapshot sees, so its output cannot begin after the drop.
+        for dropped in in_use.values().filter_map(|positions| versions[*positions.last()?].end) {
+            let is_crossed =
+                |hole: SnapshotRange| history.seams.iter().any(|seam| (dropped..=hole.last).contains(seam));
+            if retained.hole_at(dropped).is_some_and(is_crossed) {
+                history.borders.push(dropped);
+            }
         }
         for snapshots in [&mut history.changes, &mut history.seams, &mut history.borders] {
             snapshots.sort_unstable();
@@ -59,8 +70,13 @@ impl SchemaHistory {
         Self { versions, in_use, ..history }
     }
 
+    /// As if no snapshot had expired.
+    pub fn of_all_snapshots(versions: Vec<ColumnVersion>) -> Self {
+        Self::new(versions, &RetainedSnapshots::since(SnapshotId(0)))
+    }
+
     /// Notes the seams and the borders of one field, whose versions come oldest first.
-    fn add_field(&mut self, versions: &[&ColumnVersion]) {
+    fn add_field(&mut self, versions: &[&ColumnVersion], retained: &RetainedSnapshots) {
         let added = versions[0];
         if versions.iter().any(|version| version.column.kind.has_zone()) {
             self.zoned.push(added.column.id);
@@ -80,18 +96,20 @@ impl SchemaHistory {
         // To cross a seam is to write a default or a cast value into the output. That must wait while retained
         // snapshots disagree on the value, or it would change what some of them show. On a NULL all agree.
         let default_is_in_doubt = snapshots_disagree && added.column.default.is_some();
-        self.add_seam(added.begin, default_is_in_doubt || !added.column.default_can_be_written());
+        self.add_seam(added.begin, default_is_in_doubt || !added.column.default_can_be_written(), retained);
         for widening in widenings {
-            self.add_seam(widening, snapshots_disagree);
+            self.add_seam(widening, snapshots_disagree, retained);
         }
     }
 
-    /// Only a seam strictly before the oldest retained snapshot can be crossed. The output then begins at the seam,
-    /// and a change feed that starts there would report all its rows as inserted.
-    fn add_seam(&mut self, snapshot: SnapshotId, cannot_be_crossed: bool) {
+    /// A file crosses a seam only if no snapshot from its own up to the seam is retained. The output then begins at
+    /// the seam, and a change feed that starts there would report all its rows as inserted.
+    fn add_seam(&mut self, snapshot: SnapshotId, cannot_be_crossed: bool, retained: &RetainedSnapshots) {
         self.seams.push(snapshot);
-        if snapshot >= self.oldest || cannot_be_crossed {
+        if cannot_be_crossed || retained.first_from(snapshot) == snapshot {
             self.borders.push(snapshot);
+        } else if let Some(hole) = retained.hole_at(snapshot) {
+            self.borders.push(hole.first);
         }
     }
 
@@ -245,12 +263,13 @@ fn is_seen_from(version: &ColumnVersion, snapshot: SnapshotId) -> bool {
     version.end.is_none_or(|end| end > snapshot)
 }
 
-fn fields_in_use(versions: &[ColumnVersion], oldest: SnapshotId) -> HashMap<FieldId, Vec<usize>> {
+fn fields_in_use(versions: &[ColumnVersion], retained: &RetainedSnapshots) -> HashMap<FieldId, Vec<usize>> {
     let mut fields = HashMap::<FieldId, Vec<usize>>::default();
     for (position, version) in versions.iter().enumerate() {
         fields.entry(version.column.id).or_default().push(position);
     }
-    fields.retain(|_, positions| positions.iter().any(|&position| is_seen_from(&versions[position], oldest)));
+    let is_seen = |version: &ColumnVersion| is_seen_from(version, retained.first_from(version.begin));
+    fields.retain(|_, positions| positions.iter().any(|&position| is_seen(&versions[position])));
     for positions in fields.values_mut() {
         positions.sort_by_key(|&position| versions[position].begin);
     }
@@ -278,6 +297,10 @@ mod tests {
     use super::*;
 
     fn history(oldest: i64) -> SchemaHistory {
+        history_with(&RetainedSnapshots::since(SnapshotId(oldest)))
+    }
+
+    fn history_with(retained: &RetainedSnapshots) -> SchemaHistory {
         let version = |id, name: &str, kind, begin, end: Option<i64>| ColumnVersion {
             column: Column {
                 id: FieldId(id),
@@ -297,7 +320,7 @@ mod tests {
             version(2, "dropped", "varchar", 1, Some(7)),
             version(3, "added", "date", 9, None),
         ];
-        SchemaHistory::new(versions, SnapshotId(oldest))
+        SchemaHistory::new(versions, retained)
     }
 
     #[test]
@@ -306,6 +329,13 @@ mod tests {
         assert_eq!(eras(0), [1, 1, 2, 2, 3]);
         assert_eq!(eras(9), [0, 0, 0, 0, 1]);
         assert_eq!(eras(10), [0; 5]);
+    }
+
+    #[test]
+    fn a_spared_snapshot_keeps_apart_only_the_files_and_the_dropped_field_that_it_sees() {
+        let retained = RetainedSnapshots::since(SnapshotId(0)).after_expiry(SnapshotId(10), &[SnapshotId(2)].into());
+        let eras = [2, 4, 6, 8, 10].map(|begin| history_with(&retained).era(SnapshotId(begin)));
+        assert_eq!(eras, [0, 1, 1, 2, 2]);
     }
 
     #[test]
@@ -337,7 +367,7 @@ mod tests {
             end: end.map(SnapshotId),
         };
         let versions = vec![version(ColumnType::Null, 1, Some(5)), version(ColumnType::Varchar, 5, None)];
-        let history = SchemaHistory::new(versions, SnapshotId(2));
+        let history = SchemaHistory::new(versions, &RetainedSnapshots::since(SnapshotId(2)));
         assert_ne!(history.era(SnapshotId(4)), history.era(SnapshotId(5)));
         let in_path = MappedName { name: "a".into(), field: FieldId(1), in_path: true, children: vec![] };
         assert!(!history.disagrees_on(SnapshotId(2), &[in_path]));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Deletes, Kind, SnapshotId};
+use crate::model::{DataFile, Deletes, Kind, SnapshotId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind")]
@@ -30,10 +30,10 @@ impl History {
         }
     }
 
-    /// Rows that were deleted before this snapshot are left out of the outputs.
-    pub fn drop_before(self) -> SnapshotId {
+    /// The rows of an input that were deleted before this snapshot are left out of the outputs.
+    pub fn drop_before(self, input: &DataFile) -> SnapshotId {
         match self {
-            Self::Kept { drop_before, .. } => drop_before,
+            Self::Kept { drop_before, .. } => input.first_seen(drop_before),
             Self::BegunAnew => SnapshotId(i64::MAX),
             Self::DeletesFolded => SnapshotId(0),
         }
@@ -41,8 +41,12 @@ impl History {
 
     /// How many of a file's rows are left out for certain. Where a retained snapshot still sees some of the deleted
     /// rows, only the delete files can tell.
-    pub fn rows_surely_dropped(self, deletes: &Deletes) -> u64 {
-        if deletes.any_since(self.drop_before()) { 0 } else { deletes.count() }
+    pub fn rows_surely_dropped(self, input: &DataFile) -> u64 {
+        match self {
+            Self::Kept { drop_before, .. } if input.has_seen_deletes(drop_before) => 0,
+            Self::Kept { .. } | Self::BegunAnew => input.deletes.count(),
+            Self::DeletesFolded => 0,
+        }
     }
 
     /// Whether the outputs say for each row, and for each delete, at which snapshot it was committed.

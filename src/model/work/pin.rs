@@ -1,5 +1,7 @@
 //! A named hold on a snapshot.
 
+use std::time::Duration;
+
 use crate::model::{SnapshotId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,16 @@ pub struct Pin {
 impl Pin {
     pub fn is_in_force(&self, now: Timestamp) -> bool {
         self.expires_at.is_none_or(|end| now < end)
+    }
+
+    /// How long it holds after it was set or moved.
+    pub fn lifetime(&self) -> Option<Duration> {
+        self.expires_at.map(|end| end.since(self.pinned_at))
+    }
+
+    /// Why the rows that are newer than a pin with `changes` are left where they are.
+    pub fn why_it_holds_rows(&self) -> String {
+        format!("the reader of the change feed with {self} has not read them")
     }
 }
 

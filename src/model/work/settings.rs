@@ -267,6 +267,15 @@ declare! {
     /// Leaves files from ducklake_add_data_files in storage when the lake no longer needs them.
     keep_imported_files: bool = true, Flag, UPKEEP,
         { scopes: ANYWHERE, functions: &[COMPACT, COMPACTOR, PLAN, COMMIT] }
+    /// So many of the latest snapshots do not expire.
+    keep_last: u64 = 0, Count(0, u64::MAX), UPKEEP,
+        { scopes: LAKE, functions: &[MAINTAIN] }
+    /// The last snapshot of each of so many of the latest days that have one, in UTC, does not expire.
+    keep_daily: u64 = 0, Count(0, u64::MAX), UPKEEP,
+        { scopes: LAKE, functions: &[MAINTAIN] }
+    /// The last snapshot of each of so many of the latest months that have one, in UTC, does not expire.
+    keep_monthly: u64 = 0, Count(0, u64::MAX), UPKEEP,
+        { scopes: LAKE, functions: &[MAINTAIN] }
 
     /// Takes only these partitions, such as year=2026/month=1.
     partition: PartitionFilter, Partition, LIMITS,
@@ -298,7 +307,7 @@ declare! {
 
     /// Changes nothing, and says what would be done and why the rest would not.
     dry_run: bool = false, Flag, CALL,
-        { functions: &[COMPACT] }
+        { functions: &[&["pin_snapshot", "unpin_snapshot"], COMPACT] }
     /// Whether a failure is raised once the rest is done, or is only a row of the result.
     on_error: OnError = OnError::Raise, OneOf(&["raise", "report"]), CALL,
         { functions: &[COMPACT, COMMIT, &["run_compactor"]], default_in_words: Some("raise; report in run_compactor and the command") }

@@ -102,8 +102,7 @@ impl Task {
 
     /// At most: a merge also drops the deleted rows that no snapshot sees.
     pub fn rows_to_write(&self) -> u64 {
-        let dropped: u64 =
-            self.rewritten_inputs().iter().map(|input| self.history.rows_surely_dropped(&input.deletes)).sum();
+        let dropped: u64 = self.rewritten_inputs().iter().map(|input| self.history.rows_surely_dropped(input)).sum();
         self.input_rows().saturating_sub(dropped)
     }
 }

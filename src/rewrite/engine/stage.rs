@@ -87,6 +87,7 @@ impl Stager<'_> {
             rows: files().map(|file| file.rows).sum(),
             begin: files().map(|file| file.begin).min().unwrap_or_default(),
             last: files().map(|file| file.last).max().unwrap_or_default(),
+            hole: files().min_by_key(|file| file.begin).and_then(|file| file.hole),
             ..DataFile::default()
         };
         if has_deletes {
@@ -109,7 +110,7 @@ impl Stager<'_> {
     /// A delete file for a staged file, whose last column is each row's origin.
     fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Option<DeleteFile>> {
         let files = self.engine.files;
-        let by_origin = deletes::by_origin(files, inputs.iter().map(|input| input.file))?;
+        let by_origin = deletes::by_origin(files, self.engine.task.history, inputs.iter().map(|input| input.file))?;
         let reader = Reader::glance(files, &staged.stored)?;
         let mut deleted = DeletedRows::default();
         for (row_group, rows) in reader.row_groups().into_iter().enumerate() {

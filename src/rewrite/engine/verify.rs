@@ -18,7 +18,11 @@ struct Digest {
 }
 
 pub fn verify(engine: &Engine, rewritten: &Rewritten) -> Result<()> {
-    let output_files: Vec<_> = rewritten.outputs.iter().map(DataFile::from).collect();
+    let mut output_files: Vec<_> = rewritten.outputs.iter().map(DataFile::from).collect();
+    for output in &mut output_files {
+        let mut holes = engine.task.inputs.iter().filter_map(|input| input.hole);
+        output.hole = holes.find(|hole| (hole.first..hole.end).contains(&output.begin));
+    }
     let inputs = engine.shapes(&engine.task.inputs)?;
     let outputs = engine.shapes(&output_files)?;
     let later_views = later_views(engine.task, &inputs);
@@ -65,7 +69,7 @@ fn digest(engine: &Engine, files: &[Shaped], later_views: &[Column]) -> Result<D
 
     let mut digest = Digest::default();
     for sequence in scan::sequences(files) {
-        let deleted = deletes::by_origin(engine.files, sequence.iter().map(|input| input.file))?;
+        let deleted = deletes::by_origin(engine.files, task.history, sequence.iter().map(|input| input.file))?;
         let mut scan = Scan::new(engine.connect()?);
         let source =
             scan.query(sequence, Selected { by_id: &task.columns, purpose: Purpose::Read, by_name: later_views })?;
@@ -83,7 +87,7 @@ fn digest(engine: &Engine, files: &[Shaped], later_views: &[Column]) -> Result<D
             let rows: u64 = row.next()?;
             let mut hash = row.next::<i64>()? as u64;
             if let Some(delete) = origin.and_then(|origin| deletes.find(|delete| delete.position == origin)) {
-                if delete.snapshot < task.history.drop_before() {
+                if delete.snapshot == deletes::BEFORE_ALL_SNAPSHOTS {
                     return Ok(());
                 }
                 hash = foldhash::quality::FixedState::default().hash_one((hash, delete.snapshot));

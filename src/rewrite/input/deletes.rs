@@ -7,12 +7,15 @@ use roaring::RoaringTreemap;
 use super::deleted_rows::DeletedRows;
 use super::files::Files;
 use super::reader::Reader;
-use crate::model::{DataFile, Delete, DeleteFile, Error, Result, SnapshotId};
+use crate::model::{DataFile, Delete, DeleteFile, Error, History, Result, SnapshotId};
 use crate::parquet::puffin;
 
 /// DuckLake takes a delete file's columns by position. The first is the data file's path.
 const POSITION_COLUMN: usize = 1;
 const SNAPSHOT_COLUMN: usize = 2;
+
+/// See `by_origin`.
+pub const BEFORE_ALL_SNAPSHOTS: SnapshotId = SnapshotId(-1);
 
 type Sets = BTreeMap<SnapshotId, RoaringTreemap>;
 
@@ -55,12 +58,19 @@ pub fn read_listed(files: &Files, file: &DataFile) -> Result<DeletedRows> {
 }
 
 /// The deleted rows of several files, by their origin: their position among the rows of all the files.
-pub fn by_origin<'a>(files: &Files, data_files: impl Iterator<Item = &'a DataFile>) -> Result<DeletedRows> {
+/// Those that a task with this history leaves out are dated `BEFORE_ALL_SNAPSHOTS`.
+pub fn by_origin<'a>(
+    files: &Files,
+    history: History,
+    data_files: impl Iterator<Item = &'a DataFile>,
+) -> Result<DeletedRows> {
     let mut all = DeletedRows::default();
     let mut first_row = 0;
     for file in data_files {
         for delete in read(files, file)?.iter() {
-            all.insert(Delete { position: first_row + delete.position, ..delete });
+            let snapshot =
+                if delete.snapshot < history.drop_before(file) { BEFORE_ALL_SNAPSHOTS } else { delete.snapshot };
+            all.insert(Delete { position: first_row + delete.position, snapshot });
         }
         first_row += file.rows;
     }

@@ -88,7 +88,7 @@ impl<'a> Opener<'a> {
         }
         let binding = self.binding(file, &reader)?;
         let mut deleted = deletes::read(self.files, file)?;
-        let dropped = deleted.take_before(self.task.history.drop_before());
+        let dropped = deleted.take_before(self.task.history.drop_before(file));
         Ok(Input { file, reader, binding, dropped, deleted })
     }
 
@@ -125,8 +125,12 @@ pub fn check_against_catalog<'a>(reader: Reader<'a>, task: &Task, file: &DataFil
     }
     let Some(column) = reader.internal_column(file, FieldId::SNAPSHOT_ID) else { return Ok(reader) };
     let leaf = Leaf { order: Order::Signed, ..Leaf::of(&reader.schema().column(column)) };
-    // Before the oldest retained snapshot, nobody can tell when a row appeared.
-    let earliest = if file.begin < task.history.drop_before() { i64::MIN } else { file.begin.0 };
+    // Among expired snapshots, nobody can tell when a row appeared.
+    let earliest = match file.hole {
+        Some(hole) => hole.first.0,
+        None if file.begin < task.history.drop_before(file) => i64::MIN,
+        None => file.begin.0,
+    };
     for group in reader.metadata.row_groups() {
         let range = Summary::read(leaf, group.column(column)).range();
         if range.is_some_and(|(min, max)| min < earliest || max > file.last.0) {

@@ -27,6 +27,26 @@ pub fn check_catalog_rows(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -
     Ok(problems)
 }
 
+/// Pins belong to the whole lake.
+pub fn check_pins(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    if !extent.is_whole_lake {
+        return Ok(problems);
+    }
+    for pin in catalog.pins_in_force(cancel)? {
+        // A reader may have moved its pin since it was read.
+        if let Some(lost) = catalog.expired_despite(&pin, cancel)?
+            && catalog.pins(cancel)?.contains(&pin)
+        {
+            let what = format!("{pin} is to keep snapshot {lost}, which something else has expired");
+            let remedy = "restore the lake from a backup, or move the pin or remove it with unpin_snapshot; CHECKPOINT \
+                          and ducklake_expire_snapshots do not know pins, so expire with maintain_lake only";
+            problems.push(Problem::new(Severity::Error, None, what, remedy));
+        }
+    }
+    Ok(problems)
+}
+
 pub fn check_indexes(catalog: &Catalog, cancel: &Cancel) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
     for MissingIndex { table, columns, cost, statement } in catalog.missing_indexes(cancel)? {

@@ -6,5 +6,5 @@ mod lake;
 mod problem;
 
 pub use files::check_files;
-pub use lake::{check_catalog_rows, check_indexes, check_orphans};
+pub use lake::{check_catalog_rows, check_indexes, check_orphans, check_pins};
 pub use problem::{Problem, Severity};

@@ -24,6 +24,7 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -
         return Ok(Vec::new());
     }
     let mut reports = in_live_data(catalog, &purged, cancel)?;
+    reports.extend(for_pins(catalog, extent, &purged, rules, cancel)?);
     reports.extend(in_ended_files(catalog, extent, rules, cancel)?);
     reports.extend(in_dropped_tables(catalog, extent, rules, cancel)?);
     reports.extend(in_records(catalog, extent, rules, cancel)?);
@@ -55,6 +56,35 @@ fn in_live_data(catalog: &Catalog, tables: &[Table], cancel: &Cancel) -> Result<
         for (what, _) in holds.iter().filter(|(_, is_held)| *is_held) {
             let reason = format!("{what} are retained in live files until {remedy} rewrites them");
             reports.push(Report::new(Step::Compact, Some(table), StepStatus::Retained, reason));
+        }
+    }
+    Ok(reports)
+}
+
+fn for_pins(
+    catalog: &Catalog,
+    extent: &Extent,
+    purged: &[Table],
+    rules: &Rules,
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
+    let mut reports = Vec::new();
+    let pins = catalog.pins_in_force(cancel)?;
+    if pins.is_empty() {
+        return Ok(reports);
+    }
+    let mut inlined = catalog.inlined(purged, cancel)?;
+    inlined.retain(|_, inlined| inlined.first_delete.is_some());
+    let with_inlined_deletes: Vec<TableId> = inlined.into_keys().collect();
+    for pin in pins {
+        for id in catalog.tables_held_by(&pin, &with_inlined_deletes, cancel)? {
+            let table = extent.table(id);
+            let whose = if table.is_some() { "" } else { " of a dropped table" };
+            let what = format!("the rows{whose} that {pin} keeps");
+            let report = retained(Step::Expire, table, &what, pin.expires_at.ok_or("the pin is moved or removed"));
+            if extent.includes(table) && rules.purges(Some(id)) && reports.last() != Some(&report) {
+                reports.push(report);
+            }
         }
     }
     Ok(reports)

@@ -59,6 +59,7 @@ impl Catalog {
             let counts =
                 self.query(&format!("SELECT count(*) FROM {snapshots}"), &bounds, |mut row| row.next::<u64>())?;
             self.execute(&format!("DELETE FROM {snapshots}"), &bounds)?;
+            self.note_expired_before(*limit)?;
             self.free_files(batch.unused, cancel)?;
             self.execute_all(&removal_of_tables(batch.unused))?;
             self.execute_all(&self.removal_of_other_objects(&bounds)?)?;

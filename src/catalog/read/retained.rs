@@ -1,0 +1,68 @@
+//! Reads which snapshots are retained.
+
+use crate::catalog::connect::Catalog;
+use crate::model::{Cancel, FileId, Hole, Result, RetainedSnapshots, SnapshotId, SnapshotRange, Timestamp};
+
+/// Retained snapshots without a hole among them, with what the first of them says.
+pub(super) struct RangeRow {
+    pub range: SnapshotRange,
+    pub time: Timestamp,
+    pub next_file_id: FileId,
+}
+
+/// The holes among the retained snapshots, ascending.
+pub(super) struct Holes(Vec<Hole>);
+
+impl Holes {
+    pub fn between(ranges: &[RangeRow]) -> Self {
+        let hole = |(before, after): (&RangeRow, &RangeRow)| Hole {
+            first: SnapshotId(before.range.last.0 + 1),
+            end: after.range.first,
+            next_file_id: after.next_file_id,
+        };
+        Self(ranges.iter().zip(ranges.iter().skip(1)).map(hole).collect())
+    }
+
+    pub fn at(&self, snapshot: SnapshotId) -> Option<Hole> {
+        let next = self.0.get(self.0.partition_point(|hole| hole.end <= snapshot));
+        next.filter(|hole| hole.first <= snapshot).copied()
+    }
+}
+
+impl Catalog {
+    /// It reads every snapshot's row.
+    pub fn retained_snapshots(&self, cancel: &Cancel) -> Result<RetainedSnapshots> {
+        let rows = self.patiently(cancel, |_| self.ranges_of("{lake}.ducklake_snapshot"))?;
+        Ok(RetainedSnapshots::new(rows.iter().map(|row| row.range)))
+    }
+
+    /// The ranges up to `latest`, with only the holes that our own expiries have left, and so without reading every row.
+    /// Any other hole counts as retained: its maker may still read the change feed across it.
+    pub(super) fn ranges_up_to(&self, latest: SnapshotId) -> Result<Vec<RangeRow>> {
+        let mut rows = self.ranges_of(&format!(
+            "(SELECT snapshot_id FROM {{lake}}.ducklake_snapshot WHERE snapshot_id <= (
+                  SELECT min(snapshot_id) FROM {{lake}}.ducklake_snapshot WHERE snapshot_id >= {}))",
+            self.expired_before()?.min(latest)
+        ))?;
+        if let Some(last) = rows.last_mut() {
+            last.range.last = latest.max(last.range.last);
+        }
+        Ok(rows)
+    }
+
+    fn ranges_of(&self, snapshots: &str) -> Result<Vec<RangeRow>> {
+        // Between two holes, each snapshot's id is the same distance from its rank.
+        let sql = format!(
+            "SELECT first_id, last_id, snapshot_time::TIMESTAMPTZ, next_file_id
+             FROM (SELECT min(snapshot_id) AS first_id, max(snapshot_id) AS last_id
+                   FROM (SELECT snapshot_id, snapshot_id - row_number() OVER (ORDER BY snapshot_id) AS distance
+                         FROM {snapshots} AS ids) AS ranked
+                   GROUP BY distance) AS ranges
+             JOIN {{lake}}.ducklake_snapshot ON snapshot_id = first_id ORDER BY first_id"
+        );
+        self.query(&sql, &[], |mut row| {
+            let range = SnapshotRange { first: row.next()?, last: row.next()? };
+            Ok(RangeRow { range, time: row.next()?, next_file_id: row.next()? })
+        })
+    }
+}
