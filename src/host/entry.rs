@@ -7,6 +7,7 @@ use super::call::{Function, Host};
 use super::connection::Connection;
 use super::exit::mark_main_thread;
 use super::handle::{c_message, text_of};
+use super::memory::use_small_pages;
 use super::register::register;
 use crate::model::{Error, Result};
 
@@ -48,6 +49,7 @@ unsafe fn try_load(info: ExtensionInfo, access: &ffi::duckdb_extension_access, f
     // SAFETY: the promise of `load`.
     let abi = unsafe { connect_to_api(info, access) }?;
     mark_main_thread();
+    use_small_pages();
     // SAFETY: the promise of `load`, and DuckDB keeps the instance alive while it loads us.
     unsafe {
         let get_database = access.get_database.ok_or_else(no_api)?;

@@ -51,6 +51,17 @@ unsafe impl GlobalAlloc for BySize {
     }
 }
 
+/// mimalloc asks Linux for huge pages, each of which is zeroed whole, however little of it is used. On a virtual machine
+/// they are also the pages that its host has taken back, and fetching them again can take a third of a merge's CPU.
+pub fn use_small_pages() {
+    // SAFETY: both may be called at any time. The order matters: were the option off while mimalloc starts, as under
+    // its feature `no_thp`, it would turn huge pages off for the whole process.
+    unsafe {
+        mimalloc::sys::mi_process_init();
+        mimalloc::sys::mi_option_disable(mimalloc::sys::mi_option_allow_thp);
+    }
+}
+
 /// Gives all free buffers back to the system, so that the host does not go on holding them.
 pub fn release_free_memory() {
     // SAFETY: it touches only memory that is free.
