@@ -49,9 +49,11 @@ def write_wheel(extension: Path, platform: str) -> Path:
     run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ROOT)
     if platform in MANYLINUX:
         (untagged,) = folder.glob("*.whl")
-        # It gives the tag only to a library that needs nothing newer.
-        run("auditwheel", "repair", "--plat", MANYLINUX[platform], "--only-plat", "--wheel-dir", folder, untagged)
+        # It chooses the tag by what the library needs.
+        run("auditwheel", "repair", "--wheel-dir", folder, untagged)
         untagged.unlink()
+        if not any(folder.glob(f"*{MANYLINUX[platform]}*.whl")):
+            raise SystemExit(f"{extension} needs more than {MANYLINUX[platform]} has")
     (wheel,) = folder.glob("*.whl")
     run(sys.executable, "-m", "twine", "check", "--strict", wheel)
     return wheel

@@ -13,8 +13,9 @@ from pathlib import Path
 from build_dist import ROOT, install_tools, run
 from build_extension import NAME, TARGETS, host_platform
 
+SUBJECTS = ("windows", "merge", "deletes", "maintain", "removal", "command", "report", "policy_file")
 TESTS = [
-    *(f"test_{name}.py" for name in ("windows", "merge", "deletes", "maintain", "command", "report", "policy_file")),
+    *(f"test_{subject}.py" for subject in SUBJECTS),
     "test_background.py::test_closing_the_last_connection_frees_the_lake",
     "test_background.py::test_the_process_exits_cleanly_while_it_works",
 ]
