@@ -82,7 +82,7 @@ pub fn pack(files: &[Candidate], chosen: impl IntoIterator<Item = usize>, target
     let mut open_by_era = HashMap::<u32, Vec<usize>>::new();
     for position in chosen {
         let file = &files[position];
-        if keeps_history && file.pinned {
+        if keeps_history && file.unmergeable {
             bins.push(Bin::of(files, [position], kind));
             continue;
         }
@@ -149,8 +149,8 @@ impl Barriers {
         if file.weight + file.footer + partner_weight > self.target {
             return None;
         }
-        let cause = if file.pinned {
-            file.why_pinned()
+        let cause = if file.unmergeable {
+            file.why_unmergeable()
         } else if file.row_ids.as_ref().is_some_and(|ids| !common(ids, &self.shared_rows).is_empty()) {
             "it and another file hold two versions of one row, which the change feed cannot tell apart in one file"
         } else if self.several_eras {

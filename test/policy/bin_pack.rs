@@ -68,10 +68,10 @@ fn two_versions_of_a_row_never_meet() {
 }
 
 #[test]
-fn a_pinned_file_joins_nothing() {
-    let mut pinned = file(MB, 0);
-    pinned.pin("it has deletion vectors");
-    let plan = plan(&[pinned, file(MB, 0), file(MB, 0)]);
+fn an_unmergeable_file_joins_nothing() {
+    let mut unmergeable = file(MB, 0);
+    unmergeable.keep_from_merging("it has deletion vectors");
+    let plan = plan(&[unmergeable, file(MB, 0), file(MB, 0)]);
     assert_eq!(groups(&plan), [[1, 2]]);
     assert_left(&plan, 0, "deletion vectors");
 }

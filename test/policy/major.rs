@@ -30,7 +30,7 @@ fn a_rewrite_takes_files_at_the_threshold_with_their_small_neighbours() {
 
 #[test]
 fn a_rewrite_packs_by_live_bytes_across_every_barrier() {
-    let other = Candidate { era: 1, pinned: true, ..holding(dirty(450, 500), [1]) };
+    let other = Candidate { era: 1, unmergeable: true, ..holding(dirty(450, 500), [1]) };
     assert_eq!(groups(&rewrite(&[holding(dirty(450, 500), [1]), other])), [[0, 1]]);
 }
 
@@ -56,7 +56,7 @@ fn files_that_only_a_major_may_join_get_one_once_they_pile_up() {
     let barriers: [fn(u32) -> Candidate; 3] = [
         |_| holding(file(MB, 0), [7]),
         |era| Candidate { era, ..file(MB, 0) },
-        |_| Candidate { pinned: true, ..dirty(1, 1) },
+        |_| Candidate { unmergeable: true, ..dirty(1, 1) },
     ];
     for barrier in barriers {
         let files: Vec<_> = (0..4).map(barrier).collect();

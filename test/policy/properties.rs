@@ -25,8 +25,8 @@ fn random_partition(random: &mut Rng) -> Vec<Candidate> {
         era += u32::from(random.f64() < odd / 4.0);
         let size = (KB as f64 * 10f64.powf(scale + random.f64() * (5.5 - scale))) as u64;
         let deleted = if random.f64() < odd { random.u64(..=1000) } else { 0 };
-        let pinned = deleted > 0 && random.f64() < odd;
-        let file = Candidate { weight: size - KB, footer: KB, era, deleted, pinned, ..file(size, second) };
+        let unmergeable = deleted > 0 && random.f64() < odd;
+        let file = Candidate { weight: size - KB, footer: KB, era, deleted, unmergeable, ..file(size, second) };
         if random.f64() < odd { holding(file, [random.u64(..20)]) } else { file }
     };
     (0..count).map(file).collect()
@@ -44,7 +44,7 @@ fn assert_sound(files: &[Candidate], plan: &Plan) {
         if group.kind == Kind::Minor {
             let inputs = || group.files.iter().map(|&file| &files[file]);
             assert!(group.files.len() > 1);
-            assert!(inputs().all(|file| !file.pinned && file.era == files[group.files[0]].era));
+            assert!(inputs().all(|file| !file.unmergeable && file.era == files[group.files[0]].era));
             let ids: u64 = inputs().flat_map(|file| &file.row_ids).map(|ids| ids.len()).sum();
             assert_eq!(output(files, group).row_ids.map_or(0, |ids| ids.len()), ids, "a row is there twice");
         }

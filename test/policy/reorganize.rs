@@ -91,8 +91,8 @@ fn what_history_keeps_apart_is_joined_only_by_a_major_that_is_asked_for() {
 }
 
 #[test]
-fn a_pinned_file_makes_its_group_major_unless_majors_are_off() {
-    let files = [spanning(0, 99), Candidate { pinned: true, ..spanning(0, 99) }, spanning(0, 99)];
+fn an_unmergeable_file_makes_its_group_major_unless_majors_are_off() {
+    let files = [spanning(0, 99), Candidate { unmergeable: true, ..spanning(0, 99) }, spanning(0, 99)];
     assert_eq!(kinds(&plan(&files, None, Majors::WhereNoMergeMay)), [(Kind::Major, 3)]);
     let without = plan(&files, None, Majors::Never);
     assert_eq!(groups(&without), [[0, 2]]);

@@ -132,6 +132,7 @@ def test_check_exits_with_1_only_for_an_error(run, lake):
         (["compact", "--target-file-size", "1') --"], "--target-file-size: "),
         (["compact", "--tiers", "1MB"], "must be JSON"),
         (["maintain", "--expire-older-than", "a while"], "--expire-older-than: "),
+        (["maintain", "--expire-older-than", "7"], "has no unit"),
         (["status", "--init", "absent.sql"], "absent.sql: No such file"),
         (["serve", "--workers", "-1"], "--workers: "),
         (["serve", "--metrics-port", "70000"], "from 0 to 65535"),

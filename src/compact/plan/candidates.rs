@@ -26,11 +26,11 @@ pub fn describe(listing: &Listing, file: &DataFile) -> Candidate {
         ..Candidate::default()
     };
     if listing.next_delete_loses_history() && file.has_seen_deletes(listing.oldest()) {
-        candidate.pin(DELETION_VECTORS);
+        candidate.keep_from_merging(DELETION_VECTORS);
     }
     let mapping = file.mapping.and_then(|id| listing.definition.mappings.get(&id));
     if mapping.is_some_and(|mapping| listing.history.disagrees_on(file.begin, mapping)) {
-        candidate.pin(READ_DIFFERENTLY);
+        candidate.keep_from_merging(READ_DIFFERENTLY);
     }
     candidate
 }

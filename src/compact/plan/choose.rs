@@ -78,7 +78,7 @@ impl PartitionChooser<'_> {
         let mut at_worst = partition.candidates.clone();
         for (position, candidate) in at_worst.iter_mut().enumerate() {
             if is_suspect(position) {
-                candidate.pin(LATER_SCHEMA);
+                candidate.keep_from_merging(LATER_SCHEMA);
             }
         }
         self.ask(partition, &at_worst).files_in_groups().filter(|&position| is_suspect(position)).collect()

@@ -82,7 +82,7 @@ impl<'a> Examiner<'a> {
         let files = &partition.files;
         let has_seen_deletes = |position: usize| files[position].has_seen_deletes(oldest);
         let mut suspects: Vec<usize> = (0..files.len())
-            .filter(|&position| self.examined[position] && !partition.candidates[position].pinned)
+            .filter(|&position| self.examined[position] && !partition.candidates[position].unmergeable)
             .collect();
         let with_deletes = suspects.iter().filter(|&&position| has_seen_deletes(position));
         let Some(first_delete) = with_deletes.filter_map(|&position| files[position].deletes.first()).min() else {
@@ -95,7 +95,7 @@ impl<'a> Examiner<'a> {
             self.read_each(files, &suspects, |file| self.rewriter.kept_rows(file, file.first_seen(oldest)))?;
         for (&position, kept) in suspects.iter().zip(all_kept) {
             match kept {
-                Ok(kept) if kept.ambiguous => partition.candidates[position].pin(TWO_DELETED_VERSIONS),
+                Ok(kept) if kept.ambiguous => partition.candidates[position].keep_from_merging(TWO_DELETED_VERSIONS),
                 Ok(kept) => partition.candidates[position].row_ids = Some(Arc::new(kept.ids)),
                 Err(error) => set_aside(partition, position, error),
             }
@@ -124,7 +124,7 @@ impl<'a> Examiner<'a> {
 /// No group takes the file, so that it holds back no other.
 fn set_aside(partition: &mut PartitionPlan, position: usize, error: Error) {
     let candidate = &mut partition.candidates[position];
-    candidate.pin(UNREADABLE);
+    candidate.keep_from_merging(UNREADABLE);
     candidate.hidden = true;
     partition.unreadable.insert(position, error);
 }

@@ -73,7 +73,7 @@ impl PartitionPlan {
             self.require_schema(&listing.history, position, schema, NEWER_PARTITION_COLUMN);
             let first_read_at = listing.retained.first_from(self.files[position].begin);
             if listing.bucketed_until.is_some_and(|end| end > first_read_at) {
-                self.candidates[position].pin(OLDER_BUCKETS);
+                self.candidates[position].keep_from_merging(OLDER_BUCKETS);
             }
             time_zones::keep_in_place_if_key_is_uncast(listing, &mut self.candidates[position]);
         }
@@ -98,7 +98,7 @@ impl PartitionPlan {
         if history.era(schema) == self.candidates[position].era {
             self.schemas[position] = schema;
         } else {
-            self.candidates[position].pin(cause);
+            self.candidates[position].keep_from_merging(cause);
         }
     }
 }

@@ -32,7 +32,7 @@ pub fn note_uncast_fields(listing: &Listing, bounds: &FileBounds, file: &DataFil
 }
 
 fn leave_alone(file: &mut Candidate, cause: &'static str) {
-    file.pin(cause);
+    file.keep_from_merging(cause);
     file.hidden = true;
 }
 
@@ -97,7 +97,7 @@ pub fn plan_apart(files: &[Candidate], plan: impl Fn(&[Candidate]) -> Plan) -> P
     let mut whole = Plan::default();
     let mut unplanned: Vec<usize> = (0..files.len()).collect();
     for file in unplanned.extract_if(.., |file| files[*file].hidden && !files[*file].uncast.is_empty()) {
-        whole.leave([file], files[file].why_pinned());
+        whole.leave([file], files[file].why_unmergeable());
     }
     while let Some(&first) = unplanned.first() {
         let uncast = &files[first].uncast;

@@ -9,6 +9,7 @@ use crate::model::{Error, FieldId, FileId, InlinedRows, Result, SnapshotId, Time
 pub struct Key(pub Box<[u8]>);
 
 impl Key {
+    /// A new random key.
     pub fn generate() -> Result<Self> {
         let mut key = [0; 32];
         getrandom::fill(&mut key).map_err(|error| Error::Internal(format!("no randomness for a key: {error}")))?;
@@ -22,6 +23,7 @@ impl std::fmt::Debug for Key {
     }
 }
 
+/// A data or delete file as storage has it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredFile {
     /// In full, with the data path.
@@ -47,10 +49,12 @@ impl StoredFile {
     }
 }
 
+/// Whether the path is a URL of an object store or a server.
 pub fn is_remote(path: &str) -> bool {
     path.split_once("://").is_some_and(|(scheme, _)| scheme != "file")
 }
 
+/// A row of `ducklake_data_file`, with its deletes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
     pub id: FileId,
@@ -108,6 +112,7 @@ impl DataFile {
     }
 }
 
+/// The deleted rows of one data file, wherever they are recorded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Deletes {
     /// Oldest first. Each holds all that the one before it does, and only the last is live.
@@ -155,6 +160,7 @@ impl Deletes {
     }
 }
 
+/// A row of `ducklake_delete_file`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeleteFile {
     pub id: FileId,

@@ -2,6 +2,7 @@
 
 use parking_lot::{Condvar, Mutex};
 
+/// An amount, such as of memory, that threads take parts of and wait for.
 pub struct Quota {
     total: u64,
     free: Mutex<u64>,

@@ -32,9 +32,9 @@ pub struct Candidate {
     /// The row ids that a merge would keep, where another file may hold a version of one of them.
     pub row_ids: Option<Arc<RoaringTreemap>>,
     /// Only a major compaction may take it, as where history still sees its deletion vectors.
-    pub pinned: bool,
-    /// The cause of `pinned`, for the user.
-    pub pinned_because: Option<&'static str>,
+    pub unmergeable: bool,
+    /// The cause of `unmergeable`, for the user.
+    pub unmergeable_because: Option<&'static str>,
     /// No group may take it. It still tells the policy when the partition was written to.
     pub hidden: bool,
     /// One for each key of the policy's layout.
@@ -60,13 +60,13 @@ pub enum KeyRange {
 
 impl Candidate {
     /// Keeps it out of every merge, for this cause.
-    pub fn pin(&mut self, cause: &'static str) {
-        self.pinned = true;
-        self.pinned_because = Some(cause);
+    pub fn keep_from_merging(&mut self, cause: &'static str) {
+        self.unmergeable = true;
+        self.unmergeable_because = Some(cause);
     }
 
-    pub fn why_pinned(&self) -> &'static str {
-        self.pinned_because.unwrap_or("history keeps it from merging")
+    pub fn why_unmergeable(&self) -> &'static str {
+        self.unmergeable_because.unwrap_or("history keeps it from merging")
     }
 
     pub fn deleted_share(&self) -> f64 {

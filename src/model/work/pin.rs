@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::model::{SnapshotId, Timestamp};
 
+/// A name that keeps a snapshot from expiring.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pin {
     pub name: String,

@@ -21,13 +21,13 @@ pub struct WithMajor {
 impl WithMajor {
     /// Whether any file has due deletes, or is kept apart from others.
     fn may_need_a_major(&self, files: &[Candidate]) -> bool {
-        let is_kept_apart = |file: &Candidate| file.pinned || file.row_ids.is_some() || file.era != files[0].era;
+        let is_kept_apart = |file: &Candidate| file.unmergeable || file.row_ids.is_some() || file.era != files[0].era;
         files.iter().any(|file| self.major.is_due(file) || is_kept_apart(file))
     }
 
     /// The file as the minor policy would see it if nothing kept files apart, and due deletes were gone.
     fn freed(&self, file: &Candidate) -> Candidate {
-        let mut freed = Candidate { era: 0, row_ids: None, pinned: false, ..file.clone() };
+        let mut freed = Candidate { era: 0, row_ids: None, unmergeable: false, ..file.clone() };
         if self.major.is_due(file) {
             freed.weight = file.weight_in(Kind::Major);
             freed.size = file.size.saturating_sub(file.weight - freed.weight);

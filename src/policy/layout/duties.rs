@@ -9,7 +9,7 @@ use crate::model::{Candidate, Group, Plan, Reason};
 
 const KEPT_APART: &str = "updated rows or schema changes keep it apart from files that it overlaps; \
                           snapshot expiry or reorganize_files with major => true will join them";
-const WAY_TO_UNPIN: &str = "snapshot expiry or reorganize_files with major => true will free it";
+const WAY_TO_MOVE_IT: &str = "snapshot expiry or reorganize_files with major => true will free it";
 
 /// `overlapping` chooses groups where the overlap is above the limit, and `not_chosen` says why it leaves a file.
 pub fn plan_layout(
@@ -40,8 +40,8 @@ pub fn plan_layout(
         if survey.may_rewrite(position) && layout.must_split(file) {
             let reason = format!("it is over {OVERSIZE} times the target of {}", show(layout.target));
             plan.groups.push(survey.group(vec![position], &reason));
-        } else if needs_work && file.pinned && !survey.may_rewrite(position) {
-            plan.leave([position], format!("{}; {WAY_TO_UNPIN}", file.why_pinned()));
+        } else if needs_work && file.unmergeable && !survey.may_rewrite(position) {
+            plan.leave([position], format!("{}; {WAY_TO_MOVE_IT}", file.why_unmergeable()));
         } else {
             plan.left.push((position, usual_reason.clone()));
         }
@@ -55,7 +55,7 @@ fn repartition(survey: &Survey) -> Vec<Group> {
     let mut by_layer = BTreeMap::<Option<usize>, Vec<usize>>::new();
     for (position, file) in survey.files.iter().enumerate() {
         if survey.may_rewrite(position) {
-            let layer = if file.pinned { None } else { Some(survey.pile_layer(position)) };
+            let layer = if file.unmergeable { None } else { Some(survey.pile_layer(position)) };
             by_layer.entry(layer).or_default().push(position);
         }
     }

@@ -129,9 +129,9 @@ impl<'a> Survey<'a> {
     /// A group that keeps history if it can, and else says why it cannot.
     pub fn group(&self, positions: Vec<usize>, reason: &str) -> Group {
         let first_layer = self.layers[positions[0]];
-        let pinned = positions.iter().map(|&file| &self.files[file]).find(|file| file.pinned);
-        let cause = if let Some(file) = pinned {
-            Some(format!("no merge may take one of its files: {}", file.why_pinned()))
+        let unmergeable = positions.iter().map(|&file| &self.files[file]).find(|file| file.unmergeable);
+        let cause = if let Some(file) = unmergeable {
+            Some(format!("no merge may take one of its files: {}", file.why_unmergeable()))
         } else if positions.iter().any(|&file| self.layers[file] != first_layer) {
             Some("updated rows or schema changes keep its files apart in history".into())
         } else {
@@ -175,7 +175,7 @@ fn layers(files: &[Candidate], majors: Majors) -> Vec<Option<usize>> {
         if file.hidden {
             continue;
         }
-        if file.pinned {
+        if file.unmergeable {
             // It makes its group a major compaction, which may take any files.
             if majors != Majors::Never {
                 layers[position] = Some(0);

@@ -75,7 +75,7 @@ impl BinPack {
                     format!("only {count} files fit together, and min_input_files is {}", self.min_input_files)
                 }
             };
-            if bin.bytes() <= self.target / 2 && !files[bin.files[0]].pinned {
+            if bin.bytes() <= self.target / 2 && !files[bin.files[0]].unmergeable {
                 plan.spare.extend(&bin.files);
             }
             plan.leave(bin.files, reason);

@@ -39,7 +39,7 @@ impl Major {
             return Some(self.reason(due));
         }
         // Every file reaches a threshold of zero, but of those without deletes only these gain by it.
-        let is_kept_apart = |file: &Candidate| file.pinned || file.era != files[bin[0]].era;
+        let is_kept_apart = |file: &Candidate| file.unmergeable || file.era != files[bin[0]].era;
         if self.delete_threshold == 0.0 && bin.len() > 1 && bin.iter().any(|&file| is_kept_apart(&files[file])) {
             return Some("a schema change keeps these small files from merging".into());
         }
