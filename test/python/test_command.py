@@ -21,6 +21,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from harness import identifier, literal, stray_files, wait_until
 from harness.user import ROOT
+from lake_compactor import claim_lake
 from lake_compactor.command import flags
 
 pytest_plugins = ["commands"]
@@ -114,6 +115,17 @@ def test_a_failed_group_is_printed_beside_the_others_and_exits_with_1(run, lake,
 
 
 @pytest.mark.damages_lake
+def test_claim_takes_a_data_path_over_as_the_python_function_does(run, lake):
+    lake.fill(files=1)
+    mark = Path(lake.store.path, "lake_compactor.owner")
+    mark.write_text("another catalog")
+    takeover = claim_lake(lake.con, "lake")
+    assert takeover == (lake.store.path, mark.read_text().strip(), "another catalog")
+    mark.write_text("a third")
+    (row,) = run("claim", lake, "--json").rows
+    assert (row["owner"], row["previous_owner"]) == (takeover.owner, "a third")
+
+
 def test_check_exits_with_1_only_for_an_error(run, lake):
     lake.fill()
     assert run("check", lake, "--deep").status == 0

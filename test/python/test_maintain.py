@@ -115,7 +115,8 @@ def test_an_expiry_of_many_batches_frees_what_ducklakes_own_would(lake):
         f"""INSERT INTO {meta}.ducklake_snapshot SELECT i, now() - INTERVAL 1 DAY, 1, 2, i FROM range(3, {count}) r(i);
             INSERT INTO {meta}.ducklake_data_file BY NAME
             SELECT i AS data_file_id, 1 AS table_id, i - 1 AS begin_snapshot, i AS end_snapshot,
-                   'ducklake-' || i || '.parquet' AS path, true AS path_is_relative FROM range(4, {count}, 4) r(i)"""
+                   'ducklake-' || i || '.parquet' AS path, true AS path_is_relative, 0 AS row_id_start
+            FROM range(4, {count}, 4) r(i)"""
     )
     backdate_snapshots(lake, "1 day")
     backdate_snapshots(lake, "3 days", 44_001)

@@ -179,7 +179,7 @@ def copy_of(lake, open_lake, request, folder):
 
 
 @pytest.mark.parametrize(
-    ("catalog", "store"), [("duckdb", "local"), ("sqlite", "local"), ("postgres", "local"), ("duckdb", "s3")]
+    ("catalog", "store"), [("sqlite", "local"), ("postgres", "local"), ("duckdb", "s3"), ("duckdb", "azurite")]
 )
 def test_a_copy_of_the_catalog_removes_nothing_until_it_claims_the_lake(open_lake, request, tmp_path, catalog, store):
     lake = open_lake(catalog, store)
