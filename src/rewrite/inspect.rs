@@ -67,7 +67,7 @@ pub fn inspect(files: &Files, definition: &Definition, file: &DataFile, deep: bo
         }
         for (leaf, field) in field_of_leaf.into_iter().enumerate() {
             let (kind, column) = true_column(&reader, leaf)?;
-            inspection.statistics.extend(field.map(|field| statistics::of_leaf(field, &kind, &column)));
+            inspection.statistics.extend(field.map(|field| true_statistics(field, &kind, &column)));
         }
         for delete_file in file.deletes.files.iter().filter(|delete_file| !delete_file.is_vector) {
             Reader::open(files, &delete_file.stored)?.check_checksums()?;
@@ -134,6 +134,20 @@ fn integer(bytes: &[u8], is_little_endian: bool) -> i128 {
     let sign = if highest.is_some_and(|byte| byte & 0x80 != 0) { -1 } else { 0 };
     let shift_in = |number: i128, byte: &u8| number << 8 | i128::from(*byte);
     if is_little_endian { bytes.iter().rfold(sign, shift_in) } else { bytes.iter().fold(sign, shift_in) }
+}
+
+/// Once a FLOAT column is a DOUBLE, a writer may spell a bound as either type, and neither is a fault. So each bound is
+/// given in the spelling that, read as a double, lies further inside.
+fn true_statistics(field: FieldId, kind: &ColumnType, column: &WrittenColumn) -> Statistics {
+    let mut found = statistics::of_leaf(field, kind, column);
+    if *kind == ColumnType::Float32 {
+        let spell = |bound: String, choose: fn(f64, f64) -> f64| {
+            Some(format!("{:?}", choose(bound.parse().ok()?, bound.parse::<f32>().ok()?.into())))
+        };
+        found.min = found.min.and_then(|bound| spell(bound, f64::max));
+        found.max = found.max.and_then(|bound| spell(bound, f64::min));
+    }
+    found
 }
 
 fn note_leaves(column: &Column, node: Option<&Node>, field_of_leaf: &mut [Option<FieldId>]) {

@@ -28,9 +28,11 @@ def test_scripts_reach_a_postgres_that_prepares_only_one_statement(open_lake):
 
 
 def test_the_bounds_of_floats_are_spelled_as_doubles_once_their_column_is_one(lake):
-    lake.sql("CREATE TABLE lake.t (x FLOAT); INSERT INTO lake.t VALUES (0.1); INSERT INTO lake.t VALUES (-0.1)")
+    lake.sql("CREATE TABLE lake.t (x FLOAT); INSERT INTO lake.t VALUES (0.1); INSERT INTO lake.t VALUES (0.7)")
     lake.sql("ALTER TABLE lake.t ALTER x TYPE DOUBLE")
+    assert lake.call("check_lake", deep=True) == []
     lake.merge()
     bounds = lake.sql(f"SELECT min_value::DOUBLE, max_value::DOUBLE FROM {lake.metadata}.ducklake_file_column_stats")
     values = sorted(lake.column("FROM lake.t"))
-    assert (bounds, values[1] > 0.1) == ([tuple(values)], True)
+    assert (bounds, values[0] > 0.1) == ([tuple(values)], True)
+    assert lake.call("check_lake", deep=True) == []

@@ -95,12 +95,12 @@ def test_millions_of_deleted_rows_take_little_memory(lake):
     assert lake.sql("SELECT count(*), min(digit) FROM lake.t") == [(2_400_000, 7)]
 
 
-def test_a_sort_by_an_expression_keeps_to_a_memory_limit_below_the_databases(lake, tmp_path):
+def test_a_sort_by_a_collated_expression_keeps_to_a_memory_limit_below_the_databases(lake, tmp_path):
     lake.sql(
         "CREATE TABLE lake.t AS SELECT md5(i::VARCHAR) AS key, repeat('x', 200) AS padding FROM range(50_000) r(i)"
     )
     multiply(lake, 60)
-    lake.sql("CREATE MACRO lake.backwards(text) AS reverse(text); DELETE FROM lake.t WHERE rowid % 1000 = 0")
+    lake.sql("CREATE MACRO lake.backwards(text) AS reverse(text) COLLATE nocase; DELETE FROM lake.t WHERE rowid % 1000 = 0")
     lake.sql("ALTER TABLE lake.t SET SORTED BY (backwards(key) DESC)")
     checksum = "SELECT sum(hash(rowid, snapshot_id, key)) FROM lake.t"
     before = lake.value(checksum)
@@ -109,8 +109,8 @@ def test_a_sort_by_an_expression_keeps_to_a_memory_limit_below_the_databases(lak
         child.run(Lake.sql, f"SET temp_directory = '{tmp_path}'; SET threads = 2")
         (group,), growth = child.run(growth_of_peak, memory_limit="400MiB")
     assert (group["method"], list(tmp_path.iterdir())) == ("engine", [])
-    # Without the limit it takes 1.5 GiB. DuckDB counts only its buffers.
-    assert growth < 600
+    # Without the limit it takes 1.5 GiB.
+    assert growth < 400
     lake.reopen()
     assert lake.value(checksum) == before
     pairs = "SELECT reverse(key) AS key, lag(reverse(key)) OVER () AS before FROM lake.t"

@@ -77,7 +77,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// Holds rows that could be decoded again, if there is room for them. A low `memory_limit` cannot afford any: the
-    /// allocator does not give back the gaps between them, so they cost more than twice their size.
+    /// allocator does not give back the gaps between them, so they cost several times their size.
     pub fn keep(&self, rows: DecodedRows) -> Option<Held> {
         if self.room() < MOST_ROOM {
             return None;

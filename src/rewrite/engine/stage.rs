@@ -6,7 +6,7 @@ use super::projection::{Purpose, doubles};
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Selected};
 use super::session::{Engine, Shaped};
 use crate::host::{Connection, Value};
-use crate::model::{Column, ColumnType, DataFile, DeleteFile, FieldId, Key, Result, StoredFile, sql};
+use crate::model::{Column, ColumnType, DataFile, DeleteFile, FieldId, Key, Result, StoredFile, size, sql};
 use crate::rewrite::columns::WriteSettings;
 use crate::rewrite::input::{DeletedRows, Reader, deletes};
 use crate::rewrite::output::{Dates, write_delete_file};
@@ -78,7 +78,13 @@ impl Stager<'_> {
             add_column(ORIGIN, FieldId::DELETED_POSITION);
         }
 
-        let query = format!("SELECT {} FROM ({source})", columns.join(", "));
+        let mut query = format!("SELECT {} FROM ({source})", columns.join(", "));
+        // Threads that are ahead hold their rows until it is their turn, within the database's limit alone. A window
+        // has one thread read them all, and so only one row group is held.
+        if size::parse(&scan.connection.text_setting("memory_limit")?).is_ok_and(|all| self.engine.limits.memory < all)
+        {
+            query += " QUALIFY row_number() OVER () IS NOT NULL";
+        }
         let shredding = if self.shred { String::new() } else { without_shredding(&task.columns) };
         let options = format!("FIELD_IDS {{{}}}{shredding}", field_ids.join(", "));
         let files = || inputs.iter().map(|input| input.file);
