@@ -2,8 +2,8 @@
 
 use super::arrange::RowOrder;
 use super::engine::{Prepared, Preparer};
-use super::input::{Halt, Misfit};
-use super::pipeline::{Pipeline, Ran};
+use super::input::{AttemptError, SchemaMismatch};
+use super::pipeline::{Attempted, Pipeline};
 use super::sample::Sample;
 use crate::model::{DataFile, Error, History, Method, Result, Rewritten, Task};
 use crate::storage::Drafts;
@@ -16,7 +16,7 @@ pub fn write_outputs(pipeline: &Pipeline, preparer: &Preparer, drafts: &Drafts) 
     };
     match stream(pipeline, preparer.prepare()?, drafts, None) {
         Ok(Some(rewritten)) => Ok(rewritten),
-        Ok(None) => with_help(preparer.mend_misfits()?),
+        Ok(None) => with_help(preparer.stage_mismatches()?),
         // DuckDB forgives some faults of other writers.
         Err(error) if is_of_imported_file(&error, pipeline.task) => {
             preparer.stage_all().and_then(with_help).map_err(|_| error)
@@ -36,16 +36,16 @@ pub fn stream(
     loop {
         let ids_run_unbroken = prepared.order.is_as_inserted() && run_unbroken(&prepared.inputs, pipeline.task.history);
         match pipeline.run(&prepared, found_row_ids || !ids_run_unbroken, drafts, sample) {
-            Ok(Ran::Wrote(mut rewritten)) => {
+            Ok(Attempted::Wrote(mut rewritten)) => {
                 if prepared.engine_helped {
                     rewritten.method = Method::Engine;
                 }
                 return Ok(Some(rewritten));
             }
-            Ok(Ran::FoundInOrder) => prepared.order = RowOrder::by(Vec::new()),
-            Err(Halt::Misfit(Misfit::HasRowIds)) => found_row_ids = true,
-            Err(Halt::Misfit(Misfit::NeedsEngine)) => return Ok(None),
-            Err(Halt::Failed(error)) => return Err(error),
+            Ok(Attempted::FoundInOrder) => prepared.order = RowOrder::by(Vec::new()),
+            Err(AttemptError::SchemaMismatch(SchemaMismatch::HasRowIds)) => found_row_ids = true,
+            Err(AttemptError::SchemaMismatch(SchemaMismatch::NeedsEngine)) => return Ok(None),
+            Err(AttemptError::Failed(error)) => return Err(error),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Turns each portion of arranged rows into row groups that fit an output.
+//! Turns arranged rows into row groups that fit an output.
 
 use super::arrange::{DecodedRows, Placement, SortedSlice, Start};
 use super::encode::{Joiner, RowGroup, encode_picked};
@@ -7,11 +7,13 @@ use super::output::size_of_file_with;
 use crate::model::Result;
 use crate::parquet::Pick;
 
+/// A row group, and where it may go.
 pub struct Placed {
     pub group: RowGroup,
     pub placement: Placement,
 }
 
+/// Builds row groups, and halves those that no output could hold.
 pub struct Builder<'a> {
     pub joiner: Joiner<'a>,
     pub inputs: &'a Inputs<'a>,
@@ -19,6 +21,7 @@ pub struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    /// Of rows that keep their order.
     pub fn join(&self, pieces: Vec<Piece>, placement: Placement) -> Result<Vec<Placed>> {
         let group = {
             let reading = self.inputs.core_for_reading();
@@ -40,6 +43,7 @@ impl Builder<'_> {
         Ok(placed)
     }
 
+    /// Of rows that a sort has moved.
     pub fn pick(&self, slice: &SortedSlice) -> Result<Vec<Placed>> {
         let sources = slice.sources();
         let mut placed = Vec::new();

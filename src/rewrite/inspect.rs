@@ -8,6 +8,7 @@ use super::output::{WrittenColumn, statistics};
 use crate::model::{Column, ColumnType, DataFile, Definition, FieldId, Result, Statistics, StoredFile, Task};
 use crate::parquet::{Bounds, Leaf, Order};
 
+/// What reading a file has shown.
 #[derive(Default)]
 pub struct Inspection {
     pub footer_size: u64,
@@ -34,7 +35,7 @@ pub fn fields_held(
     definition: &Definition,
     file: &DataFile,
 ) -> Result<Vec<(FieldId, Option<ColumnType>)>> {
-    let reader = Reader::glance(files, &file.stored)?;
+    let reader = Reader::open_footer(files, &file.stored)?;
     let shape = Shape::of_file(reader.schema(), file, definition, &definition.columns)?;
     let mut fields = Vec::new();
     let mut nodes: Vec<&Node> = shape.columns.iter().collect();
@@ -50,13 +51,13 @@ pub fn fields_held(
 
 /// Checks a Parquet file's size, footer and count of rows.
 pub fn inspect_stored(files: &Files, file: &StoredFile, rows: u64) -> Result<Inspection> {
-    let reader = Reader::glance(files, file)?.expect_rows(rows)?;
+    let reader = Reader::open_footer(files, file)?.expect_rows(rows)?;
     Ok(Inspection { footer_size: reader.footer_size, ..Inspection::default() })
 }
 
 /// As `inspect_stored`, and it reads the file's deletes. A deep inspection also decodes every page.
 pub fn inspect(files: &Files, definition: &Definition, file: &DataFile, deep: bool) -> Result<Inspection> {
-    let open = if deep { Reader::open } else { Reader::glance };
+    let open = if deep { Reader::open } else { Reader::open_footer };
     let reader = open(files, &file.stored)?.expect_rows(file.rows)?;
     let mut inspection = Inspection { footer_size: reader.footer_size, ..Inspection::default() };
     if deep {

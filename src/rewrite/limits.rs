@@ -12,6 +12,7 @@ const ROW_GROUP_MEMORY: u64 = 58 * MIB;
 /// A file up to this size is read whole, at once.
 pub const SMALL_FILE: u64 = 4 * MIB;
 
+/// The threads and the memory of one call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub threads: usize,

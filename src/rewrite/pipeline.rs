@@ -1,13 +1,13 @@
 //! One attempt at a task. Its bytes pass once through input, arrange, encode and output, each on its own threads,
 //! with short queues between them.
 
-use super::arrange::{Concatenation, Gathering, Placement, Portion, Section, Shelf, Sort};
+use super::arrange::{Concatenation, NextRows, Placement, RowSource, Section, Sort, SpillBuffer};
 use super::build::{Builder, Placed};
 use super::columns::{FileLayout, WriteSettings, output_columns};
 use super::encode::{Advice, Buffers, Joiner};
 use super::engine::Prepared;
 use super::execution::Execution;
-use super::input::{Files, Halt, Inputs, Load, Opener, Piece, Reader, Wanted, shape_of};
+use super::input::{AttemptError, Files, Inputs, Opener, Piece, PieceSize, Reader, Wanted, shape_of};
 use super::limits::TaskShare;
 use super::output::Outputs;
 use super::sample::Sample;
@@ -17,8 +17,9 @@ use crate::model::{Arrangement, FieldId, Partition, Rewritten, Task};
 use crate::storage::Drafts;
 
 /// What the levels, indices and values of the column that is being joined take.
-const TOOL_BYTES_PER_ROW: u64 = 48;
+const ENCODER_BYTES_PER_ROW: u64 = 48;
 
+/// All that an attempt at one task needs.
 pub struct Pipeline<'a> {
     pub files: &'a Files,
     pub cores: &'a Cores,
@@ -29,8 +30,8 @@ pub struct Pipeline<'a> {
     pub execution: Execution<'a>,
 }
 
-/// What `Pipeline::run` did, if it did not halt.
-pub enum Ran {
+/// What `Pipeline::run` did, if it did not end early.
+pub enum Attempted {
     Wrote(Rewritten),
     /// It wrote nothing, since no row would move. Joined end to end, the rows may need no row id column.
     FoundInOrder,
@@ -38,16 +39,16 @@ pub enum Ran {
 
 impl Pipeline<'_> {
     /// The outputs' schema is chosen from the first input alone, so that no other is opened twice. One that does not
-    /// fit it halts the attempt. With a `sample`, only the first row groups of a concatenation are built.
+    /// fit it ends the attempt. With a `sample`, only the first row groups of a concatenation are built.
     pub fn run(
         &self,
         prepared: &Prepared,
         with_row_ids: bool,
         drafts: &Drafts,
         sample: Option<&Sample>,
-    ) -> Result<Ran, Halt> {
+    ) -> Result<Attempted, AttemptError> {
         let task = self.task;
-        let Some(first_file) = prepared.inputs.first() else { return Ok(Ran::Wrote(Rewritten::default())) };
+        let Some(first_file) = prepared.inputs.first() else { return Ok(Attempted::Wrote(Rewritten::default())) };
         let first = Reader::open(self.files, &first_file.stored)?;
         let example = shape_of(&first, task, first_file)?;
         let settings = WriteSettings::of(task.table())?;
@@ -58,7 +59,7 @@ impl Pipeline<'_> {
 
         let opener = Opener::new(self.files, task, &columns, &read_layout, &prepared.defaults);
         let inputs = Inputs::new(opener, &prepared.inputs, first, self.cores, self.share);
-        let gathering = Gathering { task, inputs: &inputs, layout: &read_layout, share: self.share };
+        let source = RowSource { task, inputs: &inputs, layout: &read_layout, share: self.share };
         let joiner = Joiner {
             layout: &written_layout,
             advice: self.advice,
@@ -69,40 +70,40 @@ impl Pipeline<'_> {
         };
         let builder = Builder { joiner, inputs: &inputs, largest_output: task.largest_output() };
         if prepared.order.is_as_inserted() {
-            return self.concatenate(gathering, &builder, drafts, sample).map(Ran::Wrote);
+            return self.concatenate(source, &builder, drafts, sample).map(Attempted::Wrote);
         }
-        let shelf = Shelf::new(&read_layout, &self.files.storage, self.share);
-        let (sort, cuts) = Sort::plan(gathering, &prepared.order, &self.partition_of_outputs(), shelf)?;
-        if cuts.moves_nothing() && prepared.order.is_one_section() {
-            return Ok(Ran::FoundInOrder);
+        let spill_buffer = SpillBuffer::new(&read_layout, &self.files.storage, self.share);
+        let (sort, plan) = Sort::plan(source, &prepared.order, &self.partition_of_outputs(), spill_buffer)?;
+        if plan.moves_nothing() && prepared.order.is_one_section() {
+            return Ok(Attempted::FoundInOrder);
         }
         std::thread::scope(|scope| {
-            let build = |portion: Result<Portion, Halt>| match portion? {
-                Portion::Pieces(pieces, placement) => Ok::<_, Halt>(builder.join(pieces, placement)?),
-                Portion::Slice(slice) => {
+            let build = |rows: Result<NextRows, AttemptError>| match rows? {
+                NextRows::Pieces(pieces, placement) => Ok::<_, AttemptError>(builder.join(pieces, placement)?),
+                NextRows::Slice(slice) => {
                     let _core = self.cores.take();
                     Ok(builder.pick(&sort.sort_slice(slice)?)?)
                 }
             };
             let mut outputs = Outputs::new(drafts, task, &written_layout, &sort.sections);
-            for built in parallel::try_map(scope, self.share.threads(), sort.portions(scope, cuts), build) {
+            for built in parallel::try_map(scope, self.share.threads(), sort.rows_in_order(scope, plan), build) {
                 self.write(built?, &mut outputs)?;
             }
-            Ok(Ran::Wrote(outputs.finish()?))
+            Ok(Attempted::Wrote(outputs.finish()?))
         })
     }
 
     fn concatenate(
         &self,
-        gathering: Gathering,
+        source: RowSource,
         builder: &Builder,
         drafts: &Drafts,
         sample: Option<&Sample>,
-    ) -> Result<Rewritten, Halt> {
+    ) -> Result<Rewritten, AttemptError> {
         let sections = [Section { partition: self.partition_of_outputs(), rows: self.task.rows_to_write() }];
         let memory = Quota::new(self.share.memory_under_way());
         std::thread::scope(|scope| {
-            let row_groups = Concatenation::new(gathering.inputs.open_all(scope, Wanted::AllColumns), gathering.most());
+            let row_groups = Concatenation::new(source.inputs.open_all(scope, Wanted::AllColumns), source.most());
             let mut row_groups = row_groups.filter(move |pieces| match (pieces, sample) {
                 (Ok(pieces), Some(sample)) => sample.takes(pieces),
                 _ => true,
@@ -115,9 +116,9 @@ impl Pipeline<'_> {
                 let gathered = row_groups.next()?;
                 Some(gathered.map(|pieces| (memory.take(memory_to_join(&pieces)), pieces)))
             });
-            let build = |admitted: Result<_, Halt>| {
+            let build = |admitted: Result<_, AttemptError>| {
                 let (memory, pieces) = admitted?;
-                Ok::<_, Halt>((memory, builder.join(pieces, Placement::default())?))
+                Ok::<_, AttemptError>((memory, builder.join(pieces, Placement::default())?))
             };
             let mut outputs = Outputs::new(drafts, self.task, builder.joiner.layout, &sections);
             for built in parallel::try_map(scope, self.share.threads(), admitted, build) {
@@ -128,7 +129,7 @@ impl Pipeline<'_> {
         })
     }
 
-    fn write(&self, row_groups: Vec<Placed>, outputs: &mut Outputs) -> Result<(), Halt> {
+    fn write(&self, row_groups: Vec<Placed>, outputs: &mut Outputs) -> Result<(), AttemptError> {
         for Placed { group, placement } in row_groups {
             self.files.cancel.check()?;
             let rows = group.rows;
@@ -149,6 +150,6 @@ impl Pipeline<'_> {
 }
 
 fn memory_to_join(pieces: &[Piece]) -> u64 {
-    let load = pieces.iter().map(Piece::load).fold(Load::default(), Load::plus);
-    load.memory.saturating_add(load.rows.saturating_mul(TOOL_BYTES_PER_ROW))
+    let size = pieces.iter().map(Piece::size).fold(PieceSize::default(), PieceSize::plus);
+    size.memory.saturating_add(size.rows.saturating_mul(ENCODER_BYTES_PER_ROW))
 }

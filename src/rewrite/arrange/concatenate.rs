@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::model::{Arrangement, Task};
 use crate::parquet::Codec;
 use crate::rewrite::columns::FileLayout;
-use crate::rewrite::input::{Halt, Input, Inputs, Load, Piece};
+use crate::rewrite::input::{AttemptError, Input, Inputs, Piece, PieceSize};
 use crate::rewrite::limits::TaskShare;
 
 /// The rows of one of DuckDB's vectors.
@@ -15,7 +15,7 @@ const LARGE_ROWS: u64 = 1 << 20;
 
 /// What every arrangement starts from: a task's inputs, to be read in a layout.
 #[derive(Clone, Copy)]
-pub struct Gathering<'a> {
+pub struct RowSource<'a> {
     pub task: &'a Task,
     pub inputs: &'a Inputs<'a>,
     pub layout: &'a FileLayout,
@@ -33,7 +33,8 @@ pub struct RowGroupLimits {
     keeps_large: Option<Codec>,
 }
 
-impl Gathering<'_> {
+impl RowSource<'_> {
+    /// The limits of the outputs' row groups.
     pub fn most(&self) -> RowGroupLimits {
         let settings = &self.layout.settings;
         let moves_rows =
@@ -50,8 +51,8 @@ impl Gathering<'_> {
 }
 
 impl RowGroupLimits {
-    fn load(&self) -> Load {
-        Load { rows: self.rows, stored: self.stored, decoded: self.decoded, memory: self.memory }
+    fn size(&self) -> PieceSize {
+        PieceSize { rows: self.rows, stored: self.stored, decoded: self.decoded, memory: self.memory }
     }
 
     /// Whether a piece becomes a row group without being cut.
@@ -65,10 +66,10 @@ impl RowGroupLimits {
         }
         // Each part of a row group would need bounds of its own, and so all its pages decompressed. While its pages
         // stay compressed, they are all the memory that it takes.
-        let load = piece.load();
+        let size = piece.size();
         self.keeps_large.is_some_and(|codec| piece.is_intact_in(codec))
-            && Load { memory: load.stored, ..load }.is_within(Load { rows: LARGE_ROWS, ..self.load() })
-            && load.decoded <= 2 * self.memory
+            && PieceSize { memory: size.stored, ..size }.is_within(PieceSize { rows: LARGE_ROWS, ..self.size() })
+            && size.decoded <= 2 * self.memory
     }
 }
 
@@ -79,12 +80,12 @@ pub struct Concatenation<'a, I> {
     waiting: VecDeque<Piece<'a>>,
 }
 
-impl<'a, I: Iterator<Item = Result<Input<'a>, Halt>>> Concatenation<'a, I> {
+impl<'a, I: Iterator<Item = Result<Input<'a>, AttemptError>>> Concatenation<'a, I> {
     pub fn new(inputs: I, most: RowGroupLimits) -> Self {
         Self { inputs, most, waiting: VecDeque::new() }
     }
 
-    fn next_piece(&mut self) -> Result<Option<Piece<'a>>, Halt> {
+    fn next_piece(&mut self) -> Result<Option<Piece<'a>>, AttemptError> {
         while self.waiting.is_empty() {
             let Some(input) = self.inputs.next() else { return Ok(None) };
             self.waiting.extend(Piece::all_of(input?));
@@ -96,16 +97,16 @@ impl<'a, I: Iterator<Item = Result<Input<'a>, Halt>>> Concatenation<'a, I> {
         Ok(Some(piece))
     }
 
-    fn gather(&mut self) -> Result<Vec<Piece<'a>>, Halt> {
+    fn gather(&mut self) -> Result<Vec<Piece<'a>>, AttemptError> {
         let mut pieces = Vec::new();
-        let mut total = Load::default();
+        let mut total = PieceSize::default();
         while let Some(piece) = self.next_piece()? {
-            let load = piece.load();
-            if load.rows == 0 {
+            let size = piece.size();
+            if size.rows == 0 {
                 continue;
             }
-            total = total.plus(load);
-            if !pieces.is_empty() && !total.is_within(self.most.load()) {
+            total = total.plus(size);
+            if !pieces.is_empty() && !total.is_within(self.most.size()) {
                 self.waiting.push_front(piece);
                 break;
             }
@@ -115,8 +116,8 @@ impl<'a, I: Iterator<Item = Result<Input<'a>, Halt>>> Concatenation<'a, I> {
     }
 }
 
-impl<'a, I: Iterator<Item = Result<Input<'a>, Halt>>> Iterator for Concatenation<'a, I> {
-    type Item = Result<Vec<Piece<'a>>, Halt>;
+impl<'a, I: Iterator<Item = Result<Input<'a>, AttemptError>>> Iterator for Concatenation<'a, I> {
+    type Item = Result<Vec<Piece<'a>>, AttemptError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         match self.gather() {

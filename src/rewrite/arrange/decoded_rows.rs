@@ -78,6 +78,7 @@ impl DecodedRows {
         Ok(())
     }
 
+    /// Undoes `write_to`.
     pub fn read_from(mut bytes: &[u8], layout: &FileLayout) -> Result<Self> {
         let mut rows = Self::empty(layout);
         for column in &mut rows.columns {

@@ -156,6 +156,7 @@ impl KeyBytes {
         &self.bytes[start..self.ends[number]]
     }
 
+    /// A key in the form that compares fastest.
     #[inline(always)]
     pub fn quick(&self, number: usize) -> QuickKey<&[u8]> {
         let bytes = self.get(number);

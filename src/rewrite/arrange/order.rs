@@ -1,6 +1,7 @@
-//! An order of rows, in terms of flat columns whose stored values compare as DuckDB compares them.
+//! An order of rows, in terms of flat columns whose stored values compare as DuckDB compares them, and where in that
+//! order an output may begin.
 
-use crate::model::{ColumnType, FieldId, PartitionSpec};
+use crate::model::{ColumnType, FieldId, Partition, PartitionSpec};
 use crate::parquet::Order;
 use crate::rewrite::columns::types;
 
@@ -22,6 +23,7 @@ pub enum Grouping {
     Partitions { spec: PartitionSpec, values: Vec<FieldId> },
 }
 
+/// One column of a sort's key.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OrderColumn {
     pub field: FieldId,
@@ -29,6 +31,7 @@ pub struct OrderColumn {
     pub nulls_first: bool,
 }
 
+/// One key of a clustering.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TileKey {
     pub field: FieldId,
@@ -67,4 +70,32 @@ impl RowOrder {
     pub fn is_as_inserted(&self) -> bool {
         self.is_one_section() && self.keys.is_empty()
     }
+}
+
+/// Rows that share no output with any others.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub partition: Partition,
+    /// At most.
+    pub rows: u64,
+}
+
+/// What the writer must know of a row group, to decide whether it begins a new file.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Placement {
+    /// The section's number.
+    pub section: usize,
+    pub start: Start,
+}
+
+/// Where a row group begins. Two files that share a value of the leading key both have to be read for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Start {
+    /// The next row group may begin a file as well as this one.
+    #[default]
+    Anywhere,
+    /// With a value that has about so many rows, and fills several row groups.
+    LongValue { rows: u64 },
+    /// Within the value that the row group before it ended with.
+    MidValue,
 }

@@ -9,11 +9,13 @@ use crate::model::{Partition, PartitionSpec};
 
 const SECTION_BYTES: usize = 4;
 
+/// Makes the bytes by which rows are sorted.
 pub struct RowKeys {
     pub sections: Sections,
     pub parts: Vec<KeyPart>,
 }
 
+/// How a row's section is found.
 pub enum Sections {
     Single,
     Slabs(Tiles),

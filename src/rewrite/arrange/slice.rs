@@ -1,24 +1,27 @@
-//! Sorts the rows of one slice in memory.
+//! Assigns the rows of a block to slices, and sorts the rows of one slice in memory.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::decoded_rows::DecodedRows;
-use super::key_bytes::KeyBytes;
-use super::placement::{Placement, Start};
+use super::key_bytes::{KeyBytes, QuickKey};
+use super::key_scan::{Origin, Rank};
+use super::order::{Placement, Start};
 use super::row_keys::RowKeys;
-use super::shelf::{HeldPart, Part, Shelf};
+use super::spill_buffer::{BufferedPart, Part, SpillBuffer};
 use crate::model::Result;
 use crate::parquet::{Pick, shared_prefix};
 
 /// All rows between two borders.
 pub struct Slice {
-    /// Each with its bundle's number.
+    /// Each with its block's number.
     pub(super) parts: Vec<(u32, Part)>,
     pub(super) start: Start,
 }
 
+/// A slice's rows in order, cut into row groups.
 pub struct SortedSlice {
-    parts: Vec<HeldPart>,
+    parts: Vec<BufferedPart>,
     /// Its rows in order. A pick's source is one of `sources`.
     pub picks: Vec<Pick>,
     pub row_groups: Vec<PickedGroup>,
@@ -31,22 +34,28 @@ pub struct PickedGroup {
 }
 
 impl SortedSlice {
+    /// The decoded rows that the picks point into.
     pub fn sources(&self) -> Vec<&DecodedRows> {
-        self.parts.iter().map(|part| &part.bundle.rows).collect()
+        self.parts.iter().map(|part| &part.block.rows).collect()
     }
 }
 
 impl Slice {
-    pub(super) fn sort(mut self, shelf: &Shelf, row_keys: &RowKeys, row_group_rows: usize) -> Result<SortedSlice> {
+    pub(super) fn sort(
+        mut self,
+        spill_buffer: &SpillBuffer,
+        row_keys: &RowKeys,
+        row_group_rows: usize,
+    ) -> Result<SortedSlice> {
         // The sort is stable, so rows with equal keys keep the order that they had in the inputs.
-        self.parts.sort_by_key(|(bundle, _)| *bundle);
+        self.parts.sort_by_key(|(block, _)| *block);
         let mut parts = Vec::with_capacity(self.parts.len());
         let mut keys = KeyBytes::default();
         let mut unsorted = Vec::new();
         let mut buffer = Vec::new();
         for (source, (_, part)) in (0..).zip(self.parts) {
-            let part = shelf.take(part, &mut buffer)?;
-            row_keys.append(&part.bundle.rows, &part.rows, &mut keys);
+            let part = spill_buffer.take(part, &mut buffer)?;
+            row_keys.append(&part.block.rows, &part.rows, &mut keys);
             unsorted.extend(part.rows.iter().map(|&row| Pick { source, row }));
             parts.push(part);
         }
@@ -95,4 +104,71 @@ fn first_eight(bytes: &[u8], length: usize) -> u64 {
         None => (0..).zip(bytes).map(|(place, &byte)| u64::from(byte) << (56 - 8 * place)).sum(),
     };
     if length < 8 { eight & !(u64::MAX >> (8 * length)) } else { eight }
+}
+
+/// For each slice that gets any, its rows in the order that they have in the block.
+type RowsBySlice = BTreeMap<usize, Vec<u32>>;
+
+/// Finds the slice of each row of a block.
+pub struct SliceAssigner<'a> {
+    rows: &'a DecodedRows,
+    row_keys: &'a RowKeys,
+    block: u32,
+    /// The lowest rank of each slice but the first.
+    borders: Vec<(QuickKey<&'a [u8]>, Origin)>,
+}
+
+impl<'a> SliceAssigner<'a> {
+    pub fn new(rows: &'a DecodedRows, row_keys: &'a RowKeys, block: u32, borders: &'a [Rank]) -> Self {
+        let borders = borders.iter().map(|border| (QuickKey::new(&border.key[..]), border.origin)).collect();
+        Self { rows, row_keys, block, borders }
+    }
+
+    pub fn row_by_row(&self) -> RowsBySlice {
+        let mut lists = vec![Vec::new(); self.borders.len() + 1];
+        let keys = self.row_keys.of_all(self.rows);
+        for row in 0..keys.count() as u32 {
+            lists[self.slice_of(row, keys.quick(row as usize))].push(row);
+        }
+        lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect()
+    }
+
+    /// Within rows that are in order, a search finds where each slice ends, so most rows need no key.
+    pub fn of_ascents(&self, ascents: &[Range<u32>]) -> RowsBySlice {
+        let mut by_slice = RowsBySlice::new();
+        for ascent in ascents {
+            let mut first = ascent.start;
+            while first < ascent.end {
+                let slice = self.slice_of_row(first);
+                let end = self.end_of_slice(slice, first + 1..ascent.end);
+                by_slice.entry(slice).or_default().extend(first..end);
+                first = end;
+            }
+        }
+        by_slice
+    }
+
+    /// The first of these ascending rows that lies in a later slice, or their end.
+    fn end_of_slice(&self, slice: usize, mut rows: Range<u32>) -> u32 {
+        while !rows.is_empty() {
+            let middle = rows.start.midpoint(rows.end);
+            if self.slice_of_row(middle) == slice {
+                rows.start = middle + 1;
+            } else {
+                rows.end = middle;
+            }
+        }
+        rows.start
+    }
+
+    fn slice_of_row(&self, row: u32) -> usize {
+        let mut key = KeyBytes::default();
+        self.row_keys.append(self.rows, &[row], &mut key);
+        self.slice_of(row, key.quick(0))
+    }
+
+    fn slice_of(&self, row: u32, key: QuickKey<&[u8]>) -> usize {
+        let origin = Origin { block: self.block, row };
+        self.borders.partition_point(|border| *border <= (key, origin))
+    }
 }

@@ -3,126 +3,128 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::thread::Scope;
 
-use super::concatenate::Gathering;
-use super::cuts::{Cuts, Delivery, Slot};
+use super::concatenate::RowSource;
 use super::decoded_rows::DecodedRows;
 use super::key_bytes::KeyPart;
-use super::order::{Grouping, OrderColumn, RowOrder, TileKey};
-use super::parked::resume;
-use super::placement::{Placement, Section, Start};
+use super::key_scan::reopen;
+use super::order::{Grouping, OrderColumn, Placement, RowOrder, Section, Start, TileKey};
 use super::row_keys::{Partitions, RowKeys, Sections};
-use super::sharing::Sharing;
-use super::shelf::{Part, Shelf};
-use super::slice::{Slice, SortedSlice};
+use super::slice::{Slice, SliceAssigner, SortedSlice};
+use super::sort_plan::{PlannedBlock, Slot, SortPlan};
+use super::spill_buffer::{Part, SpillBuffer};
 use super::tiles::Tiles;
 use crate::model::parallel::{self, Stream};
 use crate::model::{FieldId, Partition, Result};
-use crate::rewrite::input::{Halt, LoadedPiece, Piece};
+use crate::rewrite::input::{AttemptError, LoadedPiece, Piece};
 
 /// The next rows of the outputs.
-pub enum Portion<'a> {
+pub enum NextRows<'a> {
     /// Rows that are in order as the inputs have them.
     Pieces(Vec<Piece<'a>>, Placement),
     Slice(Slice),
 }
 
+/// The sort of one task's rows.
 pub struct Sort<'a> {
-    gathering: Gathering<'a>,
+    source: RowSource<'a>,
     row_keys: RowKeys,
-    shelf: Shelf<'a>,
+    spill_buffer: SpillBuffer<'a>,
     pub sections: Vec<Section>,
 }
 
-/// What a delivery gives.
-enum Delivered<'a> {
+/// What reading a block gives.
+enum ReadBlock<'a> {
     Passed { slot: usize, pieces: Vec<Piece<'a>>, section: usize },
-    Shelved { bundle: u32, parts: Vec<(usize, Part)> },
+    Buffered { block: u32, parts: Vec<(usize, Part)> },
 }
 
 impl<'a> Sort<'a> {
-    /// Surveys the rows. Where they are not routed, the outputs are of this partition.
+    /// Scans the keys. Where rows are not routed, the outputs are of this partition.
     pub fn plan(
-        gathering: Gathering<'a>,
+        source: RowSource<'a>,
         order: &RowOrder,
         partition: &Partition,
-        shelf: Shelf<'a>,
-    ) -> Result<(Self, Cuts<'a>), Halt> {
-        let parts = order.keys.iter().map(|&key| KeyPart::new(key, gathering.layout)).collect::<Result<_>>()?;
+        spill_buffer: SpillBuffer<'a>,
+    ) -> Result<(Self, SortPlan<'a>), AttemptError> {
+        let parts = order.keys.iter().map(|&key| KeyPart::new(key, source.layout)).collect::<Result<_>>()?;
         let sections = match &order.grouping {
             Grouping::Single => Sections::Single,
-            Grouping::Tiles(keys) => Sections::Slabs(cut_tiles(&gathering, keys)?),
+            Grouping::Tiles(keys) => Sections::Slabs(cut_tiles(&source, keys)?),
             Grouping::Partitions { spec, values } => {
-                Sections::Partitions(Partitions::new(spec.clone(), ascending(&gathering, values.iter().copied())?))
+                Sections::Partitions(Partitions::new(spec.clone(), ascending(&source, values.iter().copied())?))
             }
         };
         let row_keys = RowKeys { sections, parts };
-        let bundles = gathering.survey(&row_keys, &shelf)?;
+        let blocks = source.scan_keys(&row_keys, &spill_buffer)?;
         let mut sections: Vec<_> =
             row_keys.partitions(partition).into_iter().map(|partition| Section { partition, rows: 0 }).collect();
-        for bundle in &bundles {
-            for (&section, rows) in &bundle.rows_by_section {
+        for block in &blocks {
+            for (&section, rows) in &block.rows_by_section {
                 sections[section].rows += rows;
             }
         }
-        let cuts = Cuts::new(bundles, &gathering);
-        Ok((Self { gathering, row_keys, shelf, sections }, cuts))
+        let plan = SortPlan::new(blocks, &source);
+        Ok((Self { source, row_keys, spill_buffer, sections }, plan))
     }
 
-    /// Decodes bundles only as far ahead as the next portion needs. So rows that are nearly in order never pile up.
-    pub fn portions<'s>(&'s self, scope: &'s Scope<'s, '_>, cuts: Cuts<'a>) -> Stream<'s, Portion<'a>, Halt> {
-        let threads = self.gathering.share.threads();
-        let deliveries =
-            parallel::try_map(scope, threads, cuts.deliveries.into_iter(), |delivery| self.deliver(delivery));
-        Box::new(Portions {
-            deliveries,
-            deliveries_done: 0,
-            slots: cuts.slots.into(),
+    /// Decodes blocks only as far ahead as the next rows need. So rows that are nearly in order never pile up.
+    pub fn rows_in_order<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        plan: SortPlan<'a>,
+    ) -> Stream<'s, NextRows<'a>, AttemptError> {
+        let threads = self.source.share.threads();
+        let blocks = parallel::try_map(scope, threads, plan.blocks.into_iter(), |planned| self.read_block(planned));
+        Box::new(RowsInOrder {
+            blocks,
+            blocks_read: 0,
+            slots: plan.slots.into(),
             next_slot: 0,
             waiting: BTreeMap::new(),
         })
     }
 
     pub fn sort_slice(&self, slice: Slice) -> Result<SortedSlice> {
-        slice.sort(&self.shelf, &self.row_keys, self.gathering.layout.settings.row_group_rows as usize)
+        slice.sort(&self.spill_buffer, &self.row_keys, self.source.layout.settings.row_group_rows as usize)
     }
 
-    fn deliver(&self, delivery: Delivery<'a>) -> Result<Delivered<'a>, Halt> {
-        let Gathering { inputs, layout, .. } = self.gathering;
+    fn read_block(&self, planned: PlannedBlock<'a>) -> Result<ReadBlock<'a>, AttemptError> {
+        let RowSource { inputs, layout, .. } = self.source;
         let reading = inputs.core_for_reading();
-        let pieces = resume(delivery.bundle.pieces, inputs)?;
-        let Some(borders) = delivery.borders else {
-            let section = self.row_keys.section_of(&delivery.bundle.lowest.key);
-            return Ok(Delivered::Passed { slot: delivery.first_slot, pieces, section });
+        let pieces = reopen(planned.block.pieces, inputs)?;
+        let Some(borders) = planned.borders else {
+            let section = self.row_keys.section_of(&planned.block.lowest.key);
+            return Ok(ReadBlock::Passed { slot: planned.first_slot, pieces, section });
         };
         let loaded = pieces.iter().map(LoadedPiece::new).collect::<Result<Vec<_>>>()?;
         let _core = reading.unwrap_or_else(|| inputs.core());
-        let mut rows = match delivery.bundle.key_columns {
+        let mut rows = match planned.block.key_columns {
             Some(held) => held.rows,
             None => DecodedRows::empty(layout),
         };
         rows.decode(&loaded, layout, 0..layout.targets.len())?;
         drop(loaded);
         drop(pieces);
-        let sharing = Sharing::new(&rows, &self.row_keys, delivery.bundle.number, &borders);
-        let by_slice = match &delivery.bundle.ascents {
-            Some(ascents) => sharing.of_ascents(ascents),
-            None => sharing.row_by_row(),
+        let assigner = SliceAssigner::new(&rows, &self.row_keys, planned.block.number, &borders);
+        let by_slice = match &planned.block.ascents {
+            Some(ascents) => assigner.of_ascents(ascents),
+            None => assigner.row_by_row(),
         };
-        let slots: Vec<usize> = by_slice.keys().map(|slice| delivery.first_slot + slice).collect();
-        let parts = self.shelf.put(rows, by_slice.into_values().collect())?;
-        Ok(Delivered::Shelved { bundle: delivery.bundle.number, parts: slots.into_iter().zip(parts).collect() })
+        let slots: Vec<usize> = by_slice.keys().map(|slice| planned.first_slot + slice).collect();
+        let parts = self.spill_buffer.put(rows, by_slice.into_values().collect())?;
+        Ok(ReadBlock::Buffered { block: planned.block.number, parts: slots.into_iter().zip(parts).collect() })
     }
 }
 
-fn ascending(gathering: &Gathering, fields: impl Iterator<Item = FieldId>) -> Result<Vec<KeyPart>> {
-    fields.map(|field| KeyPart::new(OrderColumn::ascending(field), gathering.layout)).collect()
+fn ascending(source: &RowSource, fields: impl Iterator<Item = FieldId>) -> Result<Vec<KeyPart>> {
+    fields.map(|field| KeyPart::new(OrderColumn::ascending(field), source.layout)).collect()
 }
 
-fn cut_tiles(gathering: &Gathering, keys: &[TileKey]) -> Result<Tiles, Halt> {
-    let task = gathering.task;
-    let parts = ascending(gathering, keys.iter().map(|key| key.field))?;
+fn cut_tiles(source: &RowSource, keys: &[TileKey]) -> Result<Tiles, AttemptError> {
+    let task = source.task;
+    let parts = ascending(source, keys.iter().map(|key| key.field))?;
     let extents: Vec<f64> = keys.iter().map(|key| key.extent).collect();
-    let sample = gathering.sample_points(&parts)?;
+    let sample = source.sample_points(&parts)?;
     let bytes = if task.forecast > 0 { task.forecast } else { task.input_bytes() };
     let files = if bytes <= task.largest_output() { 1 } else { bytes.div_ceil(task.target.max(1)) };
     // More slabs than sampled rows cannot be told apart.
@@ -130,46 +132,46 @@ fn cut_tiles(gathering: &Gathering, keys: &[TileKey]) -> Result<Tiles, Halt> {
     Ok(Tiles::new(parts, &extents, sample, files as f64))
 }
 
-/// Collects what the deliveries give, and hands on each slot once it is complete.
-struct Portions<'s, 'a> {
-    deliveries: Stream<'s, Delivered<'a>, Halt>,
-    deliveries_done: usize,
+/// Collects what the blocks give, and hands on each slot once it is complete.
+struct RowsInOrder<'s, 'a> {
+    blocks: Stream<'s, ReadBlock<'a>, AttemptError>,
+    blocks_read: usize,
     slots: VecDeque<Slot>,
     next_slot: usize,
-    waiting: BTreeMap<usize, Portion<'a>>,
+    waiting: BTreeMap<usize, NextRows<'a>>,
 }
 
-impl<'a> Portions<'_, 'a> {
-    fn next_portion(&mut self) -> Result<Option<Portion<'a>>, Halt> {
+impl<'a> RowsInOrder<'_, 'a> {
+    fn next_rows(&mut self) -> Result<Option<NextRows<'a>>, AttemptError> {
         while let Some(slot) = self.slots.pop_front() {
-            while self.deliveries_done < slot.deliveries_needed
-                && let Some(done) = self.deliveries.next()
+            while self.blocks_read < slot.blocks_needed
+                && let Some(done) = self.blocks.next()
             {
                 self.collect(done?);
-                self.deliveries_done += 1;
+                self.blocks_read += 1;
             }
-            let mut portion = self.waiting.remove(&self.next_slot);
+            let mut rows = self.waiting.remove(&self.next_slot);
             self.next_slot += 1;
-            if let Some(Portion::Slice(slice)) = &mut portion {
+            if let Some(NextRows::Slice(slice)) = &mut rows {
                 slice.start = slot.start;
             }
-            if portion.is_some() {
-                return Ok(portion);
+            if rows.is_some() {
+                return Ok(rows);
             }
         }
         Ok(None)
     }
 
-    fn collect(&mut self, done: Delivered<'a>) {
+    fn collect(&mut self, done: ReadBlock<'a>) {
         match done {
-            Delivered::Passed { slot, pieces, section } => {
-                self.waiting.insert(slot, Portion::Pieces(pieces, Placement { section, start: Start::Anywhere }));
+            ReadBlock::Passed { slot, pieces, section } => {
+                self.waiting.insert(slot, NextRows::Pieces(pieces, Placement { section, start: Start::Anywhere }));
             }
-            Delivered::Shelved { bundle, parts } => {
+            ReadBlock::Buffered { block, parts } => {
                 for (slot, part) in parts {
-                    let empty = || Portion::Slice(Slice { parts: Vec::new(), start: Start::Anywhere });
-                    if let Portion::Slice(slice) = self.waiting.entry(slot).or_insert_with(empty) {
-                        slice.parts.push((bundle, part));
+                    let empty = || NextRows::Slice(Slice { parts: Vec::new(), start: Start::Anywhere });
+                    if let NextRows::Slice(slice) = self.waiting.entry(slot).or_insert_with(empty) {
+                        slice.parts.push((block, part));
                     }
                 }
             }
@@ -177,10 +179,10 @@ impl<'a> Portions<'_, 'a> {
     }
 }
 
-impl<'a> Iterator for Portions<'_, 'a> {
-    type Item = Result<Portion<'a>, Halt>;
+impl<'a> Iterator for RowsInOrder<'_, 'a> {
+    type Item = Result<NextRows<'a>, AttemptError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_portion().transpose()
+        self.next_rows().transpose()
     }
 }

@@ -14,6 +14,7 @@ const BATCH_ROWS: usize = 1024;
 /// A sampled row: its encoded value of each key.
 pub type Point = Vec<Vec<u8>>;
 
+/// The borders between the slabs of a clustering.
 pub struct Tiles {
     parts: Vec<KeyPart>,
     root: Region,

@@ -15,6 +15,7 @@ pub type Binding = Vec<Source>;
 /// The defaults of flat top-level columns, each as an output stores it. Only the engine can compute them.
 pub type Defaults = foldhash::HashMap<FieldId, Option<Vec<u8>>>;
 
+/// Where one leaf of an output gets its values from.
 #[derive(Debug)]
 pub enum Source {
     Stored(StoredLeaf),
@@ -30,6 +31,7 @@ pub enum Source {
     BeginSnapshot,
 }
 
+/// A leaf of an input, as it fills one of the output.
 #[derive(Debug)]
 pub struct StoredLeaf {
     /// The number of the input's leaf column.
@@ -39,6 +41,7 @@ pub struct StoredLeaf {
     pub levels: Option<Vec<u8>>,
 }
 
+/// How a number is given more bytes.
 #[derive(Clone, Copy, Debug)]
 pub enum Widening {
     Signed,

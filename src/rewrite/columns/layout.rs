@@ -24,6 +24,7 @@ pub struct Target {
     pub kind: ColumnType,
 }
 
+/// An output's Parquet schema, and how each of its leaves is written.
 #[derive(Debug)]
 pub struct FileLayout {
     pub schema: SchemaDescPtr,
@@ -35,6 +36,7 @@ pub fn internal_column(id: FieldId, name: &str, kind: ColumnType) -> Column {
     Column { id, name: name.into(), kind, default: None, children: Vec::new() }
 }
 
+/// Whether the field is one of DuckLake's or our hidden columns.
 pub fn is_internal(field: FieldId) -> bool {
     field == FieldId::ROW_ID || field == FieldId::SNAPSHOT_ID
 }

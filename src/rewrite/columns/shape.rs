@@ -18,6 +18,7 @@ pub struct Node {
     pub form: Form,
 }
 
+/// What kind of value a node holds, with its children.
 #[derive(Debug)]
 pub enum Form {
     Leaf,
@@ -30,6 +31,7 @@ pub enum Form {
     Map(Box<[Node; 2]>),
 }
 
+/// A file's schema, tied to the table's fields.
 #[derive(Debug)]
 pub struct Shape {
     pub schema: SchemaDescPtr,

@@ -5,13 +5,13 @@ use parking_lot::Mutex;
 
 use crate::model::FieldId;
 
-/// A recommendation holds for row groups of up to this many times the rows that it was tried on.
+/// A choice holds for row groups of up to this many times the rows that it was tried on.
 const REACH: u64 = 4;
 
 #[derive(Default)]
-pub struct Advice(Mutex<foldhash::HashMap<FieldId, Recommendation>>);
+pub struct Advice(Mutex<foldhash::HashMap<FieldId, RecodeChoice>>);
 
-struct Recommendation {
+struct RecodeChoice {
     recode: bool,
     rows: u64,
 }
@@ -19,14 +19,12 @@ struct Recommendation {
 impl Advice {
     /// `None` where a trial is due.
     pub fn recodes(&self, field: FieldId, rows: u64) -> Option<bool> {
-        let recommendations = self.0.lock();
-        recommendations
-            .get(&field)
-            .filter(|recommendation| recommendation.recode || rows <= recommendation.rows * REACH)
-            .map(|recommendation| recommendation.recode)
+        let choices = self.0.lock();
+        choices.get(&field).filter(|choice| choice.recode || rows <= choice.rows * REACH).map(|choice| choice.recode)
     }
 
+    /// Remembers what a trial on so many rows found.
     pub fn note(&self, field: FieldId, rows: u64, recode: bool) {
-        self.0.lock().insert(field, Recommendation { recode, rows });
+        self.0.lock().insert(field, RecodeChoice { recode, rows });
     }
 }

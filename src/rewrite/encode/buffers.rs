@@ -7,33 +7,33 @@ use crate::rewrite::columns::{FileLayout, WriteSettings};
 
 #[derive(Default)]
 pub struct Buffers {
-    tools: Mutex<Vec<Tools>>,
+    encoder: Mutex<Vec<ColumnEncoder>>,
 }
 
 /// What one thread builds chunks with.
-pub(super) struct Tools {
+pub(super) struct ColumnEncoder {
     pub builder: ChunkBuilder,
     pub codecs: Codecs,
 }
 
 impl Buffers {
-    pub(super) fn take_tools(&self, layout: &FileLayout) -> Tools {
+    pub(super) fn take_encoder(&self, layout: &FileLayout) -> ColumnEncoder {
         let settings = &layout.settings;
-        let idle = self.tools.lock().pop();
-        let Some(mut tools) = idle else {
+        let idle = self.encoder.lock().pop();
+        let Some(mut encoder) = idle else {
             let builder = ChunkBuilder::new(layout.targets[0].leaf, allowed(settings, true));
-            return Tools { builder, codecs: settings.codecs() };
+            return ColumnEncoder { builder, codecs: settings.codecs() };
         };
-        tools.codecs.write_as(&settings.codecs());
-        tools
+        encoder.codecs.write_as(&settings.codecs());
+        encoder
     }
 
-    pub(super) fn give_back_tools(&self, tools: Tools) {
-        self.tools.lock().push(tools);
+    pub(super) fn give_back_encoder(&self, encoder: ColumnEncoder) {
+        self.encoder.lock().push(encoder);
     }
 }
 
-impl Tools {
+impl ColumnEncoder {
     /// Begins the chunk of one of the layout's leaves.
     pub fn start(&mut self, layout: &FileLayout, leaf: usize, check_pages: bool) {
         self.builder.start(layout.targets[leaf].leaf, allowed(&layout.settings, check_pages));

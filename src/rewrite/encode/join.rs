@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use parking_lot::Mutex;
 
 use super::advice::Advice;
-use super::buffers::{Buffers, Tools};
-use super::row_group::{Effort, RowGroup};
+use super::buffers::{Buffers, ColumnEncoder};
+use super::row_group::{BytesByMethod, RowGroup};
 use super::savings::{Saving, worth_taking};
 use crate::model::quota::Cores;
 use crate::model::{Cancel, FieldId, Result, parallel};
@@ -20,6 +20,7 @@ const STITCHED_BYTES: u64 = 20 << 10;
 /// So few row groups of more rows fit into memory at once that cores would be idle.
 const LARGE_ROWS: u64 = 1 << 18;
 
+/// Joins pieces into row groups of one layout.
 pub struct Joiner<'a> {
     pub layout: &'a FileLayout,
     pub advice: &'a Advice,
@@ -40,7 +41,7 @@ enum Way {
 struct JoinedColumn {
     number: usize,
     chunk: Chunk,
-    effort: Effort,
+    by_method: BytesByMethod,
     /// Whether it kept pages of values, and nobody knows yet whether a dictionary would be smaller.
     is_untried: bool,
 }
@@ -52,20 +53,20 @@ impl Joiner<'_> {
             chunks: Vec::new(),
             deletes: LoadedPiece::deletes_of_all(pieces),
             first_id: first_id(pieces),
-            effort: Effort::default(),
+            by_method: BytesByMethod::default(),
         };
         let mut untried = Vec::new();
         for column in self.all_columns(pieces, group.rows)? {
             if column.is_untried {
                 untried.push(column.number);
             }
-            group.effort.add(column.effort);
+            group.by_method.add(column.by_method);
             group.chunks.push(column.chunk);
         }
         if !untried.is_empty() {
-            let mut tools = self.buffers.take_tools(self.layout);
-            self.try_dictionaries(pieces, &untried, &mut group, &mut tools)?;
-            self.buffers.give_back_tools(tools);
+            let mut encoder = self.buffers.take_encoder(self.layout);
+            self.try_dictionaries(pieces, &untried, &mut group, &mut encoder)?;
+            self.buffers.give_back_encoder(encoder);
         }
         Ok(group)
     }
@@ -92,7 +93,7 @@ impl Joiner<'_> {
         pieces: &[LoadedPiece],
         rows: u64,
     ) -> Result<Vec<JoinedColumn>> {
-        let mut tools = self.buffers.take_tools(self.layout);
+        let mut encoder = self.buffers.take_encoder(self.layout);
         let mut columns = Vec::new();
         for number in numbers {
             let advice = self.advice.recodes(self.layout.targets[number].field, rows);
@@ -101,14 +102,14 @@ impl Joiner<'_> {
                 Some(true) => Way::Recode,
                 Some(false) | None => Way::Stitch,
             };
-            let mut effort = Effort::default();
-            let chunk = self.chunk(number, pieces, way, &mut tools, &mut effort)?;
+            let mut by_method = BytesByMethod::default();
+            let chunk = self.chunk(number, pieces, way, &mut encoder, &mut by_method)?;
             // Within one piece, its writer has already seen whether values repeat.
             let is_untried =
-                way == Way::Stitch && advice.is_none() && effort.stitched > 0 && !chunk.is_all_dictionary();
-            columns.push(JoinedColumn { number, chunk, effort, is_untried });
+                way == Way::Stitch && advice.is_none() && by_method.stitched > 0 && !chunk.is_all_dictionary();
+            columns.push(JoinedColumn { number, chunk, by_method, is_untried });
         }
-        self.buffers.give_back_tools(tools);
+        self.buffers.give_back_encoder(encoder);
         Ok(columns)
     }
 
@@ -117,12 +118,12 @@ impl Joiner<'_> {
         number: usize,
         pieces: &[LoadedPiece],
         way: Way,
-        tools: &mut Tools,
-        effort: &mut Effort,
+        encoder: &mut ColumnEncoder,
+        by_method: &mut BytesByMethod,
     ) -> Result<Chunk> {
         self.cancel.check()?;
-        tools.start(self.layout, number, self.check_pages);
-        let Tools { builder, codecs } = tools;
+        encoder.start(self.layout, number, self.check_pages);
+        let ColumnEncoder { builder, codecs } = encoder;
         for loaded in pieces {
             let Source::Stored(stored) = loaded.source(number) else {
                 loaded.decode(number, builder.rows(), codecs)?;
@@ -134,20 +135,20 @@ impl Joiner<'_> {
             let blame = |error| loaded.piece.input.reader.blame(error);
             if !self.may_keep_pages(number, &part, way) {
                 builder.rows().push_chunk(&part.chunk, &part.rows(), codecs).map_err(blame)?;
-                effort.recoded += bytes;
+                by_method.recoded += bytes;
                 continue;
             }
             if way == Way::Copy
                 && let Some(copy) = builder.copy(&part.chunk, &part.rows(), trust, codecs).map_err(blame)?
             {
-                effort.copied += bytes;
+                by_method.copied += bytes;
                 return Ok(copy);
             }
             let recoded_share = builder.stitch(&part.chunk, &part.rows(), trust, codecs).map_err(blame)?;
             let changes_codec = part.chunk.codec != self.layout.settings.codec;
             let recoded = if changes_codec { bytes } else { (bytes as f64 * recoded_share) as u64 };
-            effort.recoded += recoded;
-            effort.stitched += bytes - recoded;
+            by_method.recoded += recoded;
+            by_method.stitched += bytes - recoded;
         }
         builder.finish(codecs)
     }
@@ -168,23 +169,23 @@ impl Joiner<'_> {
         }
     }
 
-    /// Recodes the fewest of these columns that bring the row group close to its best size, and notes the advice.
+    /// Recodes the fewest of these columns that bring the row group close to its best size, and notes the choice.
     fn try_dictionaries(
         &self,
         pieces: &[LoadedPiece],
         columns: &[usize],
         group: &mut RowGroup,
-        tools: &mut Tools,
+        encoder: &mut ColumnEncoder,
     ) -> Result<()> {
         let mut savings = Vec::new();
         for &column in columns {
             self.cancel.check()?;
-            tools.start(self.layout, column, self.check_pages);
+            encoder.start(self.layout, column, self.check_pages);
             for loaded in pieces {
-                loaded.decode(column, tools.builder.rows(), &mut tools.codecs)?;
+                loaded.decode(column, encoder.builder.rows(), &mut encoder.codecs)?;
             }
-            if tools.builder.rows().may_repeat() {
-                savings.push(Saving::new(column, &group.chunks[column], tools.builder.finish(&mut tools.codecs)?));
+            if encoder.builder.rows().may_repeat() {
+                savings.push(Saving::new(column, &group.chunks[column], encoder.builder.finish(&mut encoder.codecs)?));
             }
         }
         let taken = worth_taking(savings, &group.chunks);

@@ -11,4 +11,4 @@ pub use advice::Advice;
 pub use buffers::Buffers;
 pub use join::{Joiner, STITCHED_ROWS};
 pub use picked::encode_picked;
-pub use row_group::{Effort, RowGroup};
+pub use row_group::{BytesByMethod, RowGroup};

@@ -1,7 +1,7 @@
 //! Encodes rows that a sort has picked from decoded ones.
 
 use super::buffers::Buffers;
-use super::row_group::{Effort, RowGroup};
+use super::row_group::{BytesByMethod, RowGroup};
 use crate::model::{Cancel, Result};
 use crate::parquet::{Decoded, Pick};
 use crate::rewrite::arrange::DecodedRows;
@@ -15,19 +15,19 @@ pub fn encode_picked(
     buffers: &Buffers,
     cancel: &Cancel,
 ) -> Result<RowGroup> {
-    let mut tools = buffers.take_tools(layout);
+    let mut encoder = buffers.take_encoder(layout);
     let mut chunks = Vec::with_capacity(layout.targets.len());
-    let mut effort = Effort::default();
+    let mut by_method = BytesByMethod::default();
     for leaf in 0..layout.targets.len() {
         cancel.check()?;
         let columns: Vec<&Decoded> = sources.iter().map(|source| &source.columns[leaf]).collect();
-        tools.start(layout, leaf, true);
-        tools.builder.rows().push_picked(&columns, picks)?;
-        let chunk = tools.builder.finish(&mut tools.codecs)?;
-        effort.recoded += chunk.bytes();
+        encoder.start(layout, leaf, true);
+        encoder.builder.rows().push_picked(&columns, picks)?;
+        let chunk = encoder.builder.finish(&mut encoder.codecs)?;
+        by_method.recoded += chunk.bytes();
         chunks.push(chunk);
     }
-    buffers.give_back_tools(tools);
+    buffers.give_back_encoder(encoder);
     let deletes = DecodedRows::deletes_among(sources, picks);
-    Ok(RowGroup { rows: picks.len() as u64, chunks, deletes, first_id: None, effort })
+    Ok(RowGroup { rows: picks.len() as u64, chunks, deletes, first_id: None, by_method })
 }

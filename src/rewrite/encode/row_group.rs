@@ -10,7 +10,7 @@ pub struct RowGroup {
     pub deletes: Vec<Delete>,
     /// The id of its first row, as the catalog counts it.
     pub first_id: Option<i64>,
-    pub effort: Effort,
+    pub by_method: BytesByMethod,
 }
 
 impl RowGroup {
@@ -21,13 +21,13 @@ impl RowGroup {
 
 /// The input bytes that took each way.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Effort {
+pub struct BytesByMethod {
     pub copied: u64,
     pub stitched: u64,
     pub recoded: u64,
 }
 
-impl Effort {
+impl BytesByMethod {
     pub fn add(&mut self, other: Self) {
         self.copied += other.copied;
         self.stitched += other.stitched;

@@ -7,6 +7,7 @@ use crate::parquet::Chunk;
 const STORED_WASTE: f64 = 0.05;
 const UNCOMPRESSED_WASTE: f64 = 0.10;
 
+/// The bytes that recoding a column would save.
 pub struct Saving {
     pub column: usize,
     pub recoded: Chunk,

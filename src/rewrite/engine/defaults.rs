@@ -3,7 +3,7 @@
 
 use super::projection::{self, Purpose};
 use super::scan::{self, Scan};
-use super::session::Shaped;
+use super::session::ShapedFile;
 use super::stage::Stager;
 use crate::model::{Column, Result};
 use crate::parquet::Leaf;
@@ -11,7 +11,7 @@ use crate::rewrite::columns::{Defaults, FileLayout, types};
 use crate::rewrite::input::Reader;
 
 /// The defaults of the flat columns that some of these inputs lack. `layout` has the task's columns.
-pub fn compute_defaults(stager: &Stager, inputs: &[Shaped], layout: &FileLayout) -> Result<Defaults> {
+pub fn compute_defaults(stager: &Stager, inputs: &[ShapedFile], layout: &FileLayout) -> Result<Defaults> {
     let is_lacking = |column: &Column| {
         inputs.iter().any(|input| input.shape.find(column.id).is_none() && input.shape.key_in_path(column.id).is_none())
     };

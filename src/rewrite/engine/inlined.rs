@@ -104,7 +104,7 @@ fn is_changed(value: &str, column: &Column) -> Option<String> {
 /// The staged file as the catalog would list it.
 fn describe(files: &Files, stored: StoredFile) -> Result<DataFile> {
     const SNAPSHOT_LEAF: usize = 1;
-    let reader = Reader::glance(files, &stored)?;
+    let reader = Reader::open_footer(files, &stored)?;
     let mut file = DataFile { begin: SnapshotId(i64::MAX), is_dated: true, ..DataFile::default() };
     for row_group in 0..reader.metadata.num_row_groups() {
         for snapshot in reader.integers(row_group, SNAPSHOT_LEAF)? {

@@ -2,7 +2,7 @@
 
 use super::projection::{self, Purpose};
 use super::scan::{self, ORIGIN, Scan, Selected};
-use super::session::{Engine, Shaped};
+use super::session::{Engine, ShapedFile};
 use crate::host::{Connection, Row};
 use crate::model::{Column, ColumnType, Definition, Error, FieldId, PartitionKey, Result, SortKey, Unit, sql};
 
@@ -126,7 +126,7 @@ pub fn find_macros(connection: &Connection, definition: &Definition) -> Result<(
 }
 
 /// Whether the rows, file after file, follow a `sort_key`, as those of a stream often do.
-pub fn is_in_order(engine: &Engine, inputs: &[Shaped], sort_key: &str) -> Result<bool> {
+pub fn is_in_order(engine: &Engine, inputs: &[ShapedFile], sort_key: &str) -> Result<bool> {
     let definition = &engine.task.definition;
     let mut highest = Vec::new();
     let mut in_order = true;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::defaults::compute_defaults;
 use super::key_sql;
-use super::session::Shaped;
+use super::session::ShapedFile;
 use super::stage::{Computed, Stager};
 use crate::model::{Arrangement, ClusterKey, Column, ColumnType, DataFile, FieldId, Result, SortKey, Task, sql};
 use crate::rewrite::arrange::{Grouping, OrderColumn, RowOrder, TileKey};
@@ -23,6 +23,7 @@ pub struct Prepared<'a> {
     pub engine_helped: bool,
 }
 
+/// Has the engine do what one task needs of it.
 pub struct Preparer<'a> {
     stager: Stager<'a>,
     order: RowOrder,
@@ -62,7 +63,7 @@ impl<'a> Preparer<'a> {
     }
 
     /// After an input has turned out not to fit: computes the defaults, and stages the inputs that still do not.
-    pub fn mend_misfits(&self) -> Result<Prepared<'a>> {
+    pub fn stage_mismatches(&self) -> Result<Prepared<'a>> {
         let task = self.task();
         // Each input needs the computed keys, whether it fits or not.
         if !self.computed.is_empty() || any_field(&task.columns, has_several_forms) {
@@ -72,8 +73,9 @@ impl<'a> Preparer<'a> {
         let layout = FileLayout::new(&columns, None, WriteSettings::of(task.table())?)?;
         let inputs = self.stager.engine.shapes(&task.inputs)?;
         let defaults = compute_defaults(&self.stager, &inputs, &layout)?;
-        let fits = |input: &Shaped| bind(&input.shape, &columns, &layout, &defaults).is_some();
-        let fit_alike = |a: &Shaped, b: &Shaped| std::sync::Arc::ptr_eq(&a.shape, &b.shape) || fits(a) == fits(b);
+        let fits = |input: &ShapedFile| bind(&input.shape, &columns, &layout, &defaults).is_some();
+        let fit_alike =
+            |a: &ShapedFile, b: &ShapedFile| std::sync::Arc::ptr_eq(&a.shape, &b.shape) || fits(a) == fits(b);
         let sequences: Vec<_> = inputs.chunk_by(fit_alike).collect();
         if sequences.len() > MOST_SEQUENCES {
             return self.stage_all();

@@ -24,6 +24,7 @@ struct Found<'a> {
     sql: String,
 }
 
+/// The name that a query gives to a file's column.
 pub fn name_in_file(column: &Node) -> String {
     format!("c{}", column.position)
 }

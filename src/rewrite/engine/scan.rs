@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::projection::{self, Purpose};
-use super::session::Shaped;
+use super::session::ShapedFile;
 use crate::host::{Connection, Value};
 use crate::model::{Column, FieldId, Key, Result, sql};
 use crate::rewrite::input::row_ids::first_id;
@@ -16,17 +16,18 @@ pub const ROW_ID: &str = "__compactor_row_id";
 pub const SNAPSHOT: &str = "__compactor_snapshot";
 pub const ORIGIN: &str = "__compactor_origin";
 
+/// The name that a query gives to a table's column.
 pub fn name_of(field: FieldId) -> String {
     format!("__compactor_{field}")
 }
 
 /// Whether one `read_parquet` can take both.
-fn are_alike(one: &Shaped, other: &Shaped) -> bool {
+fn are_alike(one: &ShapedFile, other: &ShapedFile) -> bool {
     Arc::ptr_eq(&one.shape, &other.shape) && one.file.stored.key.is_none() && other.file.stored.key.is_none()
 }
 
 /// Cuts files into sequences that one statement each can read.
-pub fn sequences<'s, 'a>(mut files: &'s [Shaped<'a>]) -> Vec<&'s [Shaped<'a>]> {
+pub fn sequences<'s, 'a>(mut files: &'s [ShapedFile<'a>]) -> Vec<&'s [ShapedFile<'a>]> {
     let mut sequences = Vec::new();
     while !files.is_empty() {
         let length = files.chunk_by(are_alike).take(MOST_BRANCHES).map(<[_]>::len).sum();
@@ -47,6 +48,7 @@ pub struct Selected<'a> {
     pub by_name: &'a [Column],
 }
 
+/// A connection, with the variables that its query names.
 pub struct Scan {
     pub connection: Connection,
     variables: usize,
@@ -64,12 +66,13 @@ impl Scan {
         Ok(format!("getvariable('v{}')", self.variables))
     }
 
+    /// SQL for the `encryption_config` of a file with this key.
     pub fn encryption(&mut self, key: &Key) -> Result<String> {
         Ok(format!("{{'footer_key_value': {}}}", self.variable(Value::Blob(key.0.to_vec()))?))
     }
 
     /// `files` are one sequence.
-    pub fn query(&mut self, files: &[Shaped], selected: Selected) -> Result<String> {
+    pub fn query(&mut self, files: &[ShapedFile], selected: Selected) -> Result<String> {
         let mut branches = Vec::new();
         let mut rows_before = 0;
         for alike in files.chunk_by(are_alike) {
@@ -88,7 +91,7 @@ impl Scan {
     }
 
     /// The files' columns come as `c0`, `c1` and so on.
-    fn read_parquet(&mut self, alike: &[Shaped]) -> Result<String> {
+    fn read_parquet(&mut self, alike: &[ShapedFile]) -> Result<String> {
         // `read_parquet` takes each path as a pattern.
         let literally = |path: &str| path.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]");
         let paths: Vec<_> = alike.iter().map(|input| literally(&input.file.stored.path)).collect();
@@ -102,7 +105,7 @@ impl Scan {
     }
 }
 
-fn table_columns(alike: &[Shaped], selected: Selected) -> Result<Vec<String>> {
+fn table_columns(alike: &[ShapedFile], selected: Selected) -> Result<Vec<String>> {
     let mut columns = Vec::new();
     for column in selected.by_id {
         columns.push(format!("{} AS {}", value(alike, column, selected.purpose)?, name_of(column.id)));
@@ -113,7 +116,7 @@ fn table_columns(alike: &[Shaped], selected: Selected) -> Result<Vec<String>> {
     Ok(columns)
 }
 
-fn value(alike: &[Shaped], column: &Column, purpose: Purpose) -> Result<String> {
+fn value(alike: &[ShapedFile], column: &Column, purpose: Purpose) -> Result<String> {
     let shape = &alike[0].shape;
     let Some(key) = shape.key_in_path(column.id) else { return projection::column(shape, column, purpose) };
     let mut texts = Vec::with_capacity(alike.len());
@@ -123,7 +126,7 @@ fn value(alike: &[Shaped], column: &Column, purpose: Purpose) -> Result<String> 
     projection::cast(&format!("[{}][file_index::BIGINT + 1]", texts.join(", ")), column, purpose)
 }
 
-fn row_id(alike: &[Shaped]) -> Result<String> {
+fn row_id(alike: &[ShapedFile]) -> Result<String> {
     if let Some(node) = alike[0].shape.find(FieldId::ROW_ID) {
         return Ok(format!("{}::BIGINT", projection::name_in_file(node)));
     }
@@ -131,7 +134,7 @@ fn row_id(alike: &[Shaped]) -> Result<String> {
     Ok(format!("{} + file_row_number", number_by_file(&first_ids)))
 }
 
-fn snapshot(alike: &[Shaped]) -> String {
+fn snapshot(alike: &[ShapedFile]) -> String {
     match alike[0].shape.find(FieldId::SNAPSHOT_ID) {
         Some(node) => format!("{}::BIGINT", projection::name_in_file(node)),
         None => number_by_file(&alike.iter().map(|input| input.file.begin.0).collect::<Vec<_>>()),

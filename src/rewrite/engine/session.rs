@@ -15,6 +15,7 @@ use crate::rewrite::limits::Limits;
 /// Files of one schema mostly follow each other, so only the latest shapes are searched.
 const SEARCHED_SHAPES: usize = 64;
 
+/// DuckDB's query engine, as one task uses it.
 #[derive(Clone, Copy)]
 pub struct Engine<'a> {
     pub files: &'a Files,
@@ -23,8 +24,9 @@ pub struct Engine<'a> {
     pub task: &'a Task,
 }
 
+/// A file whose footer has been read.
 #[derive(Clone)]
-pub struct Shaped<'a> {
+pub struct ShapedFile<'a> {
     pub file: &'a DataFile,
     pub shape: Arc<Shape>,
 }
@@ -49,7 +51,7 @@ impl Engine<'_> {
         &self,
         connection: &Connection,
         sql: &str,
-        inputs: &[Shaped],
+        inputs: &[ShapedFile],
         visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
         let _core = self.cores.take();
@@ -58,10 +60,10 @@ impl Engine<'_> {
     }
 
     /// Reads the footers. Files with one schema and one mapping share their shape.
-    pub(super) fn shapes<'f>(&self, files: &'f [DataFile]) -> Result<Vec<Shaped<'f>>> {
+    pub(super) fn shapes<'f>(&self, files: &'f [DataFile]) -> Result<Vec<ShapedFile<'f>>> {
         let known = Mutex::new(Vec::<(Option<i64>, Arc<Shape>)>::new());
         let shape_of_file = |file: &DataFile| {
-            let reader = check_against_catalog(Reader::glance(self.files, &file.stored)?, self.task, file)?;
+            let reader = check_against_catalog(Reader::open_footer(self.files, &file.stored)?, self.task, file)?;
             let mut known = known.lock();
             for (mapping, shape) in known.iter().rev().take(SEARCHED_SHAPES) {
                 if *mapping == file.mapping && Arc::ptr_eq(&shape.schema, &reader.schema()) {
@@ -73,12 +75,12 @@ impl Engine<'_> {
             Ok(shape)
         };
         let shapes = parallel::collect(self.limits.readers(&self.task.table().folder), files, shape_of_file)?;
-        Ok(files.iter().zip(shapes).map(|(file, shape)| Shaped { file, shape }).collect())
+        Ok(files.iter().zip(shapes).map(|(file, shape)| ShapedFile { file, shape }).collect())
     }
 }
 
 /// DuckDB's message may quote the stack, and does not always name the file.
-fn blame(error: Error, inputs: &[Shaped]) -> Error {
+fn blame(error: Error, inputs: &[ShapedFile]) -> Error {
     let Error::Database(message) = error else { return error };
     let cause = message.split_once("\n\nStack Trace").map_or(message.as_str(), |(cause, _)| cause);
     match inputs {

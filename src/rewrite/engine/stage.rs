@@ -4,7 +4,7 @@
 use super::key_sql;
 use super::projection::{Purpose, doubles};
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Selected};
-use super::session::{Engine, Shaped};
+use super::session::{Engine, ShapedFile};
 use crate::host::{Connection, Value};
 use crate::model::{Column, ColumnType, DataFile, DeleteFile, FieldId, Key, Result, StoredFile, size, sql};
 use crate::rewrite::columns::WriteSettings;
@@ -12,6 +12,7 @@ use crate::rewrite::input::{DeletedRows, Reader, deletes};
 use crate::rewrite::output::{Dates, write_delete_file};
 use crate::storage::Staging;
 
+/// Has the engine write one task's staged files.
 #[derive(Clone, Copy)]
 pub struct Stager<'a> {
     pub engine: Engine<'a>,
@@ -29,10 +30,10 @@ pub struct Computed {
 
 impl Stager<'_> {
     /// All these inputs as one file. There is at least one.
-    pub(super) fn stage(&self, inputs: &[Shaped], computed: &[Computed]) -> Result<DataFile> {
+    pub(super) fn stage(&self, inputs: &[ShapedFile], computed: &[Computed]) -> Result<DataFile> {
         // DuckDB does not look at checksums, and would pass damage on as if it were data.
         for input in inputs {
-            let reader = Reader::glance(self.engine.files, &input.file.stored)?;
+            let reader = Reader::open_footer(self.engine.files, &input.file.stored)?;
             if may_have_checksums(&reader) {
                 reader.check_checksums()?;
             }
@@ -48,7 +49,7 @@ impl Stager<'_> {
         self.stage(&self.engine.shapes(&staged)?, computed)
     }
 
-    fn stage_sequence(&self, inputs: &[Shaped], computed: &[Computed]) -> Result<DataFile> {
+    fn stage_sequence(&self, inputs: &[ShapedFile], computed: &[Computed]) -> Result<DataFile> {
         let task = self.engine.task;
         let mut scan = Scan::new(self.engine.connect()?);
         let shapes: Vec<_> = inputs.iter().map(|input| &*input.shape).collect();
@@ -103,7 +104,7 @@ impl Stager<'_> {
     }
 
     /// Writes a query's rows with the table's settings, so that the staged file's row groups can be copied.
-    pub(super) fn copy(&self, scan: &Scan, query: &str, options: &str, inputs: &[Shaped]) -> Result<StoredFile> {
+    pub(super) fn copy(&self, scan: &Scan, query: &str, options: &str, inputs: &[ShapedFile]) -> Result<StoredFile> {
         let settings = WriteSettings::of(self.engine.task.table())?;
         let draft = self.staging.create()?;
         let path = draft.path.clone();
@@ -114,10 +115,10 @@ impl Stager<'_> {
     }
 
     /// A delete file for a staged file, whose last column is each row's origin.
-    fn follow_deletes(&self, inputs: &[Shaped], staged: &DataFile) -> Result<Option<DeleteFile>> {
+    fn follow_deletes(&self, inputs: &[ShapedFile], staged: &DataFile) -> Result<Option<DeleteFile>> {
         let files = self.engine.files;
         let by_origin = deletes::by_origin(files, self.engine.task.history, inputs.iter().map(|input| input.file))?;
-        let reader = Reader::glance(files, &staged.stored)?;
+        let reader = Reader::open_footer(files, &staged.stored)?;
         let mut deleted = DeletedRows::default();
         for (row_group, rows) in reader.row_groups().into_iter().enumerate() {
             let origins = reader.integers(row_group, reader.schema().num_columns() - 1)?;

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use super::projection::Purpose;
 use super::scan::{self, ORIGIN, ROW_ID, SNAPSHOT, Scan, Selected};
-use super::session::{Engine, Shaped};
+use super::session::{Engine, ShapedFile};
 use crate::host::Row;
 use crate::model::{Column, ColumnType, DataFile, Error, Result, Rewritten, Task, sql};
 use crate::rewrite::columns::any_field;
@@ -17,6 +17,7 @@ struct Digest {
     sum_of_hashes: u64,
 }
 
+/// Fails unless the outputs read as the inputs do.
 pub fn verify(engine: &Engine, rewritten: &Rewritten) -> Result<()> {
     let mut output_files: Vec<_> = rewritten.outputs.iter().map(DataFile::from).collect();
     for output in &mut output_files {
@@ -38,7 +39,7 @@ pub fn verify(engine: &Engine, rewritten: &Rewritten) -> Result<()> {
 
 /// The columns that an input holds and that a retained snapshot reads otherwise than the task does, or that the task
 /// lacks. A wrong plan loses such a column on both sides of a comparison that goes by the plan alone.
-fn later_views(task: &Task, inputs: &[Shaped]) -> Vec<Column> {
+fn later_views(task: &Task, inputs: &[ShapedFile]) -> Vec<Column> {
     let definition = &task.definition;
     let seen = if task.history.ends_inputs() { &definition.columns } else { &definition.visible_columns };
     let planned: Vec<_> = task.columns.iter().map(named_by_id).collect();
@@ -58,7 +59,7 @@ fn hashable(column: &Column, name: String) -> String {
     if has_variant { format!("{name}::VARCHAR") } else { name }
 }
 
-fn digest(engine: &Engine, files: &[Shaped], later_views: &[Column]) -> Result<Digest> {
+fn digest(engine: &Engine, files: &[ShapedFile], later_views: &[Column]) -> Result<Digest> {
     let task = engine.task;
     let mut hashed = vec![ROW_ID.to_string()];
     if task.history.dates_rows() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::window::Window;
+use super::reader::Window;
 use crate::model::Result;
 use crate::parquet::PageMap;
 

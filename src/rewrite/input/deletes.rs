@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use roaring::RoaringTreemap;
 
 use super::deleted_rows::DeletedRows;
-use super::files::Files;
-use super::reader::Reader;
+use super::reader::{Files, Reader};
 use crate::model::{DataFile, Delete, DeleteFile, Error, History, Result, SnapshotId};
 use crate::parquet::puffin;
 

@@ -4,7 +4,7 @@ use std::thread::Scope;
 
 use parking_lot::Mutex;
 
-use super::open::{Halt, Input, Opener};
+use super::open::{AttemptError, Input, Opener};
 use super::reader::Reader;
 use crate::model::parallel::{self, Stream};
 use crate::model::quota::{Cores, Permit};
@@ -23,6 +23,7 @@ pub enum Wanted {
     FewColumns,
 }
 
+/// A task's inputs, which it opens on demand.
 pub struct Inputs<'a> {
     opener: Opener<'a>,
     files: &'a [DataFile],
@@ -54,19 +55,19 @@ impl<'a> Inputs<'a> {
         self.cores.take()
     }
 
-    pub fn open(&self, file: &'a DataFile, extent: Wanted) -> Result<Input<'a>, Halt> {
+    pub fn open(&self, file: &'a DataFile, extent: Wanted) -> Result<Input<'a>, AttemptError> {
         let at_hand = self.first.lock().take_if(|reader| reader.stored.path == file.stored.path);
         let reader = match at_hand {
             Some(reader) => reader,
             None if extent == Wanted::FewColumns && file.stored.size > TINY_FILE => {
-                Reader::glance(self.opener.files, &file.stored)?
+                Reader::open_footer(self.opener.files, &file.stored)?
             }
             None => Reader::open(self.opener.files, &file.stored)?,
         };
         self.opener.bind(file, reader)
     }
 
-    pub fn open_all<'s>(&'s self, scope: &'s Scope<'s, '_>, extent: Wanted) -> Stream<'s, Input<'a>, Halt> {
+    pub fn open_all<'s>(&'s self, scope: &'s Scope<'s, '_>, extent: Wanted) -> Stream<'s, Input<'a>, AttemptError> {
         let bytes: u64 = self.files.iter().map(|file| file.stored.size).sum();
         let average_size = (bytes / self.files.len() as u64).max(1);
         let threads = if self.is_remote { self.share.requests(average_size) } else { self.share.threads() };
@@ -74,12 +75,12 @@ impl<'a> Inputs<'a> {
         let files_at_once = if self.is_remote { 1 } else { (MIB / average_size).clamp(1, MOST_FILES_AT_ONCE) };
         let open_some = move |files: &'a [DataFile]| {
             let _core = self.core_for_reading();
-            files.iter().map(|file| self.open(file, extent)).collect::<Result<Vec<_>, Halt>>()
+            files.iter().map(|file| self.open(file, extent)).collect::<Result<Vec<_>, AttemptError>>()
         };
         let opened = parallel::try_map(scope, threads, self.files.chunks(files_at_once as usize), open_some);
         Box::new(opened.flat_map(|some| match some {
             Ok(inputs) => inputs.into_iter().map(Ok).collect(),
-            Err(halt) => vec![Err(halt)],
+            Err(error) => vec![Err(error)],
         }))
     }
 }

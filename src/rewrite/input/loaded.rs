@@ -6,9 +6,8 @@ use std::ops::Range;
 use half::f16;
 
 use super::piece::Piece;
-use super::reader::Pages;
+use super::reader::{Pages, Window};
 use super::row_ids::first_id;
-use super::window::Window;
 use crate::model::{Delete, Result};
 use crate::parquet::{Chunk, Codecs, Decoded, Leaf, Rows, Trust};
 use crate::rewrite::columns::{Source, StoredLeaf, Widening};
@@ -89,6 +88,7 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         self.source(leaf).stored().map_or(0, |stored| group.column(stored.column).uncompressed_size())
     }
 
+    /// How far the chunk's footer is believed.
     pub fn trust(&self, stored: &StoredLeaf) -> Trust {
         Trust::of(&self.piece.input.reader.metadata, self.piece.row_group, stored.column, stored.leaf)
     }

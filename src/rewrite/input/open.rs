@@ -9,8 +9,7 @@ use roaring::RoaringTreemap;
 
 use super::deleted_rows::DeletedRows;
 use super::deletes;
-use super::files::Files;
-use super::reader::Reader;
+use super::reader::{Files, Reader};
 use super::schema_check::check_schema;
 use crate::model::{Column, DataFile, Error, FieldId, Result, Task};
 use crate::parquet::{Leaf, Order, Summary};
@@ -32,7 +31,7 @@ pub struct Input<'a> {
 
 /// What an input's footer showed that the catalog did not. The task must begin again in another way.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Misfit {
+pub enum SchemaMismatch {
     /// It has a row id column, and the output's layout has none.
     HasRowIds,
     /// Its values must be cast, or filled in.
@@ -41,17 +40,18 @@ pub enum Misfit {
 
 /// Why an attempt at a task ended early.
 #[derive(Debug)]
-pub enum Halt {
+pub enum AttemptError {
     Failed(Error),
-    Misfit(Misfit),
+    SchemaMismatch(SchemaMismatch),
 }
 
-impl From<Error> for Halt {
+impl From<Error> for AttemptError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
+/// Checks inputs and binds them, with a memory of the schemas that it has met.
 pub struct Opener<'a> {
     pub files: &'a Files,
     task: &'a Task,
@@ -81,10 +81,10 @@ impl<'a> Opener<'a> {
         Self { files, task, columns, layout, defaults, bindings: Mutex::default() }
     }
 
-    pub fn bind(&self, file: &'a DataFile, reader: Reader<'a>) -> Result<Input<'a>, Halt> {
+    pub fn bind(&self, file: &'a DataFile, reader: Reader<'a>) -> Result<Input<'a>, AttemptError> {
         let reader = check_against_catalog(reader, self.task, file)?;
         if self.layout.position(FieldId::ROW_ID).is_none() && reader.internal_column(file, FieldId::ROW_ID).is_some() {
-            return Err(Halt::Misfit(Misfit::HasRowIds));
+            return Err(AttemptError::SchemaMismatch(SchemaMismatch::HasRowIds));
         }
         let binding = self.binding(file, &reader)?;
         let mut deleted = deletes::read(self.files, file)?;
@@ -92,7 +92,7 @@ impl<'a> Opener<'a> {
         Ok(Input { file, reader, binding, dropped, deleted })
     }
 
-    fn binding(&self, file: &DataFile, reader: &Reader) -> Result<Arc<Binding>, Halt> {
+    fn binding(&self, file: &DataFile, reader: &Reader) -> Result<Arc<Binding>, AttemptError> {
         let schema = reader.schema();
         let mut bindings = self.bindings.lock();
         let is_same = |known: &&KnownBinding| Arc::ptr_eq(&known.schema, &schema) && known.mapping == file.mapping;
@@ -101,7 +101,7 @@ impl<'a> Opener<'a> {
         }
         let shape = shape_of(reader, self.task, file)?;
         let Some(binding) = bind(&shape, self.columns, self.layout, self.defaults) else {
-            return Err(Halt::Misfit(Misfit::NeedsEngine));
+            return Err(AttemptError::SchemaMismatch(SchemaMismatch::NeedsEngine));
         };
         let binding = Arc::new(binding);
         bindings.push_front(KnownBinding { schema, mapping: file.mapping, binding: Arc::clone(&binding) });

@@ -27,7 +27,7 @@ pub struct Piece<'a> {
 
 /// What pieces amount to, or the most that a row group may.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Load {
+pub struct PieceSize {
     /// Without the dropped ones.
     pub rows: u64,
     pub stored: u64,
@@ -53,10 +53,12 @@ impl<'a> Piece<'a> {
         self.rows.end - self.rows.start
     }
 
+    /// The rows of the whole row group.
     pub fn whole_row_count(&self) -> u64 {
         self.whole.end - self.whole.start
     }
 
+    /// Its rows less the dropped ones.
     pub fn kept_row_count(&self) -> u64 {
         let dropped_before = |end: u64| end.checked_sub(1).map_or(0, |last| self.input.dropped.rank(last));
         self.row_count() - (dropped_before(self.rows.end) - dropped_before(self.rows.start))
@@ -98,7 +100,7 @@ impl<'a> Piece<'a> {
         (bytes as f64 * rows as f64 / self.whole_row_count() as f64) as u64
     }
 
-    pub fn load(&self) -> Load {
+    pub fn size(&self) -> PieceSize {
         let mut stored = 0u64;
         let mut decoded = 0u64;
         for column in self.metadata().columns() {
@@ -113,7 +115,7 @@ impl<'a> Piece<'a> {
             let footer = CHUNK_METADATA_BYTES * self.metadata().num_columns() as u64;
             memory = memory.max(self.input.reader.stored.size.min(SMALL_FILE) + footer);
         }
-        Load { rows: self.kept_row_count(), stored, decoded, memory }
+        PieceSize { rows: self.kept_row_count(), stored, decoded, memory }
     }
 
     /// Whether it is a whole row group that loses no row, and has only chunks of this codec.
@@ -140,7 +142,7 @@ impl<'a> Piece<'a> {
     }
 }
 
-impl Load {
+impl PieceSize {
     pub fn plus(self, other: Self) -> Self {
         Self {
             rows: self.rows + other.rows,

@@ -7,15 +7,14 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
 use super::cut_groups::CutGroups;
-use super::files::Files;
-use super::window::Window;
 use crate::model::size::MIB;
-use crate::model::{ColumnType, DataFile, Error, FieldId, Result, StoredFile, is_remote};
+use crate::model::{Cancel, ColumnType, DataFile, Error, FieldId, Result, StoredFile, is_remote};
 use crate::parquet::{
     Chunk, ChunkChecksum, Cipher, Codec, Codecs, Decoded, Leaf, PageMap, Rows, Summary, footer, read_pages,
 };
 use crate::rewrite::columns::{StoredLeaf, types};
 use crate::rewrite::limits::SMALL_FILE;
+use crate::storage::Storage;
 
 /// The most bytes of a row group that are read at once.
 const LONGEST_READ: u64 = 64 * MIB;
@@ -47,7 +46,7 @@ impl<'a> Reader<'a> {
     }
 
     /// For reading the footer and little else.
-    pub fn glance(files: &'a Files, stored: &'a StoredFile) -> Result<Self> {
+    pub fn open_footer(files: &'a Files, stored: &'a StoredFile) -> Result<Self> {
         Self::with_end(files, stored, stored.size <= MIB / 4 && is_remote(&stored.path))
     }
 
@@ -104,7 +103,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a row group at once, unless it is very large: `chunk` then reads column by column.
-    pub fn load(&self, row_group: usize) -> Result<Window> {
+    pub fn size(&self, row_group: usize) -> Result<Window> {
         let columns = self.metadata.row_group(row_group).columns();
         let start = columns.iter().map(|column| span(column).start).min().unwrap_or(0);
         let end = columns.iter().map(|column| span(column).end).max().unwrap_or(0);
@@ -114,15 +113,15 @@ impl<'a> Reader<'a> {
         read_window(self.files, self.stored, start..end)
     }
 
-    /// `load` for a piece that has so many of the row group's rows. The pieces share one read.
+    /// `size` for a piece that has so many of the row group's rows. The pieces share one read.
     pub fn load_shared(&self, row_group: usize, rows: u64) -> Result<Window> {
         let all_rows = self.metadata.row_group(row_group).num_rows() as u64;
         if rows == all_rows {
             let bytes = self.metadata.row_group(row_group).compressed_size();
             let is_read_by_column = bytes > LONGEST_LOCAL_READ as i64 && !is_remote(&self.stored.path);
-            return if is_read_by_column { Ok(Window::default()) } else { self.load(row_group) };
+            return if is_read_by_column { Ok(Window::default()) } else { self.size(row_group) };
         }
-        self.cut_groups.window(row_group, all_rows, rows, || self.load(row_group))
+        self.cut_groups.window(row_group, all_rows, rows, || self.size(row_group))
     }
 
     fn bytes(&self, window: &Window, range: Range<u64>) -> Result<Bytes> {
@@ -189,6 +188,7 @@ impl<'a> Reader<'a> {
         Ok(Pages { chunk, rows: excerpt.rows })
     }
 
+    /// Names this file in a format error.
     pub fn blame(&self, error: Error) -> Error {
         error.in_file(&self.stored.path)
     }
@@ -234,7 +234,7 @@ impl<'a> Reader<'a> {
     pub fn check_checksums(&self) -> Result<()> {
         for row_group in 0..self.metadata.num_row_groups() {
             self.files.cancel.check()?;
-            let window = self.load(row_group)?;
+            let window = self.size(row_group)?;
             for (column, described) in self.schema().columns().iter().enumerate() {
                 match self.chunk(&window, row_group, column, Leaf::of(described)) {
                     Ok(chunk) => chunk.check_checksums().map_err(|error| self.blame(error))?,
@@ -270,4 +270,27 @@ fn span(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let offsets = [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset()];
     let start = offsets.into_iter().filter(|&offset| offset >= 4).min().unwrap_or(4) as u64;
     start..start.saturating_add(chunk.compressed_size().max(0) as u64)
+}
+
+/// Any number of threads may use it.
+pub struct Files {
+    pub storage: Storage,
+    /// It remembers schemas, so that files which share one share its parsed form.
+    pub footers: footer::FooterParser,
+    pub cancel: Cancel,
+}
+
+/// Bytes of a file that are at hand.
+#[derive(Clone, Default)]
+pub struct Window {
+    pub(super) start: u64,
+    pub(super) bytes: Bytes,
+}
+
+impl Window {
+    pub(super) fn get(&self, range: &Range<u64>) -> Option<Bytes> {
+        let start = range.start.checked_sub(self.start)? as usize;
+        let end = range.end.checked_sub(self.start)? as usize;
+        if start <= end && end <= self.bytes.len() { Some(self.bytes.slice(start..end)) } else { None }
+    }
 }

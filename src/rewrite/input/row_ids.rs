@@ -3,8 +3,7 @@
 use roaring::RoaringTreemap;
 
 use super::deletes;
-use super::files::Files;
-use super::reader::Reader;
+use super::reader::{Files, Reader};
 use crate::model::{DataFile, Error, FieldId, Result, SnapshotId};
 
 /// The rows of a file that a merge would keep.
@@ -21,7 +20,7 @@ pub fn first_id(file: &DataFile) -> Result<i64> {
 
 /// Gives `visit` the position of each row group's first row, and the ids of its rows.
 pub fn for_each_row_group(files: &Files, file: &DataFile, visit: impl FnMut(u64, &[i64])) -> Result<()> {
-    visit_ids(&Reader::glance(files, &file.stored)?.expect_rows(file.rows)?, file, visit)
+    visit_ids(&Reader::open_footer(files, &file.stored)?.expect_rows(file.rows)?, file, visit)
 }
 
 fn visit_ids(reader: &Reader, file: &DataFile, mut visit: impl FnMut(u64, &[i64])) -> Result<()> {
@@ -38,8 +37,9 @@ fn visit_ids(reader: &Reader, file: &DataFile, mut visit: impl FnMut(u64, &[i64]
     Ok(())
 }
 
+/// The ids of the rows that a merge would keep of a file.
 pub fn kept_rows(files: &Files, file: &DataFile, drop_before: SnapshotId) -> Result<KeptRows> {
-    let reader = Reader::glance(files, &file.stored)?.expect_rows(file.rows)?;
+    let reader = Reader::open_footer(files, &file.stored)?.expect_rows(file.rows)?;
     if reader.internal_column(file, FieldId::ROW_ID).is_none() {
         return kept_of_counted_ids(files, file, drop_before);
     }

@@ -10,7 +10,7 @@ use crate::model::{
 };
 use crate::rewrite::arrange::{Placement, Section, Start};
 use crate::rewrite::columns::{FileLayout, is_internal};
-use crate::rewrite::encode::{Effort, RowGroup};
+use crate::rewrite::encode::{BytesByMethod, RowGroup};
 use crate::rewrite::input::DeletedRows;
 use crate::storage::Drafts;
 use crate::storage::paths::{Role, folder_of};
@@ -24,7 +24,7 @@ pub struct Outputs<'a> {
     finished_rows: Vec<u64>,
     open: Option<OpenOutput<'a>>,
     finished: Vec<Output>,
-    effort: Effort,
+    by_method: BytesByMethod,
 }
 
 struct OpenOutput<'a> {
@@ -46,10 +46,11 @@ impl<'a> Outputs<'a> {
             finished_rows,
             open: None,
             finished: Vec::new(),
-            effort: Effort::default(),
+            by_method: BytesByMethod::default(),
         }
     }
 
+    /// Writes a row group, to a new file where the open one is full or of another section.
     pub fn append(&mut self, group: RowGroup, placement: Placement) -> Result<()> {
         if self.open.as_ref().is_some_and(|open| self.ends_before(open, &group, placement)) {
             self.close()?;
@@ -63,14 +64,14 @@ impl<'a> Outputs<'a> {
             open.deleted.insert(Delete { position: open.rows + delete.position, ..delete });
         }
         open.rows += group.rows;
-        self.effort.add(group.effort);
+        self.by_method.add(group.by_method);
         self.open = Some(open);
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Rewritten> {
         self.close()?;
-        Ok(Rewritten { outputs: self.finished, method: self.effort.method(), ..Rewritten::default() })
+        Ok(Rewritten { outputs: self.finished, method: self.by_method.method(), ..Rewritten::default() })
     }
 
     /// Whether the next row group goes into a new file. The rest of a section is shared evenly among the files that

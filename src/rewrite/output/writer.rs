@@ -28,6 +28,7 @@ pub struct Writer<'a> {
     columns: Vec<WrittenColumn>,
 }
 
+/// The statistics and the bytes of one leaf, over all row groups.
 #[derive(Clone, Default)]
 pub struct WrittenColumn {
     pub summary: Summary,

@@ -1,91 +1,88 @@
-//! Plans a sort from its survey. Bundles whose keys overlap form a *tangle*. A tangle of one sorted bundle passes as it
-//! is, and so can be copied or stitched. The keys of any other are cut into slices, each of about a row group.
+//! Plans a sort from the scan of its keys. A sorted block that overlaps no other passes as it is, and so can be copied
+//! or stitched. The keys of blocks that overlap are cut into slices, each of about a row group.
 
 use std::sync::Arc;
 
-use super::concatenate::Gathering;
-use super::placement::Start;
-use super::survey::{Bundle, Origin, Rank, SampledRow};
-use crate::rewrite::input::Load;
+use super::concatenate::RowSource;
+use super::key_scan::{Block, Origin, Rank, SampledRow};
+use super::order::Start;
+use crate::rewrite::input::PieceSize;
 
 /// Slices are meant to be a little smaller than they may be, since one that turns out too large is halved.
 const SLICE_FILL: f64 = 0.92;
 
-pub struct Cuts<'a> {
-    /// The bundles, by their lowest key.
-    pub deliveries: Vec<Delivery<'a>>,
+/// The order in which blocks are read, and where their rows go.
+pub struct SortPlan<'a> {
+    /// The blocks, by their lowest key.
+    pub blocks: Vec<PlannedBlock<'a>>,
     /// What the outputs get, in order.
     pub slots: Vec<Slot>,
 }
 
-/// A bundle, and where its rows go.
-pub struct Delivery<'a> {
-    pub bundle: Bundle<'a>,
-    /// The first slot of its tangle.
+/// A block, and where its rows go.
+pub struct PlannedBlock<'a> {
+    pub block: Block<'a>,
+    /// The first slot of the overlapping blocks that it is among.
     pub first_slot: usize,
-    /// The lowest rank of each slice of its tangle but the first. `None` if the bundle passes as it is.
+    /// The lowest rank of each of their slices but the first. `None` if the block passes as it is.
     pub borders: Option<Arc<[Rank]>>,
 }
 
-/// A slice, or a bundle that passes.
+/// A slice, or a block that passes.
 pub struct Slot {
-    /// It has all its rows once so many deliveries are done.
-    pub deliveries_needed: usize,
+    /// It has all its rows once so many blocks are read.
+    pub blocks_needed: usize,
     pub start: Start,
 }
 
-impl<'a> Cuts<'a> {
-    pub fn new(mut bundles: Vec<Bundle<'a>>, gathering: &Gathering) -> Self {
-        bundles.sort_by(|a, b| a.lowest.cmp(&b.lowest));
-        let mut cuts = Self { deliveries: Vec::with_capacity(bundles.len()), slots: Vec::new() };
-        let mut tangle = Vec::new();
+impl<'a> SortPlan<'a> {
+    pub fn new(mut blocks: Vec<Block<'a>>, source: &RowSource) -> Self {
+        blocks.sort_by(|a, b| a.lowest.cmp(&b.lowest));
+        let mut plan = Self { blocks: Vec::with_capacity(blocks.len()), slots: Vec::new() };
+        let mut overlapping = Vec::new();
         let mut highest = Rank::default();
-        for bundle in bundles {
-            if !tangle.is_empty() && highest < bundle.lowest {
-                cuts.add_tangle(std::mem::take(&mut tangle), gathering);
+        for block in blocks {
+            if !overlapping.is_empty() && highest < block.lowest {
+                plan.add_overlapping(std::mem::take(&mut overlapping), source);
             }
-            highest = highest.max(bundle.highest.clone());
-            tangle.push(bundle);
+            highest = highest.max(block.highest.clone());
+            overlapping.push(block);
         }
-        if !tangle.is_empty() {
-            cuts.add_tangle(tangle, gathering);
+        if !overlapping.is_empty() {
+            plan.add_overlapping(overlapping, source);
         }
-        cuts
+        plan
     }
 
     /// Whether every row stays where it is.
     pub fn moves_nothing(&self) -> bool {
-        (0..)
-            .zip(&self.deliveries)
-            .all(|(number, delivery)| delivery.borders.is_none() && delivery.bundle.number == number)
+        (0..).zip(&self.blocks).all(|(number, planned)| planned.borders.is_none() && planned.block.number == number)
     }
 
-    fn add_tangle(&mut self, mut tangle: Vec<Bundle<'a>>, gathering: &Gathering) {
+    fn add_overlapping(&mut self, mut overlapping: Vec<Block<'a>>, source: &RowSource) {
         let first_slot = self.slots.len();
-        let deliveries_before = self.deliveries.len();
-        let mut sample: Vec<_> = tangle.iter_mut().flat_map(|bundle| std::mem::take(&mut bundle.sample)).collect();
-        let passes = matches!(&tangle[..], [only] if only.is_sorted() && only.rows_by_section.len() == 1);
+        let blocks_before = self.blocks.len();
+        let mut sample: Vec<_> = overlapping.iter_mut().flat_map(|block| std::mem::take(&mut block.sample)).collect();
+        let passes = matches!(&overlapping[..], [only] if only.is_sorted() && only.rows_by_section.len() == 1);
         let mut borders = None;
         if passes {
-            self.slots.push(Slot { deliveries_needed: deliveries_before + 1, start: Start::Anywhere });
+            self.slots.push(Slot { blocks_needed: blocks_before + 1, start: Start::Anywhere });
         } else {
             sample.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
-            let load = tangle.iter().map(|bundle| bundle.load).fold(Load::default(), Load::plus);
-            let slices = slices(&sample, load.rows, gathering.slice_rows(load));
+            let size = overlapping.iter().map(|block| block.size).fold(PieceSize::default(), PieceSize::plus);
+            let slices = slices(&sample, size.rows, source.slice_rows(size));
             for number in 0..slices.len() {
-                let bundles_begun = match slices.get(number + 1) {
-                    Some(next) => tangle.partition_point(|bundle| bundle.lowest < next.lowest),
-                    None => tangle.len(),
+                let blocks_begun = match slices.get(number + 1) {
+                    Some(next) => overlapping.partition_point(|block| block.lowest < next.lowest),
+                    None => overlapping.len(),
                 };
-                self.slots.push(Slot {
-                    deliveries_needed: deliveries_before + bundles_begun,
-                    start: start_of(&slices[number..]),
-                });
+                self.slots
+                    .push(Slot { blocks_needed: blocks_before + blocks_begun, start: start_of(&slices[number..]) });
             }
             borders = Some(slices.into_iter().skip(1).map(|slice| slice.lowest).collect());
         }
-        for bundle in tangle {
-            self.deliveries.push(Delivery { bundle, first_slot, borders: borders.clone() });
+        for block in overlapping {
+            self.blocks.push(PlannedBlock { block, first_slot, borders: borders.clone() });
         }
     }
 }
@@ -151,7 +148,7 @@ mod tests {
 
     fn sample(values: impl Iterator<Item = u16>) -> Vec<SampledRow> {
         let rank =
-            |(row, value): (u32, u16)| Rank { key: value.to_be_bytes().into(), origin: Origin { bundle: 0, row } };
+            |(row, value): (u32, u16)| Rank { key: value.to_be_bytes().into(), origin: Origin { block: 0, row } };
         (0..).zip(values).map(|row| SampledRow { rank: rank(row), lead_length: 2, rows: 1 }).collect()
     }
 

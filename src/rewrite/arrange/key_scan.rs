@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::concatenate::{Concatenation, Gathering};
+use super::concatenate::{Concatenation, RowSource};
 use super::decoded_rows::DecodedRows;
 use super::key_bytes::{KeyBytes, KeyPart, QuickKey};
-use super::parked::{Parked, Parking};
 use super::row_keys::{RowKeys, Sections};
-use super::shelf::{Held, Shelf};
+use super::spill_buffer::{BufferedRows, SpillBuffer};
 use super::tiles::Point;
-use crate::model::parallel;
 use crate::model::size::MIB;
-use crate::rewrite::input::{Halt, Load, LoadedPiece, Piece, Wanted};
+use crate::model::{DataFile, parallel};
+use crate::rewrite::input::{AttemptError, Input, Inputs, LoadedPiece, Piece, PieceSize, Wanted};
+use crate::rewrite::limits::{SMALL_FILE, TaskShare};
 
 /// With so many samples, the size of a slice is off by about 3%.
 const SAMPLES_PER_SLICE: u64 = 1024;
@@ -29,13 +31,13 @@ const LEAST_SLICE_ROWS: u64 = 256;
 /// The memory that a row takes while it is sorted, beside its values: its id, its key's place and its pick.
 const ROW_OVERHEAD: u64 = 48;
 
-/// With more ascents than this, a bundle counts as being in no order.
+/// With more ascents than this, a block counts as being in no order.
 const MOST_ASCENTS: usize = 256;
 
 /// A row's place before the sort, which decides between rows with equal keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
-    pub bundle: u32,
+    pub block: u32,
     pub row: u32,
 }
 
@@ -46,6 +48,7 @@ pub struct Rank {
     pub origin: Origin,
 }
 
+/// A row that stands for its neighbours when slices are cut.
 pub struct SampledRow {
     pub rank: Rank,
     /// See `RowKeys::lead_length`.
@@ -55,27 +58,27 @@ pub struct SampledRow {
 }
 
 /// About a row group of rows, which are decoded together.
-pub struct Bundle<'a> {
+pub struct Block<'a> {
     pub number: u32,
-    pub pieces: Vec<Parked<'a>>,
-    pub load: Load,
+    pub pieces: Vec<WaitingPiece<'a>>,
+    pub size: PieceSize,
     pub lowest: Rank,
     pub highest: Rank,
     /// Its rows as ranges that are each in order, if there are few of those.
     pub ascents: Option<Vec<Range<u32>>>,
     pub sample: Vec<SampledRow>,
     pub rows_by_section: BTreeMap<usize, u64>,
-    /// As the survey decoded them, if they could be kept.
-    pub key_columns: Option<Held>,
+    /// As the key scan decoded them, if they could be kept.
+    pub key_columns: Option<BufferedRows>,
 }
 
-/// The ranks that lie within each of some bundles. Those bundles will all be on the shelf at once, so keeping their
-/// key columns from the survey on adds little to the sort's peak of memory.
+/// The ranks that lie within each of some blocks. Those blocks will all be in the spill buffer at once, so keeping their
+/// key columns from the key scan on adds little to the sort's peak of memory.
 #[derive(Default)]
 struct Overlap(Mutex<Option<Range<Rank>>>);
 
 impl Overlap {
-    /// Adds a bundle, unless no rank would be left. It says whether it did.
+    /// Adds a block, unless no rank would be left. It says whether it did.
     fn add(&self, lowest: &Rank, highest: &Rank) -> bool {
         let mut overlap = self.0.lock();
         let narrowed = match &*overlap {
@@ -90,20 +93,20 @@ impl Overlap {
     }
 }
 
-impl Bundle<'_> {
+impl Block<'_> {
     pub fn is_sorted(&self) -> bool {
         self.ascents.as_ref().is_some_and(|ascents| ascents.len() == 1)
     }
 }
 
-impl<'a> Gathering<'a> {
-    /// Decodes some leaves of each bundle, and collects what `look` makes of its number, its pieces and those leaves.
-    fn visit_bundles<T: Send>(
+impl<'a> RowSource<'a> {
+    /// Decodes some leaves of each block, and collects what `look` makes of its number, its pieces and those leaves.
+    fn visit_blocks<T: Send>(
         &self,
         leaves: &[usize],
         look: impl Fn(u32, Vec<Piece<'a>>, DecodedRows) -> T + Sync,
-    ) -> Result<Vec<T>, Halt> {
-        let visit = |(number, pieces): (u32, Result<Vec<Piece<'a>>, Halt>)| {
+    ) -> Result<Vec<T>, AttemptError> {
+        let visit = |(number, pieces): (u32, Result<Vec<Piece<'a>>, AttemptError>)| {
             let pieces = pieces?;
             let _core = self.inputs.core_for_reading();
             let loaded: Vec<_> = pieces.iter().map(LoadedPiece::for_few_columns).collect();
@@ -112,20 +115,25 @@ impl<'a> Gathering<'a> {
             Ok(look(number, pieces, rows))
         };
         std::thread::scope(|scope| {
-            let bundles = Concatenation::new(self.inputs.open_all(scope, Wanted::FewColumns), self.most());
-            parallel::try_map(scope, self.share.threads(), (0..).zip(bundles), visit).collect()
+            let blocks = Concatenation::new(self.inputs.open_all(scope, Wanted::FewColumns), self.most());
+            parallel::try_map(scope, self.share.threads(), (0..).zip(blocks), visit).collect()
         })
     }
 
-    pub(super) fn survey(&self, row_keys: &RowKeys, shelf: &Shelf) -> Result<Vec<Bundle<'a>>, Halt> {
-        let parking = Parking::new(self.share);
+    /// Describes each block by its keys.
+    pub(super) fn scan_keys(
+        &self,
+        row_keys: &RowKeys,
+        spill_buffer: &SpillBuffer,
+    ) -> Result<Vec<Block<'a>>, AttemptError> {
+        let open_inputs = OpenInputLimit::new(self.share);
         let overlap = Overlap::default();
-        self.visit_bundles(&row_keys.leaves(), |number, pieces, rows| {
+        self.visit_blocks(&row_keys.leaves(), |number, pieces, rows| {
             let keys = row_keys.of_all(&rows);
             let rank_of =
-                |row: usize| Rank { key: keys.get(row).into(), origin: Origin { bundle: number, row: row as u32 } };
-            let load = pieces.iter().map(Piece::load).fold(Load::default(), Load::plus);
-            let wanted_step = self.slice_rows(load) / SAMPLES_PER_SLICE;
+                |row: usize| Rank { key: keys.get(row).into(), origin: Origin { block: number, row: row as u32 } };
+            let size = pieces.iter().map(Piece::size).fold(PieceSize::default(), PieceSize::plus);
+            let wanted_step = self.slice_rows(size) / SAMPLES_PER_SLICE;
             let step = wanted_step.max(self.affordable_step(&keys)).max(1);
             let mut sample = Vec::new();
             for row in one_in_each(step, rows.count, number) {
@@ -141,11 +149,11 @@ impl<'a> Gathering<'a> {
             let highest = ascents.iter().map(|rows| rows.end as usize - 1).max_by_key(|&row| keys.quick(row));
             let lowest = rank_of(lowest.unwrap_or(0));
             let highest = rank_of(highest.unwrap_or(0));
-            let key_columns = if overlap.add(&lowest, &highest) { shelf.keep(rows) } else { None };
-            Bundle {
+            let key_columns = if overlap.add(&lowest, &highest) { spill_buffer.keep(rows) } else { None };
+            Block {
                 number,
-                pieces: pieces.into_iter().map(|piece| parking.park(piece)).collect(),
-                load,
+                pieces: pieces.into_iter().map(|piece| open_inputs.keep_or_close(piece)).collect(),
+                size,
                 lowest,
                 highest,
                 ascents: if ascents.len() <= MOST_ASCENTS { Some(ascents) } else { None },
@@ -157,14 +165,14 @@ impl<'a> Gathering<'a> {
     }
 
     /// Rows from all over the inputs, each with its value of each key.
-    pub(super) fn sample_points(&self, parts: &[KeyPart]) -> Result<Vec<Point>, Halt> {
+    pub(super) fn sample_points(&self, parts: &[KeyPart]) -> Result<Vec<Point>, AttemptError> {
         let mut leaves: Vec<_> = parts.iter().map(|part| part.leaf).collect();
         leaves.sort_unstable();
         leaves.dedup();
-        // The keys' lengths are not known yet, and all bundles need one step. A row's stored size stands in for them.
+        // The keys' lengths are not known yet, and all blocks need one step. A row's stored size stands in for them.
         let point_bytes = SAMPLE_OVERHEAD * parts.len() as u64 + self.input_bytes() / self.input_rows();
         let step = self.input_rows().div_ceil(POINTS.min(self.sample_memory() / point_bytes).max(1));
-        let by_bundle = self.visit_bundles(&leaves, |number, _, rows| {
+        let by_block = self.visit_blocks(&leaves, |number, _, rows| {
             let mut points = Vec::new();
             for row in one_in_each(step, rows.count, number) {
                 let mut point = vec![Vec::new(); parts.len()];
@@ -175,18 +183,18 @@ impl<'a> Gathering<'a> {
             }
             points
         })?;
-        Ok(by_bundle.into_iter().flatten().collect())
+        Ok(by_block.into_iter().flatten().collect())
     }
 
     /// The most rows in a slice, where rows are like those of this load.
-    pub(super) fn slice_rows(&self, load: Load) -> u64 {
-        let rows_within = |most: u64, bytes: u64| (load.rows as f64 * most as f64 / bytes.max(1) as f64) as u64;
+    pub(super) fn slice_rows(&self, size: PieceSize) -> u64 {
+        let rows_within = |most: u64, bytes: u64| (size.rows as f64 * most as f64 / bytes.max(1) as f64) as u64;
         let most = self.most();
         // A value from a dictionary takes four bytes in memory, however few it takes in a page.
-        let memory = load.decoded.saturating_add(load.rows * (ROW_OVERHEAD + 4 * self.layout.targets.len() as u64));
-        let mut rows = rows_within(most.memory, memory).min(rows_within(most.decoded, load.decoded));
+        let memory = size.decoded.saturating_add(size.rows * (ROW_OVERHEAD + 4 * self.layout.targets.len() as u64));
+        let mut rows = rows_within(most.memory, memory).min(rows_within(most.decoded, size.decoded));
         if self.input_bytes() > self.task.largest_output() {
-            rows = rows.min(rows_within(self.task.target / SLICES_PER_OUTPUT, load.stored));
+            rows = rows.min(rows_within(self.task.target / SLICES_PER_OUTPUT, size.stored));
         }
         rows.max(LEAST_SLICE_ROWS).min(most.rows)
     }
@@ -217,7 +225,7 @@ fn one_in_each(step: u64, rows: usize, seed: u32) -> impl Iterator<Item = usize>
     (0..rows).step_by(step).map(move |first| first + random.usize(..step)).filter(move |&row| row < rows)
 }
 
-/// The rows of a bundle, cut wherever a key is lower than the one before it.
+/// The rows of a block, cut wherever a key is lower than the one before it.
 fn ascents(keys: &KeyBytes) -> Vec<Range<u32>> {
     let mut ascents = Vec::new();
     let mut first = 0;
@@ -243,4 +251,58 @@ fn rows_by_section(keys: &KeyBytes, row_keys: &RowKeys) -> BTreeMap<usize, u64> 
         *rows.entry(row_keys.section_of(key)).or_default() += 1;
     }
     rows
+}
+
+/// A piece between the key scan and its turn. Keeping every input open would take memory without bound.
+pub enum WaitingPiece<'a> {
+    Open(Piece<'a>),
+    Closed { file: &'a DataFile, row_group: usize, whole: Range<u64>, rows: Range<u64> },
+}
+
+/// Decides which inputs stay open.
+pub struct OpenInputLimit {
+    room: u64,
+    taken: AtomicU64,
+}
+
+impl OpenInputLimit {
+    pub fn new(share: TaskShare) -> Self {
+        Self { room: (share.memory() / 16).min(16 * MIB), taken: AtomicU64::new(0) }
+    }
+
+    pub fn keep_or_close<'a>(&self, piece: Piece<'a>) -> WaitingPiece<'a> {
+        // A large file holds only its footer and its deletes, which each of its many pieces would read again.
+        if piece.input.file.stored.size > SMALL_FILE {
+            return WaitingPiece::Open(piece);
+        }
+        let memory = piece.size().memory;
+        if self.taken.fetch_add(memory, Ordering::Relaxed).saturating_add(memory) <= self.room {
+            return WaitingPiece::Open(piece);
+        }
+        WaitingPiece::Closed {
+            file: piece.input.file,
+            row_group: piece.row_group,
+            whole: piece.whole,
+            rows: piece.rows,
+        }
+    }
+}
+
+/// Opens the inputs again that were closed meanwhile.
+pub fn reopen<'a>(waiting: Vec<WaitingPiece<'a>>, inputs: &Inputs<'a>) -> Result<Vec<Piece<'a>>, AttemptError> {
+    let mut pieces: Vec<Piece> = Vec::with_capacity(waiting.len());
+    for next in waiting {
+        let piece = match next {
+            WaitingPiece::Open(piece) => piece,
+            WaitingPiece::Closed { file, row_group, whole, rows } => {
+                let input: Arc<Input> = match pieces.last() {
+                    Some(before) if std::ptr::eq(before.input.file, file) => Arc::clone(&before.input),
+                    _ => Arc::new(inputs.open(file, Wanted::AllColumns)?),
+                };
+                Piece { input, row_group, whole, rows }
+            }
+        };
+        pieces.push(piece);
+    }
+    Ok(pieces)
 }

@@ -16,7 +16,7 @@ use crate::storage::{SpillFile, Spilled, Storage};
 /// More memory gains little, since a temporary file mostly stays in the system's cache.
 const MOST_ROOM: u64 = 192 * MIB;
 
-pub struct Shelf<'a> {
+pub struct SpillBuffer<'a> {
     layout: &'a FileLayout,
     storage: &'a Storage,
     share: TaskShare,
@@ -31,54 +31,55 @@ struct Spill {
     cipher: Option<Cipher>,
 }
 
-/// Decoded rows, which count against the shelf's room for as long as a slice needs them.
-pub struct Held {
+/// Decoded rows, which count against the spill buffer's room for as long as a slice needs them.
+pub struct BufferedRows {
     pub rows: DecodedRows,
-    room: Room,
+    room: Reservation,
 }
 
-/// A part of the shelf's room, which is given back when this is dropped.
-struct Room {
+/// A part of the spill buffer's room, which is given back when this is dropped.
+struct Reservation {
     bytes: u64,
     held_bytes: Arc<AtomicU64>,
 }
 
-/// The rows of one bundle that go to one slice, in their order.
+/// The rows of one block that go to one slice, in their order.
 pub enum Part {
-    Held(HeldPart),
+    Buffered(BufferedPart),
     Spilled(Spilled),
 }
 
-pub struct HeldPart {
-    pub bundle: Arc<Held>,
+/// Some rows of a block that is in memory.
+pub struct BufferedPart {
+    pub block: Arc<BufferedRows>,
     pub rows: Vec<u32>,
 }
 
-impl Drop for Room {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.held_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> SpillBuffer<'a> {
     pub fn new(layout: &'a FileLayout, storage: &'a Storage, share: TaskShare) -> Self {
         Self { layout, storage, share, held_bytes: Arc::default(), spill: Mutex::default() }
     }
 
-    /// Takes a bundle's rows, and gives a part for each list of them.
+    /// Takes a block's rows, and gives a part for each list of them.
     pub fn put(&self, rows: DecodedRows, lists: Vec<Vec<u32>>) -> Result<Vec<Part>> {
-        let bundle = Arc::new(self.hold(rows));
+        let block = Arc::new(self.hold(rows));
         let held_bytes = self.held_bytes.load(Ordering::Relaxed);
-        let has_room = held_bytes == bundle.room.bytes || held_bytes <= self.room();
+        let has_room = held_bytes == block.room.bytes || held_bytes <= self.room();
         if !has_room && let Some(spill) = self.spill(held_bytes)? {
-            return spill.write(&bundle.rows, &lists);
+            return spill.write(&block.rows, &lists);
         }
-        Ok(lists.into_iter().map(|rows| Part::Held(HeldPart { bundle: Arc::clone(&bundle), rows })).collect())
+        Ok(lists.into_iter().map(|rows| Part::Buffered(BufferedPart { block: Arc::clone(&block), rows })).collect())
     }
 
     /// Holds rows that could be decoded again, if there is room for them. A low `memory_limit` cannot afford any: the
     /// allocator does not give back the gaps between them, so they cost several times their size.
-    pub fn keep(&self, rows: DecodedRows) -> Option<Held> {
+    pub fn keep(&self, rows: DecodedRows) -> Option<BufferedRows> {
         if self.room() < MOST_ROOM {
             return None;
         }
@@ -87,9 +88,9 @@ impl<'a> Shelf<'a> {
     }
 
     /// `buffer` only lends its memory.
-    pub fn take(&self, part: Part, buffer: &mut Vec<u8>) -> Result<HeldPart> {
+    pub fn take(&self, part: Part, buffer: &mut Vec<u8>) -> Result<BufferedPart> {
         let spilled = match part {
-            Part::Held(part) => return Ok(part),
+            Part::Buffered(part) => return Ok(part),
             Part::Spilled(spilled) => spilled,
         };
         let spill = self.spill.lock().clone().ok_or_else(|| Error::Internal("a temporary file is gone".into()))?;
@@ -98,17 +99,17 @@ impl<'a> Shelf<'a> {
             *buffer = cipher.unseal(buffer)?;
         }
         let rows = DecodedRows::read_from(buffer, self.layout)?;
-        Ok(HeldPart { rows: (0..rows.count as u32).collect(), bundle: Arc::new(self.hold(rows)) })
+        Ok(BufferedPart { rows: (0..rows.count as u32).collect(), block: Arc::new(self.hold(rows)) })
     }
 
     fn room(&self) -> u64 {
         MOST_ROOM.min(self.share.memory() / 4)
     }
 
-    fn hold(&self, rows: DecodedRows) -> Held {
+    fn hold(&self, rows: DecodedRows) -> BufferedRows {
         let bytes = rows.memory() + (rows.count * size_of::<u32>()) as u64;
         self.held_bytes.fetch_add(bytes, Ordering::Relaxed);
-        Held { rows, room: Room { bytes, held_bytes: Arc::clone(&self.held_bytes) } }
+        BufferedRows { rows, room: Reservation { bytes, held_bytes: Arc::clone(&self.held_bytes) } }
     }
 
     /// `None` where the user has turned spilling off. The rows then stay in memory, up to the call's whole limit.
