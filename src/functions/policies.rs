@@ -13,18 +13,23 @@ use crate::model::{
 };
 use crate::policy::Chosen;
 
-/// Only `set_compaction_policy` has the last one.
 static COLUMNS: LazyLock<Vec<(&str, Type)>> = LazyLock::new(|| {
     let mut columns = vec![("schema_name", Type::Text), ("table_name", Type::Text)];
     columns.extend(storable().map(|setting| (setting.name, settings::column_type(setting.accepts))));
-    columns.push(("warning", Type::Text));
+    columns
+});
+/// Where `set_compaction_policy` also has a `warning`. The columns after it are newer, and new columns go last.
+const PLACE_OF_WARNING: usize = 27;
+static COLUMNS_OF_SET: LazyLock<Vec<(&str, Type)>> = LazyLock::new(|| {
+    let mut columns = COLUMNS.clone();
+    columns.insert(PLACE_OF_WARNING, ("warning", Type::Text));
     columns
 });
 
 pub fn functions() -> [Function; 2] {
     [
-        signature::on_tables("set_compaction_policy", &["reset"], COLUMNS.as_slice(), set),
-        signature::on_tables("compaction_policies", &[], &COLUMNS[..COLUMNS.len() - 1], show),
+        signature::on_tables("set_compaction_policy", &["reset"], COLUMNS_OF_SET.as_slice(), set),
+        signature::on_tables("compaction_policies", &[], COLUMNS.as_slice(), show),
     ]
 }
 
@@ -120,7 +125,7 @@ fn set(call: &Call) -> Result<Vec<Vec<Value>>> {
     };
     let (_, after) = catalog.store_policies(change, check, false, &call.cancel)?;
     let mut row = place.row(&after.own(owner))?;
-    row.push(compaction::log_warnings(call)?.into());
+    row.insert(PLACE_OF_WARNING, compaction::log_warnings(call)?.into());
     Ok(vec![row])
 }
 

@@ -1,5 +1,6 @@
 """How settings are read, and where each one's value comes from."""
 
+import inspect
 import re
 from datetime import timedelta
 from pathlib import Path
@@ -131,8 +132,9 @@ def test_each_python_function_passes_on_every_setting_of_its_sql_function(lake):
     ]
     assert len(wrapped) > 100
     for name, function in wrapped:
+        of_pins = ["a_pin"] if "name" in inspect.signature(function).parameters else []
         with pytest.raises(duckdb.Error, match=f"Error: {name}: "):
-            function(lake.con, "lake", progress=False, **{name: [[1]]})
+            function(lake.con, "lake", *of_pins, **{name: [[1]]})
 
 
 def test_dbt_calls_compact_lake_for_each_setting_that_a_merge_lacks(lake):
