@@ -1,6 +1,5 @@
 //! Opens inputs, checks them against the catalog, binds their columns and finds their deletes.
 
-mod cut_groups;
 mod deleted_rows;
 pub mod deletes;
 mod inputs;
