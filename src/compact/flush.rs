@@ -191,7 +191,7 @@ pub(super) fn fold_deletes(
 }
 
 /// A task that no policy has asked for.
-fn unplanned_task(
+pub(super) fn unplanned_task(
     listing: &Listing,
     history: History,
     partition: Partition,
@@ -212,6 +212,7 @@ fn unplanned_task(
         run: None,
         overlap: None,
         is_flush: false,
+        expired_rows: RoaringTreemap::new(),
     }
 }
 

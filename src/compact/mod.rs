@@ -7,6 +7,7 @@ mod commit;
 mod compaction;
 mod compactor;
 mod execute;
+mod expire_rows;
 mod fate;
 mod flush;
 mod options;

@@ -1,4 +1,4 @@
-//! `maintain_lake(lake [, table], …)`: flushes, compacts, expires, cleans up and removes orphans, in that order.
+//! `maintain_lake(lake [, table], …)`: runs every step of upkeep once.
 
 use std::sync::LazyLock;
 
@@ -92,7 +92,7 @@ fn cell(report: &Report, column: &str) -> Value {
         "reason" => reason.as_str().into(),
         "files_processed" | "files_removed" => done.files_removed.into(),
         "files_created" => done.files_created.into(),
-        "row_count" => done.rows_flushed.into(),
+        "row_count" => done.rows.into(),
         "bytes_read" => Value::Int(0),
         "bytes_written" => done.bytes_written.into(),
         "snapshots_expired" => done.snapshots_expired.into(),

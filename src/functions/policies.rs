@@ -9,7 +9,8 @@ use crate::catalog::{Access, Catalog, Scope};
 use crate::compact::plan::{Keys, policy_of};
 use crate::host::{Call, Function, Type, Value};
 use crate::model::{
-    Cancel, Error, PolicyOwner, PolicyScope, Resolver, Result, SETTINGS, Setting, Stated, StoredPolicies, Table,
+    Cancel, Error, PolicyOwner, PolicyScope, Resolver, Result, RowLimit, SETTINGS, Setting, Stated, StoredPolicies,
+    Table,
 };
 use crate::policy::Chosen;
 
@@ -112,8 +113,8 @@ fn set(call: &Call) -> Result<Vec<Vec<Value>>> {
     let tables = catalog.tables(&scope, &call.cancel)?;
     let place = Place::named(&catalog, &scope, &tables, &call.cancel)?;
     check_scope(call, place.owner.scope())?;
-    if let (Some(table), Some(names)) = (tables.first(), &given.cluster_by) {
-        Keys::of(&catalog.list(table, &call.cancel)?, Some(names))?;
+    if let Some(table) = tables.first() {
+        check_columns(&catalog, table, &given, &call.cancel)?;
     }
     let owner = place.owner;
     let change = |stored: &StoredPolicies| {
@@ -142,6 +143,17 @@ fn changed(before: &Stated, given: &Stated, unset: &[&Setting]) -> Result<Stated
     Ok(after)
 }
 
+/// Refuses the settings that name columns which the table lacks, or cannot use.
+pub fn check_columns(catalog: &Catalog, table: &Table, given: &Stated, cancel: &Cancel) -> Result<()> {
+    if let Some(names) = &given.cluster_by {
+        Keys::of(&catalog.list(table, cancel)?, Some(names))?;
+    }
+    if let Some(name) = &given.expire_rows_by {
+        RowLimit::column(&catalog.list(table, cancel)?.definition, name)?;
+    }
+    Ok(())
+}
+
 /// A bad policy is refused now, and not when it is next used and nobody may be watching.
 pub fn check_policies(resolver: &Resolver, owner: PolicyOwner, given: &Stated, tables: &[Table]) -> Result<()> {
     let in_force = resolver.stated_for(owner);
@@ -157,7 +169,7 @@ pub fn check_scope(call: &Call, scope: PolicyScope) -> Result<()> {
         return Ok(());
     };
     let problem = match setting.scopes {
-        [PolicyScope::Table] => "it names the columns of one table, so name that table too",
+        [PolicyScope::Table] => "it is about the columns of one table, so name that table too",
         _ => "it holds for the whole lake, so store it without naming a table or a schema",
     };
     Err(Error::argument(setting.name, problem))

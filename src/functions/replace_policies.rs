@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::policies::{Place, check_policies, check_scope, storable};
+use super::policies::{Place, check_columns, check_policies, check_scope, storable};
 use super::settings::{self, from_json, to_json};
 use super::{arguments, signature};
 use crate::catalog::{Access, Catalog, Scope};
-use crate::compact::plan::{Keys, policy_of};
+use crate::compact::plan::policy_of;
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Accepts, Error, PolicyOwner, Resolver, Result, Setting, Stated, StoredPolicies, Table, size, span};
 
@@ -57,10 +57,8 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         let refuse = |error| refusal(entry.schema.as_deref(), entry.table.as_deref(), error);
         let owner = owner_of(entry, &places, &catalog, call).map_err(refuse)?;
         let policy = read(entry, owner, call).map_err(refuse)?;
-        if let Some(table) = tables.iter().find(|table| owner == PolicyOwner::Table(table.id))
-            && let Some(names) = &policy.settings.cluster_by
-        {
-            Keys::of(&catalog.list(table, &call.cancel)?, Some(names)).map_err(refuse)?;
+        if let Some(table) = tables.iter().find(|table| owner == PolicyOwner::Table(table.id)) {
+            check_columns(&catalog, table, &policy.settings, &call.cancel).map_err(refuse)?;
         }
         if given.insert(owner, policy).is_some() {
             return Err(refuse(Error::Lake("it is named twice".into())));

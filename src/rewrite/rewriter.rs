@@ -4,24 +4,25 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use roaring::RoaringTreemap;
 
 use super::attempts::{stream, write_outputs};
 use super::columns::any_field;
 use super::encode::{Advice, Buffers};
-use super::engine::{Engine, InlinedQuery, Preparer, Stager, stage_inlined_rows, verify};
+use super::engine::{Engine, InlinedQuery, Preparer, Stager, expired_rows, stage_inlined_rows, verify};
 use super::execution::Execution;
 use super::input::Files;
 use super::input::row_ids::{self, KeptRows};
 use super::inspect::{self, Inspection};
 use super::limits::Limits;
-use super::output::{catch_up, fold_deletes};
+use super::output::{add_expired_rows, catch_up, fold_deletes};
 use super::pipeline::Pipeline;
 use super::sample::Sample;
 use crate::host::Connection;
 use crate::model::quota::Cores;
 use crate::model::{
-    Cancel, ColumnType, DataFile, Definition, Deletes, Error, FieldId, FileId, Method, Result, Rewritten, SnapshotId,
-    StoredFile, TableId, Task, is_remote,
+    Cancel, ColumnType, DataFile, Definition, Deletes, Error, FieldId, FileId, Method, Result, Rewritten, RowLimit,
+    SnapshotId, StoredFile, TableId, Task, is_remote,
 };
 use crate::storage::{Drafts, Staging, StagingFolder, Storage};
 
@@ -58,6 +59,7 @@ impl Rewriter {
         };
         for input in &task.inputs {
             rewritten.folded.extend(fold_deletes(&self.files, &drafts, task, input)?);
+            rewritten.successor = add_expired_rows(&self.files, &drafts, task, input)?;
         }
         drafts.keep(rewritten.paths());
         Ok(Rewritten { duration: start.elapsed(), ..rewritten })
@@ -115,6 +117,11 @@ impl Rewriter {
     /// Writes the rows of a query into a staged file.
     pub fn stage_inlined_rows(&self, rows: &InlinedQuery, folder: &StagingFolder) -> Result<DataFile> {
         stage_inlined_rows(&self.files, rows, folder)
+    }
+
+    /// The positions of the live rows that are too old, in a task's one input.
+    pub fn expired_rows(&self, task: &Task, limit: &RowLimit) -> Result<RoaringTreemap> {
+        expired_rows(&self.engine(task), limit)
     }
 
     /// In the order of the file's rows.

@@ -53,6 +53,8 @@ impl<'a> Round<'a> {
     /// What comes before the workers.
     pub fn prepare(&mut self, now: Timestamp) -> Result<()> {
         if self.process.settings.cleaner {
+            let reports = self.upkeep().expire_rows()?;
+            self.note(&reports);
             self.flush()?;
         }
         if self.process.settings.initiator {

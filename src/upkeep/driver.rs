@@ -3,7 +3,7 @@
 use super::extent::Extent;
 use super::report::{Report, Step, StepStatus};
 use super::rules::{Caller, Rules};
-use super::{cleanup, expire, flush, orphans, purge};
+use super::{cleanup, expire, expire_rows, flush, orphans, purge};
 use crate::compact::{Compaction, Compactor};
 use crate::model::{Outcome, PolicyOwner, Result, Table};
 
@@ -18,12 +18,19 @@ pub struct Upkeep<'a> {
 impl Upkeep<'_> {
     /// Every step. A major compaction leaves files that only expiry frees, so the compaction comes first.
     pub fn run(&self, compaction: Compaction) -> Result<(Vec<Report>, Vec<Outcome>)> {
-        let (mut reports, outcomes) = flush::run_with(self.compactor, compaction, &self.extent.tables, self.rules)?;
+        let mut reports = self.expire_rows()?;
+        let (of_flush, outcomes) = flush::run_with(self.compactor, compaction, &self.extent.tables, self.rules)?;
+        reports.extend(of_flush);
         if outcomes.is_empty() {
             reports.push(Report::skipped(Step::Compact, "no table's policy finds anything due"));
         }
         reports.extend(self.after_compaction(&outcomes, true)?);
         Ok((reports, outcomes))
+    }
+
+    /// The first step, so that no file is compacted which is about to end.
+    pub fn expire_rows(&self) -> Result<Vec<Report>> {
+        expire_rows::run(self.compactor, &self.extent.tables, self.rules, self.dry_run)
     }
 
     /// The flush of these tables alone, for a caller that leaves compaction to workers.

@@ -156,7 +156,7 @@ fn reports_of(table: &Table, reason: &str, outcomes: &[Outcome]) -> Vec<Report> 
         }
         let done: &mut Done =
             &mut flushed.get_or_insert_with(|| Report::new(Step::Flush, Some(table), status, reason)).done;
-        done.rows_flushed += outcome.rows_flushed;
+        done.rows += outcome.rows_flushed;
         // The files of a merge that took rows along are in the merge's own row.
         if outcome.is_flush {
             done.files_created += outcome.files_created;

@@ -4,6 +4,7 @@ pub mod check;
 pub mod cleanup;
 mod driver;
 pub mod expire;
+mod expire_rows;
 mod extent;
 pub mod flush;
 mod obstacles;

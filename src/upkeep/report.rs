@@ -5,6 +5,7 @@ use crate::model::{Error, Result, Table, Timestamp};
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
+    ExpireRows,
     Flush,
     Compact,
     Expire,
@@ -15,6 +16,7 @@ pub enum Step {
 impl Step {
     pub fn name(self) -> &'static str {
         match self {
+            Self::ExpireRows => "expire_rows",
             Self::Flush => "flush",
             Self::Compact => "compact",
             Self::Expire => "expire",
@@ -68,7 +70,8 @@ impl StepStatus {
 /// What a step has done, or in a dry run would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Done {
-    pub rows_flushed: u64,
+    /// Those that were flushed, or have expired.
+    pub rows: u64,
     pub files_created: u64,
     pub bytes_written: u64,
     pub snapshots_expired: u64,

@@ -265,7 +265,7 @@ def test_a_setting_is_refused_for_a_scope_that_it_cannot_hold_for(lake):
     lake.fill(files=1)
     with pytest.raises(duckdb.Error, match="expire_older_than: it holds for the whole lake"):
         store(lake, "t", expire_older_than="1 day")
-    with pytest.raises(duckdb.Error, match="cluster_by: it names the columns of one table"):
+    with pytest.raises(duckdb.Error, match="cluster_by: it is about the columns of one table"):
         store(lake, cluster_by=["id"])
 
 

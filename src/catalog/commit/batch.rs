@@ -48,6 +48,12 @@ impl<'a> Batch<'a> {
         changes.flat_map(|change| &change.task.inputs)
     }
 
+    /// The inputs whose delete file ends at the commit, and is succeeded by another.
+    pub(super) fn inputs_with_expired_rows(&self) -> impl Iterator<Item = &'a DataFile> {
+        let changes = self.changes.iter().filter(|change| change.rewritten.successor.is_some());
+        changes.flat_map(|change| &change.task.inputs)
+    }
+
     /// Whether an input may be removed from storage once no snapshot needs it.
     pub(super) fn may_remove(&self, change: &Change, input: &DataFile) -> bool {
         input.mapping.is_none() || !(self.keeps_imported)(change.task.table().id)

@@ -81,10 +81,21 @@ pub(super) fn end_retained_inputs(batch: &Batch, snapshot: SnapshotId) -> Vec<St
     vec![end_rows_of("ducklake_data_file"), end_rows_of("ducklake_delete_file")]
 }
 
+/// Ends the delete files that get a successor.
+pub(super) fn end_succeeded_deletes(batch: &Batch, snapshot: SnapshotId) -> Option<Statement> {
+    let files = batch.inputs_with_expired_rows().filter_map(|input| input.deletes.files.last());
+    let ids: Vec<_> = files.map(|file| file.id).collect();
+    let sql = "UPDATE {lake}.ducklake_delete_file SET end_snapshot = $1 WHERE delete_file_id IN $2";
+    (!ids.is_empty()).then(|| Statement::new(sql, [snapshot.0.into(), id_list(ids)]))
+}
+
 fn inputs_whose_deletes_leave<'a>(change: &Change<'a>) -> Result<Vec<&'a DataFile>> {
     let Change { task, rewritten } = *change;
     if task.history.replaces_inputs() {
         return Ok(task.rewritten_files().collect());
+    }
+    if rewritten.successor.is_some() {
+        return Ok(Vec::new());
     }
     let folded: foldhash::HashMap<_, _> = rewritten.folded.iter().map(|(input, file)| (*input, file)).collect();
     let mut inputs = Vec::new();

@@ -11,7 +11,7 @@ use crate::model::{FileId, NewDeleteFile, Output, Partition, Result, SnapshotId,
 pub(super) struct NewFiles {
     /// The first id that they leave free.
     pub next_id: FileId,
-    /// The data files that begin at the commit. So do their delete files.
+    /// The data files that begin at the commit, or whose delete file does.
     pub begun_anew: Vec<FileId>,
     snapshot: SnapshotId,
     data_files: Vec<NewRow>,
@@ -43,6 +43,11 @@ impl NewFiles {
                 let row = files.delete_file_row(task.table(), *input, folded);
                 let row = with_snapshots(row, folded.begin, Some(folded.last));
                 files.delete_files.push(row.with("end_snapshot", emptied.map(|snapshot| snapshot.0)));
+            }
+            for (input, successor) in task.inputs.iter().zip(&rewritten.successor) {
+                let row = files.delete_file_row(task.table(), input.id, successor);
+                files.delete_files.push(with_snapshots(row, snapshot, None).with("end_snapshot", None::<i64>));
+                files.begun_anew.push(input.id);
             }
         }
         files

@@ -70,6 +70,10 @@ impl Catalog {
 
 fn files_to_clean_up(batch: &Batch, change: &Change) -> Vec<FileId> {
     let mut files = Vec::new();
+    // Rows that expire are deleted as by a DELETE, whose files go by `delete_older_than` alone.
+    if change.task.history.expires_rows() {
+        return files;
+    }
     files.extend(change.task.rewritten_files().filter(|input| batch.may_remove(change, input)).map(|input| input.id));
     for input in &change.task.inputs {
         files.extend(input.deletes.files.iter().map(|file| file.id));

@@ -34,7 +34,7 @@ impl Catalog {
         let mut statements = vec![Statement::new(SET_SIZES, [table_list(batch.tables())])];
         let mut with_dropped_rows = BTreeSet::new();
         for Change { task, rewritten } in batch.changes {
-            if rewritten.rows() < task.input_rows() {
+            if rewritten.rows() < task.input_rows() || task.history.expires_rows() {
                 with_dropped_rows.insert(task.table().id);
             }
             // The DELETE that emptied an input has subtracted its rows. They come back as deleted rows of an output,

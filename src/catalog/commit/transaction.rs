@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::{Batch, Change, Commit, Verdict};
-use super::inputs::end_retained_inputs;
+use super::inputs::{end_retained_inputs, end_succeeded_deletes};
 use super::outputs::NewFiles;
 use super::snapshots::{Snapshot, description};
 use crate::catalog::read::files::id_list;
@@ -131,6 +131,7 @@ impl Catalog {
         }
         self.remove_inputs(batch, snapshot.time)?;
         let mut statements = end_retained_inputs(batch, snapshot.id);
+        statements.extend(end_succeeded_deletes(batch, snapshot.id));
         statements.extend(self.update_totals(batch));
         if tactic.snapshot_row == SnapshotRow::Last {
             self.execute_all(&std::mem::take(&mut statements))?;
@@ -190,7 +191,8 @@ fn sound_changes<'a>(batch: &Batch<'a>, objections: &[Option<Verdict>]) -> Vec<C
 
 /// Corrects the rows that were written with the id that we expected our snapshot to get.
 fn move_to_snapshot(batch: &Batch, files: &NewFiles, expected: SnapshotId, actual: SnapshotId) -> Vec<Statement> {
-    let inputs: Vec<_> = batch.retained_inputs().map(|input| input.id).collect();
+    let inputs: Vec<_> =
+        batch.retained_inputs().chain(batch.inputs_with_expired_rows()).map(|input| input.id).collect();
     let mut statements = Vec::new();
     for (column, ids) in [("end_snapshot", &inputs), ("begin_snapshot", &files.begun_anew)] {
         if ids.is_empty() {
@@ -208,7 +210,8 @@ fn changes_made(batch: &Batch) -> String {
     let mut compactions = BTreeMap::<TableId, BTreeSet<&str>>::new();
     for Change { task, .. } in batch.changes {
         let of_table = compactions.entry(task.table().id).or_default();
-        if task.history.ends_inputs() {
+        // A DELETE's own entry would abort every open INSERT.
+        if task.history.ends_inputs() || task.history.expires_rows() {
             of_table.insert("rewrite_delete");
         } else if task.inputs.iter().any(|input| input.inlined.is_none()) {
             of_table.insert("merge_adjacent");
@@ -229,6 +232,9 @@ fn commit_message(batch: &Batch) -> String {
         (1, Some(change)) => change.task.table().to_string(),
         (count, _) => format!("{count} tables"),
     };
+    if batch.changes.iter().all(|change| change.task.history.expires_rows()) {
+        return format!("Delete the expired rows of {tables}");
+    }
     let outputs: usize = batch.changes.iter().map(|change| change.rewritten.outputs.len()).sum();
     let inlined_rows: u64 = batch.inlined_inputs().map(|input| input.rows).sum();
     let replaced = batch.replaced_inputs().count();

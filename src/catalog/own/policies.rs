@@ -6,13 +6,14 @@ use super::own_tables::OwnTable;
 use super::policy_names::{Naming, PolicyRow, PolicyRows, follow_names};
 use super::replaced::REPLACED;
 use crate::catalog::Catalog;
-use crate::model::{Cancel, Error, PolicyOwner, Result, Stated, StoredPolicies, TableId};
+use crate::model::{Cancel, Error, PolicyOwner, Result, SchemaHistory, SnapshotId, Stated, StoredPolicies, TableId};
 
 const POLICIES: OwnTable = OwnTable {
     name: "lake_compactor_policy",
     steps: &[
         "CREATE TABLE {lake}.lake_compactor_policy (table_id BIGINT PRIMARY KEY, settings VARCHAR NOT NULL)",
         "ALTER TABLE {lake}.lake_compactor_policy ADD COLUMN table_names VARCHAR",
+        "ALTER TABLE {lake}.lake_compactor_policy ADD COLUMN expiring_column BIGINT",
     ],
 };
 
@@ -39,7 +40,7 @@ impl Catalog {
         self.patiently(cancel, |_| {
             let mut rows = self.policy_rows()?;
             let namings = self.namings(&rows)?;
-            follow_names(&mut rows, &namings);
+            self.follow(&mut rows, &namings)?;
             Ok(policies_of(rows, &namings))
         })
     }
@@ -57,12 +58,16 @@ impl Catalog {
             let stored = self.policy_rows()?;
             let mut rows = stored.clone();
             let namings = self.all_namings()?;
-            follow_names(&mut rows, &namings);
+            self.follow(&mut rows, &namings)?;
             let before = policies_of(rows.clone(), &namings);
             for (owner, settings) in change(&before)? {
-                rows.entry(owner).or_default().settings = settings;
+                let row = rows.entry(owner).or_default();
+                if row.settings.expire_rows_by != settings.expire_rows_by {
+                    row.expiring_column = None;
+                }
+                row.settings = settings;
             }
-            follow_names(&mut rows, &namings);
+            self.follow(&mut rows, &namings)?;
             let after = policies_of(rows.clone(), &namings);
             check(&before, &after)?;
             if !dry_run {
@@ -83,18 +88,36 @@ impl Catalog {
             let stored = self.policy_rows()?;
             let mut rows = stored.clone();
             let namings = self.namings(&rows)?;
-            follow_names(&mut rows, &namings);
+            self.follow(&mut rows, &namings)?;
             self.write_policy_rows(&stored, rows, &namings)
         })
     }
 
-    fn policy_rows(&self) -> Result<PolicyRows> {
-        let names = match self.format_of_own_table(&POLICIES)? {
-            0 => return Ok(PolicyRows::new()),
-            1 => "'[]' AS table_names",
-            _ => "coalesce(table_names, '[]')",
+    /// Brings the rows up to date with the renames of tables and of columns.
+    fn follow(&self, rows: &mut PolicyRows, namings: &[Naming]) -> Result<()> {
+        follow_names(rows, namings);
+        let is_by_column = |naming: &&Naming| {
+            let row = rows.get(&PolicyOwner::Table(naming.table));
+            naming.is_live && row.is_some_and(|row| row.settings.expire_rows_by.is_some())
         };
-        let sql = format!("SELECT table_id, settings, {names} FROM {{lake}}.lake_compactor_policy");
+        let tables: Vec<TableId> = namings.iter().filter(is_by_column).map(|naming| naming.table).collect();
+        if tables.is_empty() {
+            return Ok(());
+        }
+        for (table, versions) in self.column_versions_of(&tables)? {
+            let columns = SchemaHistory::of_all_snapshots(versions).at(SnapshotId(i64::MAX));
+            rows.entry(PolicyOwner::Table(table)).and_modify(|row| row.follow_column(&columns));
+        }
+        Ok(())
+    }
+
+    fn policy_rows(&self) -> Result<PolicyRows> {
+        let later_columns = match self.format_of_own_table(&POLICIES)? {
+            0 => return Ok(PolicyRows::new()),
+            1 => "'[]' AS table_names, NULL::BIGINT AS expiring_column",
+            _ => "coalesce(table_names, '[]'), expiring_column",
+        };
+        let sql = format!("SELECT table_id, settings, {later_columns} FROM {{lake}}.lake_compactor_policy");
         let rows = self.query(&sql, &[], |mut row| {
             let key: i64 = row.next()?;
             let unreadable = |cause: serde_json::Error| {
@@ -106,7 +129,7 @@ impl Catalog {
             };
             let settings = serde_json::from_str(row.next()?).map_err(unreadable)?;
             let names = serde_json::from_str(row.next()?).map_err(unreadable)?;
-            Ok((owner_of(key), PolicyRow { settings, names }))
+            Ok((owner_of(key), PolicyRow { settings, names, expiring_column: row.next()? }))
         })?;
         Ok(rows.into_iter().collect())
     }
@@ -142,9 +165,10 @@ impl Catalog {
             if let Some(row) = rows.get(owner) {
                 let settings = serde_json::to_string(&row.settings).map_err(internal)?;
                 let names = serde_json::to_string(&row.names).map_err(internal)?;
-                let sql =
-                    "INSERT INTO {lake}.lake_compactor_policy (table_id, settings, table_names) VALUES ($1, $2, $3)";
-                self.execute(sql, &[key.into(), settings.into(), names.into()])?;
+                let column = row.expiring_column.map(|field| field.0);
+                let sql = "INSERT INTO {lake}.lake_compactor_policy (table_id, settings, table_names, expiring_column)
+                           VALUES ($1, $2, $3, $4::BIGINT)";
+                self.execute(sql, &[key.into(), settings.into(), names.into(), column.into()])?;
             }
         }
         Ok(())

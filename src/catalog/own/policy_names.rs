@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{PolicyOwner, SnapshotId, Stated, TableId};
+use crate::model::{Column, FieldId, PolicyOwner, SnapshotId, Stated, TableId};
 
 /// A schema's id, and a table's name in lower case.
 pub(super) type Name = (i64, String);
@@ -25,6 +25,8 @@ pub(super) struct PolicyRow {
     pub settings: Stated,
     /// The names that its table has had since it got the policy. They are stored since expiry erases the history.
     pub names: Vec<HeldName>,
+    /// The column that `expire_rows_by` named when it was stored. `None` until that has been looked up.
+    pub expiring_column: Option<FieldId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +42,24 @@ pub(super) type PolicyRows = BTreeMap<PolicyOwner, PolicyRow>;
 impl PolicyRow {
     pub fn has_passed_on(&self) -> bool {
         self.names.iter().any(|held| held.is_taken)
+    }
+
+    /// Gives `expire_rows_by` the name that its column has among these. Once the column is dropped, the setting gets a
+    /// name that fits none, since rows must not expire by another column that takes the old one.
+    pub fn follow_column(&mut self, columns: &[Column]) {
+        let Some(name) = &mut self.settings.expire_rows_by else { return };
+        let Some(field) = self.expiring_column else {
+            self.expiring_column = Column::typed_as(columns, name).map(|column| column.id);
+            return;
+        };
+        match columns.iter().find(|column| column.id == field) {
+            Some(column) if Column::typed_as(columns, name) == Some(column) => {}
+            Some(column) => name.clone_from(&column.name),
+            None => {
+                name.push_str(" (dropped)");
+                self.expiring_column = None;
+            }
+        }
     }
 }
 
@@ -82,7 +102,7 @@ fn pass_on(row: &mut PolicyRow, name: &Name) -> PolicyRow {
     for held in row.names.iter_mut().filter(|held| held.name == *name) {
         held.is_taken = true;
     }
-    PolicyRow { settings: row.settings.clone(), names: Vec::new() }
+    PolicyRow { settings: row.settings.clone(), ..PolicyRow::default() }
 }
 
 /// Nobody can name a replaced table to change its policy, so its files go by that of the table which has its name.
@@ -95,7 +115,7 @@ fn align_with_successors(rows: &mut PolicyRows, live: &HashMap<TableId, &Naming>
             && let Some(&successor) = row.names.iter().find_map(|held| live_by_name.get(&held.name))
         {
             let settings = rows.get(&PolicyOwner::Table(successor)).map(|row| row.settings.clone());
-            aligned.push((owner, PolicyRow { settings: settings.unwrap_or_default(), names: row.names.clone() }));
+            aligned.push((owner, PolicyRow { settings: settings.unwrap_or_default(), ..row.clone() }));
         }
     }
     rows.extend(aligned);

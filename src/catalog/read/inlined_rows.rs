@@ -9,8 +9,8 @@ use super::listing::Listing;
 use crate::catalog::connect::{Catalog, Dialect, InlinedColumns, Statement, classify};
 use crate::host::{Connection, Value};
 use crate::model::{
-    Cancel, Column, ColumnType, DataFile, Delete, Deletes, FileId, InlinedRows, InlinedVersions, Result, SchemaHistory,
-    SnapshotId, TableId, sql,
+    Cancel, Column, ColumnType, DataFile, Delete, Deletes, FileId, InlinedRows, InlinedVersions, Result, RowLimit,
+    SchemaHistory, SnapshotId, TableId, sql,
 };
 
 /// A catalog table with inlined rows to flush. DuckLake begins a new one at each change of a table's schema.
@@ -137,6 +137,25 @@ impl Catalog {
         selected.extend(inlined.columns.iter().map(|column| self.stored_value(column)));
         let query = format!("SELECT {} FROM ({})", selected.join(", "), self.query_in_duckdb(&stored, &parameters)?);
         self.patiently(cancel, |_| read(self.connection(), &query).map_err(classify))
+    }
+
+    /// How many live inlined rows of a listed table are too old.
+    pub fn expired_inlined_rows(&self, listing: &Listing, limit: &RowLimit, cancel: &Cancel) -> Result<u64> {
+        let mut rows = 0;
+        for inlined in self.inlined_tables(listing, false, cancel)? {
+            // The query has two columns before the table's. Rows from before the column have its default.
+            let value = match inlined.columns.iter().position(|column| column.id == limit.column.id) {
+                Some(place) => format!("#{}", place + 3),
+                None => limit.column.default.as_deref().map_or("NULL".into(), sql::text),
+            };
+            rows += self.read_inlined_rows(&inlined, SnapshotId(0), cancel, |connection, query| {
+                let mut count = 0;
+                let sql = format!("SELECT count(*) FROM ({query}) WHERE {}", limit.condition(&value));
+                connection.for_each(&sql, &[], |mut row| row.next().map(|found: u64| count = found))?;
+                Ok(count)
+            })?;
+        }
+        Ok(rows)
     }
 
     /// PostgreSQL's text cannot hold a NUL, so DuckLake stores its bytes there. Other writers may store the text.

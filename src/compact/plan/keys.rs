@@ -98,7 +98,7 @@ fn cluster_column(listing: &Listing, name: &str) -> Result<KeyColumn> {
         let field = listing.history.column_last_named(name)?;
         columns.iter().find(|column| column.id == field)
     };
-    let found = named(columns, name).or_else(|| named(columns, &sql::unquoted(name.trim()))).or_else(renamed);
+    let found = Column::typed_as(columns, name).or_else(renamed);
     let Some(column) = found else {
         let known: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         let problem = format!(
@@ -127,13 +127,6 @@ fn has_order(kind: &ColumnType) -> bool {
 /// A column, or a field of a struct.
 fn field_at<'a>(columns: &'a [Column], path: &[String]) -> Option<&'a Column> {
     let (name, rest) = path.split_first()?;
-    let column = named(columns, name)?;
+    let column = Column::named(columns, name)?;
     if rest.is_empty() { Some(column) } else { field_at(&column.children, rest) }
-}
-
-/// The column of exactly that name, else one whose name differs only in case.
-fn named<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
-    let lower = name.to_lowercase();
-    let exact = columns.iter().find(|column| column.name == name);
-    exact.or_else(|| columns.iter().find(|column| column.name.to_lowercase() == lower))
 }

@@ -17,6 +17,7 @@ mod table;
 mod tasks;
 mod time_zones;
 
+pub use bound::Bound;
 pub use health::{Health, SIZE_CLASSES, Tally, health_of};
 pub use keys::{Keys, key_fields};
 pub use planning::{Planning, TablePlan};

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use roaring::RoaringTreemap;
+
 use super::keys::Keys;
 use super::limits;
 use super::partition::PartitionPlan;
@@ -41,6 +43,7 @@ impl<'a> TaskMaker<'a> {
             run: self.run(partition, group, &inputs),
             overlap: None,
             is_flush: false,
+            expired_rows: RoaringTreemap::new(),
             definition: Arc::clone(&self.listing.definition),
             partition: partition.partition.clone(),
             inputs,
@@ -66,7 +69,7 @@ impl<'a> TaskMaker<'a> {
     fn columns(&mut self, history: History) -> Arc<Vec<Column>> {
         let snapshot = match history {
             History::Kept { begin, .. } => begin,
-            History::BegunAnew | History::DeletesFolded => SnapshotId(i64::MAX),
+            _ => SnapshotId(i64::MAX),
         };
         let schemas = &self.listing.history;
         let columns =

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ColumnType, FieldId, SnapshotId};
+use crate::model::{ColumnType, FieldId, SnapshotId, sql};
 
 /// A column or a nested field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,18 @@ pub struct Column {
 pub const LONGEST_HOURS: u64 = 1192;
 
 impl Column {
+    /// The column of exactly that name, else one whose name differs only in case.
+    pub fn named<'a>(columns: &'a [Self], name: &str) -> Option<&'a Self> {
+        let lower = name.to_lowercase();
+        let exact = columns.iter().find(|column| column.name == name);
+        exact.or_else(|| columns.iter().find(|column| column.name.to_lowercase() == lower))
+    }
+
+    /// The column that a user means, who may have quoted its name.
+    pub fn typed_as<'a>(columns: &'a [Self], name: &str) -> Option<&'a Self> {
+        Self::named(columns, name).or_else(|| Self::named(columns, &sql::unquoted(name.trim())))
+    }
+
     /// Whether this version of a field may read a stored value otherwise than a cast from the `earlier` version would.
     /// The default 0.1 is one number as a DOUBLE, and another as a FLOAT that is then cast.
     pub(super) fn reads_otherwise_than(&self, earlier: &Self) -> bool {

@@ -20,13 +20,17 @@ pub enum History {
     BegunAnew,
     /// The inputs stay as they are, and there are no outputs. Each input gets one delete file that dates all its deletes.
     DeletesFolded,
+    /// The inputs end at the commit, and stay for older snapshots. There are no outputs, so their rows are deleted.
+    FilesExpired,
+    /// The one input stays. From the commit on, it has a delete file that also holds the task's `expired_rows`.
+    RowsExpired,
 }
 
 impl History {
     pub fn kind(self) -> Kind {
         match self {
             Self::Kept { .. } | Self::DeletesFolded => Kind::Minor,
-            Self::BegunAnew => Kind::Major,
+            Self::BegunAnew | Self::FilesExpired | Self::RowsExpired => Kind::Major,
         }
     }
 
@@ -35,7 +39,7 @@ impl History {
         match self {
             Self::Kept { drop_before, .. } => input.first_seen(drop_before),
             Self::BegunAnew => SnapshotId(i64::MAX),
-            Self::DeletesFolded => SnapshotId(0),
+            Self::DeletesFolded | Self::FilesExpired | Self::RowsExpired => SnapshotId(0),
         }
     }
 
@@ -45,13 +49,21 @@ impl History {
         match self {
             Self::Kept { drop_before, .. } if input.has_seen_deletes(drop_before) => 0,
             Self::Kept { .. } | Self::BegunAnew => input.deletes.count(),
-            Self::DeletesFolded => 0,
+            Self::DeletesFolded | Self::FilesExpired | Self::RowsExpired => 0,
         }
     }
 
     /// Whether the outputs say for each row, and for each delete, at which snapshot it was committed.
     pub fn dates_rows(self) -> bool {
         matches!(self, Self::Kept { .. })
+    }
+
+    pub fn has_outputs(self) -> bool {
+        matches!(self, Self::Kept { .. } | Self::BegunAnew)
+    }
+
+    pub fn expires_rows(self) -> bool {
+        matches!(self, Self::FilesExpired | Self::RowsExpired)
     }
 
     /// Whether the inputs leave the catalog.
@@ -61,15 +73,15 @@ impl History {
 
     /// Whether the inputs end at the commit, and stay in the catalog for the snapshots before it.
     pub fn ends_inputs(self) -> bool {
-        self == Self::BegunAnew
+        matches!(self, Self::BegunAnew | Self::FilesExpired)
     }
 
     /// Whether an input with these deletes gets a delete file that holds them all. Where it ends, a later flush by
     /// DuckLake would otherwise give it a delete file that lasts, and history its rows twice.
     pub fn folds(self, deletes: &Deletes) -> bool {
         match self {
-            Self::Kept { .. } => false,
-            Self::BegunAnew => !deletes.inlined.is_empty(),
+            Self::Kept { .. } | Self::RowsExpired => false,
+            Self::BegunAnew | Self::FilesExpired => !deletes.inlined.is_empty(),
             Self::DeletesFolded => true,
         }
     }
@@ -78,7 +90,7 @@ impl History {
     pub fn snapshots_of_output(self, first: SnapshotId, last: SnapshotId) -> Option<(SnapshotId, SnapshotId)> {
         match self {
             Self::Kept { begin, .. } => Some((begin.max(first), begin.max(last))),
-            Self::BegunAnew | Self::DeletesFolded => None,
+            _ => None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{DataFile, Error, FileId, Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
+use crate::model::{DataFile, Error, FileId, History, Method, Overlap, Partition, SnapshotId, Table, TableId, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -112,6 +112,10 @@ impl Outcome {
             outcome.overlap = task.overlap;
             outcome.files_processed = task.rewritten_files().count() as u64;
             outcome.bytes_read = task.input_bytes();
+            outcome.rows = match task.history {
+                History::FilesExpired => task.live_input_rows(),
+                _ => task.expired_rows.len(),
+            };
             outcome.rows_flushed = task.inlined_inputs().map(|input| input.rows).sum();
         }
         outcome

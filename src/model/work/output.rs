@@ -33,6 +33,9 @@ pub struct Rewritten {
     pub outputs: Vec<Output>,
     /// The new delete files of inputs that stay in the catalog. Each holds all deletes of its input, with their dates.
     pub folded: Vec<(FileId, NewDeleteFile)>,
+    /// The delete file with which `History::RowsExpired` succeeds its input's.
+    #[serde(skip)]
+    pub successor: Option<NewDeleteFile>,
     /// The way that most bytes took.
     pub method: Method,
     pub duration: Duration,
@@ -49,6 +52,7 @@ impl Rewritten {
             }
         }
         files.extend(self.folded.iter().map(|(_, deletes)| &deletes.stored));
+        files.extend(self.successor.iter().map(|deletes| &deletes.stored));
         files.into_iter()
     }
 

@@ -276,6 +276,12 @@ declare! {
     /// The last snapshot of each of so many of the latest months that have one, in UTC, does not expire.
     keep_monthly: u64 = 0, Count(0, u64::MAX), UPKEEP,
         { scopes: LAKE, functions: &[MAINTAIN] }
+    /// The date or timestamp column by which rows expire; it is followed through renames.
+    expire_rows_by: String, Name, UPKEEP,
+        { scopes: &[PolicyScope::Table], functions: &[MAINTAIN] }
+    /// The age at which a row is deleted, by the column expire_rows_by.
+    expire_rows_after: Duration, AGE, UPKEEP,
+        { scopes: &[PolicyScope::Table], functions: &[MAINTAIN], default_in_words: Some("never") }
 
     /// Takes only these partitions, such as year=2026/month=1.
     partition: PartitionFilter, Partition, LIMITS,

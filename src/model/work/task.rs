@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
@@ -33,6 +34,9 @@ pub struct Task {
     /// Whether its only purpose is to take inlined rows or deletes out of the catalog.
     #[serde(skip)]
     pub is_flush: bool,
+    /// The positions of the live rows that `History::RowsExpired` deletes.
+    #[serde(skip)]
+    pub expired_rows: RoaringTreemap,
 }
 
 /// The mean number of a partition's files whose bounds on the key hold a value that the partition has.
@@ -54,7 +58,7 @@ impl Task {
 
     /// The inputs whose rows go into outputs.
     pub fn rewritten_inputs(&self) -> &[DataFile] {
-        if self.history == History::DeletesFolded { &[] } else { &self.inputs }
+        if self.history.has_outputs() { &self.inputs } else { &[] }
     }
 
     /// Those of them that are files of the lake.

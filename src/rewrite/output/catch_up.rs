@@ -1,7 +1,9 @@
 //! Carries the deletes that were committed while a task ran onto its outputs. A row is found again by its id.
 
 use super::delete_file::{Dates, write_delete_file};
-use crate::model::{DataFile, Delete, Deletes, Error, FileId, History, NewDeleteFile, Output, Result, Rewritten, Task};
+use crate::model::{
+    DataFile, Delete, Deletes, Error, FileId, History, NewDeleteFile, Output, Result, Rewritten, SnapshotId, Task,
+};
 use crate::rewrite::columns::WriteSettings;
 use crate::rewrite::input::{DeletedRows, Files, deletes, row_ids};
 use crate::storage::Drafts;
@@ -23,11 +25,12 @@ pub fn catch_up(
             continue;
         }
         let now = DataFile { deletes: deletes.clone(), ..planned.clone() };
-        if task.history != History::DeletesFolded {
+        if task.history.has_outputs() {
             add_late_deletes(files, planned, &now, &mut late_by_id)?;
         }
         updated.folded.retain(|(input, _)| *input != now.id);
         updated.folded.extend(fold_deletes(files, drafts, task, &now)?);
+        updated.successor = add_expired_rows(files, drafts, task, &now)?;
     }
     let mut carried = 0;
     for output in &mut updated.outputs {
@@ -65,6 +68,31 @@ pub fn fold_deletes(
     // The newest delete may repeat an earlier one, as racing writers can leave it.
     folded.last = input.deletes.last().unwrap_or_default().max(folded.last);
     Ok(Some((input.id, folded)))
+}
+
+/// The delete file that `History::RowsExpired` asks for. It cannot date its deletes, as the commit's snapshot is unknown.
+pub fn add_expired_rows(
+    files: &Files,
+    drafts: &Drafts,
+    task: &Task,
+    input: &DataFile,
+) -> Result<Option<NewDeleteFile>> {
+    if task.history != History::RowsExpired {
+        return Ok(None);
+    }
+    if input.deletes.emptied.is_some() {
+        return Err(Error::Lake(format!("a DELETE has emptied '{}'", input.stored.path)));
+    }
+    let mut deleted = deletes::read_listed(files, input)?;
+    deleted.extend(task.expired_rows.iter().map(|position| Delete { position, snapshot: SnapshotId::default() }));
+    // DuckLake would count a row twice that is deleted both in the catalog and in a file.
+    deleted.remove(&input.deletes.inlined.iter().map(|delete| delete.position).collect());
+    if deleted.is_empty() {
+        return Err(Error::Lake(format!("a DELETE has taken the old rows of '{}'", input.stored.path)));
+    }
+    let draft = drafts.create(&folder_of(task.table(), &task.partition), Role::Deletes)?;
+    let settings = WriteSettings::of(task.table())?;
+    write_delete_file(draft, settings, &input.stored.path, &deleted, Dates::OfTheFile).map(Some)
 }
 
 fn add_late_deletes(files: &Files, planned: &DataFile, now: &DataFile, by_id: &mut DeletedRows) -> Result<()> {

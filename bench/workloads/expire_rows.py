@@ -1,0 +1,53 @@
+"""Row retention, beside a DELETE of the same rows."""
+
+import tempfile
+from pathlib import Path
+
+from bench.contenders import Figures, timed
+from bench.race import Settings, Workload, in_new_process, median, print_table
+from harness import Lake
+from harness.bulk import multiply
+
+FILES = 10_000
+ROWS = 10_000
+STATEMENTS = {
+    "DELETE": "DELETE FROM lake.t WHERE seen < now() - INTERVAL 90 DAYS",
+    # Under this limit no file is merged.
+    "ours": "CALL maintain_lake('lake', expire_rows_by => 'seen', expire_rows_after => '90 days', max_file_size => '1KB')",
+}
+
+
+def fill(folder: Path, files: int) -> None:
+    with Lake.local(folder, compactor=False) as lake:
+        lake.sql("CREATE TABLE lake.t (id BIGINT, seen TIMESTAMPTZ, note VARCHAR)")
+        for days in range(4, 104, 10):
+            seen = f"now() - INTERVAL {days} DAYS + to_seconds(i)"
+            lake.sql(f"INSERT INTO lake.t SELECT i, {seen}, md5(i::VARCHAR) FROM range({ROWS}) r(i)")
+        multiply(lake, files)
+
+
+def delete(folder: Path, name: str) -> Figures:
+    with Lake.local(folder, compactor=name == "ours") as lake:
+        with timed() as figures:
+            lake.sql(STATEMENTS[name])
+        figures.checksums = {lake.value("SELECT count(*) FROM lake.t"), len(lake.files())}
+    return figures
+
+
+def run(settings: Settings) -> None:
+    files = int(FILES * settings.scale) // 10 * 10
+    rows = []
+    for name in STATEMENTS:
+        runs = []
+        for _ in range(settings.runs):
+            with tempfile.TemporaryDirectory() as folder:
+                in_new_process(fill, Path(folder), files)
+                runs.append(in_new_process(delete, Path(folder), name))
+        if any(figures.checksums != {files * 9 // 10 * ROWS, files * 9 // 10} for figures in runs):
+            raise SystemExit(f"{name} has not deleted a tenth of the files")
+        figures = median(runs)
+        rows.append([name, f"{figures.wall_seconds:.2f}", f"{figures.cpu_seconds:.2f}", f"{figures.peak_mib:.0f}"])
+    print_table(["", "wall s", "CPU s", "peak MiB"], rows)
+
+
+WORKLOADS = {"expire_rows": Workload("10,000 files of 10,000 rows, of which a tenth are too old", run)}
