@@ -12,8 +12,9 @@ FILES = 10_000
 ROWS = 10_000
 STATEMENTS = {
     "DELETE": "DELETE FROM lake.t WHERE seen < now() - INTERVAL 90 DAYS",
-    # Under this limit no file is merged.
-    "ours": "CALL maintain_lake('lake', expire_rows_by => 'seen', expire_rows_after => '90 days', max_file_size => '1KB')",
+    # Under this size limit no file is merged.
+    "ours": """CALL maintain_lake('lake', expire_rows_by => 'seen', expire_rows_after => '90 days',
+                                  max_file_size => '1KB')""",
 }
 
 

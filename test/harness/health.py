@@ -16,7 +16,8 @@ def assert_no_errors(lake: Lake) -> None:
     try:
         checker = lake.cursor()
         is_small = checker.value(
-            f"""SELECT count(*) <= {MOST_FILES_TO_DECODE} AND coalesce(sum(file_size_bytes), 0) <= {MOST_BYTES_TO_DECODE}
+            f"""SELECT count(*) <= {MOST_FILES_TO_DECODE}
+                   AND coalesce(sum(file_size_bytes), 0) <= {MOST_BYTES_TO_DECODE}
                 FROM {lake.metadata}.ducklake_data_file"""
         )
     except duckdb.Error:

@@ -107,6 +107,7 @@ def test_each_type_expires_alike_in_any_zone(lake, kind):
     assert ids(lake) == [*range(85, 91)]
 
 
+@pytest.mark.damages_lake
 def test_a_file_that_is_wholly_too_old_or_too_young_is_not_opened(lake):
     create(lake)
     insert(lake, 0, 10)
@@ -116,6 +117,7 @@ def test_a_file_that_is_wholly_too_old_or_too_young_is_not_opened(lake):
     assert expire(lake) == [("expired", 10)]
 
 
+@pytest.mark.damages_lake
 def test_a_damaged_file_holds_back_no_other(lake):
     create(lake)
     insert(lake, 80, 100)
@@ -128,7 +130,8 @@ def test_a_damaged_file_holds_back_no_other(lake):
 def test_an_imported_file_loses_its_old_rows_and_stays_in_storage(lake, tmp_path):
     create(lake, "DATE")
     for day in ("2001-01-01", "2999-01-01"):
-        lake.sql(f"COPY (SELECT {day[:4]} AS id, DATE '{day}' AS seen) TO '{tmp_path}/in' (PARTITION_BY seen, APPEND, FORMAT parquet)")
+        row = f"SELECT {day[:4]} AS id, DATE '{day}' AS seen"
+        lake.sql(f"COPY ({row}) TO '{tmp_path}/in' (PARTITION_BY seen, APPEND, FORMAT parquet)")
     lake.sql(f"CALL ducklake_add_data_files('lake', 't', '{tmp_path}/in/*/*.parquet', hive_partitioning => true)")
     assert expire(lake, **AT_ONCE) == [("expired", 1)]
     assert (ids(lake), len(list(tmp_path.glob("in/*/*.parquet")))) == ([2999], 2)
@@ -177,7 +180,9 @@ def test_a_bad_retention_is_refused_when_it_is_stored(lake, table, policy, messa
 def test_half_a_retention_deletes_nothing_and_says_so(lake):
     create(lake, expire_rows_after=None)
     insert(lake, 100, 110)
-    assert [row["reason"] for row in of_step(maintain(lake), "expire_rows")] == ["no row expires without expire_rows_after"]
+    assert [row["reason"] for row in of_step(maintain(lake), "expire_rows")] == [
+        "no row expires without expire_rows_after"
+    ]
     assert expire(lake, expire_rows_after="105 days") == [("expired", 5)]
 
 

@@ -100,7 +100,9 @@ def test_a_sort_by_a_collated_expression_keeps_to_a_memory_limit_below_the_datab
         "CREATE TABLE lake.t AS SELECT md5(i::VARCHAR) AS key, repeat('x', 200) AS padding FROM range(50_000) r(i)"
     )
     multiply(lake, 60)
-    lake.sql("CREATE MACRO lake.backwards(text) AS reverse(text) COLLATE nocase; DELETE FROM lake.t WHERE rowid % 1000 = 0")
+    lake.sql(
+        "CREATE MACRO lake.backwards(text) AS reverse(text) COLLATE nocase; DELETE FROM lake.t WHERE rowid % 1000 = 0"
+    )
     lake.sql("ALTER TABLE lake.t SET SORTED BY (backwards(key) DESC)")
     checksum = "SELECT sum(hash(rowid, snapshot_id, key)) FROM lake.t"
     before = lake.value(checksum)

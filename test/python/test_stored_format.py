@@ -138,7 +138,7 @@ def test_the_initiators_request_and_the_last_failure_carry_on(recorded_lake):
 
 def test_a_releases_task_is_refused_and_its_table_is_planned_again(recorded_lake, answers):
     lake = recorded_lake()
-    with pytest.raises(duckdb.Error, match="has format 1, .* plan again"):
+    with pytest.raises(duckdb.Error, match=r"has format 1, .* plan again"):
         lake.sql("FROM execute_compaction(?)", answers["task"])
     feed = f"FROM lake.table_changes('planned', 0, {lake.snapshots()[-1]}) ORDER BY ALL"
     before = lake.sql(feed)
