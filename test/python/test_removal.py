@@ -181,6 +181,7 @@ def copy_of(lake, open_lake, request, folder):
 @pytest.mark.parametrize(
     ("catalog", "store"), [("sqlite", "local"), ("postgres", "local"), ("duckdb", "s3"), ("duckdb", "azurite")]
 )
+@pytest.mark.damages_lake
 def test_a_copy_of_the_catalog_removes_nothing_until_it_claims_the_lake(open_lake, request, tmp_path, catalog, store):
     lake = open_lake(catalog, store)
     lake.fill()
@@ -219,6 +220,7 @@ def test_a_copy_does_not_remove_the_files_of_a_result_that_the_original_has_comm
 
 
 @pytest.mark.parametrize("files", [0, 2])
+@pytest.mark.damages_lake
 def test_a_relative_data_path_is_refused_from_another_folder(open_lake, tmp_path, monkeypatch, files):
     for project in ("shop", "blog"):
         (tmp_path / project).mkdir()
