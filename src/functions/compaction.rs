@@ -5,7 +5,7 @@ use crate::catalog::Access;
 use crate::compact::{Budget, Compaction, Compactor, Options, Selection, Subject, policy_of};
 use crate::host::{Body, Call, Columns, Function, Level, Type, Value};
 use crate::model::{Error, OnError, Outcome, PolicyName, Resolver, Result, Settings, Stated, Status, Table};
-use crate::policy::{Chosen, Policy};
+use crate::policy::{ConfiguredPolicy, Policy};
 use crate::rewrite::Limits;
 use crate::service::events;
 
@@ -95,7 +95,7 @@ pub fn overridden_table_options(call: &Call) -> Result<Vec<(String, String)>> {
 pub fn subjects_by_size<P: Policy + 'static>(
     call: &Call,
     compactor: &Compactor,
-    rule: impl Fn(Chosen) -> P,
+    rule: impl Fn(ConfiguredPolicy) -> P,
 ) -> Result<Vec<Subject>> {
     let mut subjects = Vec::new();
     for table in compactor.tables(&arguments::scope(call)?)? {

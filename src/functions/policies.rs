@@ -12,7 +12,7 @@ use crate::model::{
     Cancel, Error, PolicyOwner, PolicyScope, Resolver, Result, RowLimit, SETTINGS, Setting, Stated, StoredPolicies,
     Table,
 };
-use crate::policy::Chosen;
+use crate::policy::ConfiguredPolicy;
 
 static COLUMNS: LazyLock<Vec<(&str, Type)>> = LazyLock::new(|| {
     let mut columns = vec![("schema_name", Type::Text), ("table_name", Type::Text)];
@@ -159,7 +159,9 @@ pub fn check_policies(resolver: &Resolver, owner: PolicyOwner, given: &Stated, t
     let in_force = resolver.stated_for(owner);
     Stated { policy: in_force.policy, ..given.clone() }.validate()?;
     // Where no policy has a target, each table's option may allow any sizes.
-    Chosen::new(&in_force.over(&Stated { target_file_size: Some(u64::MAX), ..Stated::default() }).or_defaults())?;
+    ConfiguredPolicy::new(
+        &in_force.over(&Stated { target_file_size: Some(u64::MAX), ..Stated::default() }).or_defaults(),
+    )?;
     tables.iter().try_for_each(|table| policy_of(table, &resolver.of(table)).map(drop))
 }
 

@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use crate::model::{Candidate, Kind, Plan, Timestamp};
 
+/// Chooses the groups of files that are worth compacting.
 pub trait Policy: Send + Sync {
     /// Plans one partition, whose live files come in the order of their insertion. It is called for every
     /// partition of every table, so it must take no more than about linear time.

@@ -13,6 +13,7 @@ const LATEST_QUIET: Duration = Duration::from_secs(2 * 24 * 3600);
 /// Writes closer together than this are as good as simultaneous.
 pub(super) const INSTANT: Duration = Duration::from_secs(1);
 
+/// How fast a partition is written to, and whether more files are to be expected.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ingestion {
     /// The mean over the last day, or over the partition's life if that is shorter.
@@ -40,6 +41,7 @@ impl Ingestion {
         }
     }
 
+    /// Whether no more files are expected.
     pub fn is_quiet(&self) -> bool {
         self.silence >= self.quiet_after
     }

@@ -7,12 +7,12 @@ use crate::model::{Candidate, Group, Kind, Plan};
 const ROUNDS: usize = 8;
 
 /// What a file of the next round stands for.
-enum Forerunner<'a> {
+enum NextRoundFile<'a> {
     File(usize),
     OutputOf(&'a Group),
 }
 
-impl Forerunner<'_> {
+impl NextRoundFile<'_> {
     /// Its files in this round.
     fn files(&self) -> &[usize] {
         match self {
@@ -40,8 +40,8 @@ fn fold_up_to(rounds: usize, files: &[Candidate], plan_round: &dyn Fn(&[Candidat
     if first.groups.is_empty() || rounds == 1 {
         return first;
     }
-    let mut sources: Vec<Forerunner> = first.left.iter().map(|&(file, _)| Forerunner::File(file)).collect();
-    sources.extend(first.groups.iter().map(Forerunner::OutputOf));
+    let mut sources: Vec<NextRoundFile> = first.left.iter().map(|&(file, _)| NextRoundFile::File(file)).collect();
+    sources.extend(first.groups.iter().map(NextRoundFile::OutputOf));
     // An output stands where its first input stood.
     sources.sort_unstable_by_key(|source| source.files()[0]);
     let files_after: Vec<Candidate> = sources.iter().map(|source| source.candidate(files)).collect();
@@ -54,12 +54,12 @@ fn fold_up_to(rounds: usize, files: &[Candidate], plan_round: &dyn Fn(&[Candidat
     }
     for (file, reason) in later.left {
         match sources[file] {
-            Forerunner::File(file) => plan.left.push((file, reason)),
-            Forerunner::OutputOf(group) => plan.groups.push(group.clone()),
+            NextRoundFile::File(file) => plan.left.push((file, reason)),
+            NextRoundFile::OutputOf(group) => plan.groups.push(group.clone()),
         }
     }
     for file in later.spare {
-        if let Forerunner::File(file) = sources[file] {
+        if let NextRoundFile::File(file) = sources[file] {
             plan.spare.push(file);
         }
     }

@@ -13,8 +13,8 @@ mod packing;
 mod rules;
 pub mod worth;
 
-pub use choice::{Chosen, Due};
+pub use choice::{ConfiguredPolicy, WithThreshold};
 pub use combine::{OlderThan, WithMajor, WithReorganizing, join_into_runs};
 pub use contract::{Policy, plan_without};
 pub use ingestion::Ingestion;
-pub use rules::{Adaptive, BinPack, Major, Reorganize, Thorough, Tiered};
+pub use rules::{Adaptive, BinPack, Major, Reorganize, RequestedMajor, Tiered};

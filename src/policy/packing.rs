@@ -60,6 +60,7 @@ impl Bin {
         }
     }
 
+    /// Whether the file holds a version of a row that the bin holds too.
     pub fn shares_rows_with(&self, file: &Candidate) -> bool {
         file.row_ids.as_ref().is_some_and(|ids| !ids.is_disjoint(&self.row_ids))
     }

@@ -3,8 +3,7 @@
 use super::arrange::RowOrder;
 use super::engine::{Prepared, Preparer};
 use super::input::{AttemptError, SchemaMismatch};
-use super::pipeline::{Attempted, Pipeline};
-use super::sample::Sample;
+use super::pipeline::{Attempted, Pipeline, Sample};
 use crate::model::{DataFile, Error, History, Method, Result, Rewritten, Task};
 use crate::storage::Drafts;
 

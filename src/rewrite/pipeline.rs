@@ -1,19 +1,19 @@
 //! One attempt at a task. Its bytes pass once through input, arrange, encode and output, each on its own threads,
 //! with short queues between them.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::arrange::{Concatenation, NextRows, Placement, RowSource, Section, Sort, SpillBuffer};
 use super::build::{Builder, Placed};
 use super::columns::{FileLayout, WriteSettings, output_columns};
-use super::encode::{Advice, Buffers, Joiner};
+use super::encode::{Buffers, Joiner, RecodeChoices};
 use super::engine::Prepared;
-use super::execution::Execution;
 use super::input::{AttemptError, Files, Inputs, Opener, Piece, PieceSize, Reader, Wanted, shape_of};
 use super::limits::TaskShare;
 use super::output::Outputs;
-use super::sample::Sample;
-use crate::model::parallel;
 use crate::model::quota::{Cores, Quota};
-use crate::model::{Arrangement, FieldId, Partition, Rewritten, Task};
+use crate::model::size::MIB;
+use crate::model::{Arrangement, FieldId, Partition, Result, Rewritten, Task, parallel};
 use crate::storage::Drafts;
 
 /// What the levels, indices and values of the column that is being joined take.
@@ -24,7 +24,7 @@ pub struct Pipeline<'a> {
     pub files: &'a Files,
     pub cores: &'a Cores,
     pub share: TaskShare,
-    pub advice: &'a Advice,
+    pub recode_choices: &'a RecodeChoices,
     pub buffers: &'a Buffers,
     pub task: &'a Task,
     pub execution: Execution<'a>,
@@ -62,7 +62,7 @@ impl Pipeline<'_> {
         let source = RowSource { task, inputs: &inputs, layout: &read_layout, share: self.share };
         let joiner = Joiner {
             layout: &written_layout,
-            advice: self.advice,
+            recode_choices: self.recode_choices,
             buffers: self.buffers,
             cores: self.cores,
             cancel: &self.files.cancel,
@@ -152,4 +152,52 @@ impl Pipeline<'_> {
 fn memory_to_join(pieces: &[Piece]) -> u64 {
     let size = pieces.iter().map(Piece::size).fold(PieceSize::default(), PieceSize::plus);
     size.memory.saturating_add(size.rows.saturating_mul(ENCODER_BYTES_PER_ROW))
+}
+
+/// Told the rows and the bytes of each row group that is written. It may sleep, and its error ends the task.
+pub type OnWrite<'a> = dyn Fn(u64, u64) -> Result<()> + Send + Sync + 'a;
+
+/// How one task is executed.
+#[derive(Clone, Copy)]
+pub struct Execution<'a> {
+    /// The tasks that run at once, this one included. They share the threads and the memory.
+    pub beside: usize,
+    pub verify: bool,
+    pub check_pages: bool,
+    pub on_write: &'a OnWrite<'a>,
+}
+
+impl Default for Execution<'_> {
+    fn default() -> Self {
+        Self { beside: 1, verify: false, check_pages: false, on_write: &|_, _| Ok(()) }
+    }
+}
+
+/// The input bytes that a trial rewrites.
+pub const SAMPLE_BYTES: u64 = 16 * MIB;
+
+/// A trial builds only its first row groups, and judges the others by their footers.
+#[derive(Default)]
+pub struct Sample {
+    taken_bytes: AtomicU64,
+    passed_bytes: AtomicU64,
+}
+
+impl Sample {
+    /// Whether a row group of these pieces is to be built.
+    pub fn takes(&self, pieces: &[Piece]) -> bool {
+        let takes = self.taken_bytes.load(Ordering::Relaxed) < SAMPLE_BYTES;
+        let count = if takes { &self.taken_bytes } else { &self.passed_bytes };
+        count.fetch_add(pieces.iter().map(Piece::kept_bytes).sum(), Ordering::Relaxed);
+        takes
+    }
+
+    /// Adds what the row groups that were passed over would have taken.
+    pub fn complete(self, rewritten: &mut Rewritten) {
+        let passed_per_taken = self.passed_bytes.into_inner() as f64 / self.taken_bytes.into_inner().max(1) as f64;
+        for output in &mut rewritten.outputs {
+            let data_bytes = output.stored.size - output.stored.footer_size;
+            output.stored.size += (data_bytes as f64 * passed_per_taken) as u64;
+        }
+    }
 }

@@ -8,16 +8,14 @@ use roaring::RoaringTreemap;
 
 use super::attempts::{stream, write_outputs};
 use super::columns::any_field;
-use super::encode::{Advice, Buffers};
+use super::encode::{Buffers, RecodeChoices};
 use super::engine::{Engine, InlinedQuery, Preparer, Stager, expired_rows, stage_inlined_rows, verify};
-use super::execution::Execution;
 use super::input::Files;
 use super::input::row_ids::{self, KeptRows};
 use super::inspect::{self, Inspection};
 use super::limits::Limits;
 use super::output::{add_expired_rows, catch_up, fold_deletes};
-use super::pipeline::Pipeline;
-use super::sample::Sample;
+use super::pipeline::{Execution, Pipeline, Sample};
 use crate::host::Connection;
 use crate::model::quota::Cores;
 use crate::model::{
@@ -31,7 +29,7 @@ pub struct Rewriter {
     files: Files,
     limits: Limits,
     cores: Cores,
-    advice: Mutex<foldhash::HashMap<TableId, Arc<Advice>>>,
+    recode_choices: Mutex<foldhash::HashMap<TableId, Arc<RecodeChoices>>>,
     buffers: Buffers,
 }
 
@@ -41,7 +39,7 @@ impl Rewriter {
             files: Files { storage: Storage::new(connection)?, footers: Default::default(), cancel },
             limits,
             cores: Cores::new(limits.threads),
-            advice: Mutex::default(),
+            recode_choices: Mutex::default(),
             buffers: Buffers::default(),
         })
     }
@@ -75,7 +73,8 @@ impl Rewriter {
         let staging = Staging::new(self.storage(), folder, first_input(task));
         let engine = self.engine(task);
         let preparer = Preparer::new(Stager { engine, staging: &staging, shred })?;
-        let rewritten = write_outputs(&self.pipeline(task, execution, &self.advice_for(task)), &preparer, drafts)?;
+        let rewritten =
+            write_outputs(&self.pipeline(task, execution, &self.recode_choices_for(task)), &preparer, drafts)?;
         if execution.verify || (rewritten.method == Method::Engine && has_variants(task)) {
             verify(&engine, &rewritten)?;
         }
@@ -86,8 +85,8 @@ impl Rewriter {
     pub fn trial(&self, task: &Task) -> Result<Option<Rewritten>> {
         let staging = Staging::new(self.storage(), None, first_input(task));
         let preparer = Preparer::new(Stager { engine: self.engine(task), staging: &staging, shred: true })?;
-        let advice = self.advice_for(task);
-        let pipeline = self.pipeline(task, Execution::default(), &advice);
+        let recode_choices = self.recode_choices_for(task);
+        let pipeline = self.pipeline(task, Execution::default(), &recode_choices);
         let sample = Sample::default();
         let mut rewritten = stream(&pipeline, preparer.prepare()?, &Drafts::for_trial(), Some(&sample))?;
         if let Some(rewritten) = &mut rewritten {
@@ -131,14 +130,17 @@ impl Rewriter {
         Ok(all)
     }
 
+    /// The ids of the rows that a merge would keep of a file.
     pub fn kept_rows(&self, file: &DataFile, drop_before: SnapshotId) -> Result<KeptRows> {
         row_ids::kept_rows(&self.files, file, drop_before)
     }
 
+    /// Fails where the task would fail on this input.
     pub fn check_file(&self, task: &Task, file: &DataFile) -> Result<()> {
         inspect::check_file(&self.files, task, file)
     }
 
+    /// Each field in a file's footer, with the type that it is stored as.
     pub fn fields_held(&self, definition: &Definition, file: &DataFile) -> Result<Vec<(FieldId, Option<ColumnType>)>> {
         inspect::fields_held(&self.files, definition, file)
     }
@@ -167,13 +169,26 @@ impl Rewriter {
         Engine { files: &self.files, cores: &self.cores, limits: self.limits, task }
     }
 
-    fn pipeline<'a>(&'a self, task: &'a Task, execution: Execution<'a>, advice: &'a Advice) -> Pipeline<'a> {
+    fn pipeline<'a>(
+        &'a self,
+        task: &'a Task,
+        execution: Execution<'a>,
+        recode_choices: &'a RecodeChoices,
+    ) -> Pipeline<'a> {
         let share = self.limits.share(execution.beside);
-        Pipeline { files: &self.files, cores: &self.cores, share, advice, buffers: &self.buffers, task, execution }
+        Pipeline {
+            files: &self.files,
+            cores: &self.cores,
+            share,
+            recode_choices,
+            buffers: &self.buffers,
+            task,
+            execution,
+        }
     }
 
-    fn advice_for(&self, task: &Task) -> Arc<Advice> {
-        Arc::clone(self.advice.lock().entry(task.table().id).or_default())
+    fn recode_choices_for(&self, task: &Task) -> Arc<RecodeChoices> {
+        Arc::clone(self.recode_choices.lock().entry(task.table().id).or_default())
     }
 }
 

@@ -2,13 +2,13 @@
 
 use crate::compact::{Subject, policy_of};
 use crate::model::{Kind, Result, Settings, Table, Work};
-use crate::policy::{Due, Policy, Thorough};
+use crate::policy::{Policy, RequestedMajor, WithThreshold};
 use crate::upkeep::purge;
 
 /// The policy by which the initiator finds work due in a table.
-pub fn due(table: &Table, settings: &Settings) -> Result<Due> {
+pub fn due(table: &Table, settings: &Settings) -> Result<WithThreshold> {
     let chosen = policy_of(table, &purge::for_compaction(settings.clone()))?;
-    Ok(Due { chosen, small_file_threshold: settings.small_file_threshold })
+    Ok(WithThreshold { chosen, small_file_threshold: settings.small_file_threshold })
 }
 
 pub(super) fn due_subject(table: &Table, settings: &Settings) -> Result<Subject> {
@@ -29,7 +29,7 @@ pub(super) fn subject_of_work(work: &Work, table: &Table, settings: &Settings) -
     let fewest_inputs = sizes.fewest_inputs();
     let policy: Box<dyn Policy> = match work.kind {
         Kind::Minor => Box::new(sizes),
-        Kind::Major => Box::new(Thorough { sizes }),
+        Kind::Major => Box::new(RequestedMajor { sizes }),
     };
     Ok(Subject { table: table.clone(), policy, fewest_inputs })
 }

@@ -1,12 +1,13 @@
 use lake_compactor::model::size::MB;
 use lake_compactor::model::{Candidate, Kind, Stated, Timestamp};
-use lake_compactor::policy::{Chosen, Due, Policy};
+use lake_compactor::policy::{ConfiguredPolicy, Policy, WithThreshold};
 
 use crate::files::{HOUR, at, just_after, sized};
 
 fn due(files: &[Candidate], now: Timestamp, small_file_threshold: Option<u64>) -> Vec<Kind> {
-    let chosen = Chosen::new(&Stated { target_file_size: Some(512 * MB), ..Stated::default() }.or_defaults()).unwrap();
-    let plan = Due { chosen, small_file_threshold }.plan(files, now);
+    let chosen =
+        ConfiguredPolicy::new(&Stated { target_file_size: Some(512 * MB), ..Stated::default() }.or_defaults()).unwrap();
+    let plan = WithThreshold { chosen, small_file_threshold }.plan(files, now);
     plan.groups.iter().map(|group| group.kind).collect()
 }
 

@@ -1,6 +1,6 @@
 use lake_compactor::model::size::MB;
 use lake_compactor::model::{Candidate, Kind, Plan, Stated};
-use lake_compactor::policy::{BinPack, Chosen, Major, Policy};
+use lake_compactor::policy::{BinPack, ConfiguredPolicy, Major, Policy};
 
 use crate::files::*;
 
@@ -16,7 +16,7 @@ fn rewrite(files: &[Candidate]) -> Plan {
 /// Each group's kind and length under the default policy, a day after the last write.
 fn chosen(files: &[Candidate], major: bool) -> Vec<(Kind, usize)> {
     let settings = Stated { major: Some(major), target_file_size: Some(500 * MB), ..Stated::default() };
-    let plan = Chosen::new(&settings.or_defaults()).map(|chosen| chosen.policy.plan(files, at(24 * HOUR)));
+    let plan = ConfiguredPolicy::new(&settings.or_defaults()).map(|chosen| chosen.policy.plan(files, at(24 * HOUR)));
     plan.iter().flat_map(|plan| &plan.groups).map(|group| (group.kind, group.files.len())).collect()
 }
 

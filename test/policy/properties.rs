@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use lake_compactor::model::size::{KB, MB};
 use lake_compactor::model::{Candidate, Group, Kind, Plan, PolicyName, Stated};
-use lake_compactor::policy::{Chosen, Policy, worth};
+use lake_compactor::policy::{ConfiguredPolicy, Policy, worth};
 
 use crate::files::*;
 
@@ -13,7 +13,7 @@ fn policies(major: bool) -> impl Iterator<Item = Box<dyn Policy>> {
     [PolicyName::Adaptive, PolicyName::Tiered, PolicyName::BinPack].into_iter().flat_map(move |name| {
         let settings =
             Stated { policy: Some(name), major: Some(major), target_file_size: Some(200 * MB), ..Stated::default() };
-        Chosen::new(&settings.or_defaults()).map(|chosen| chosen.policy)
+        ConfiguredPolicy::new(&settings.or_defaults()).map(|chosen| chosen.policy)
     })
 }
 

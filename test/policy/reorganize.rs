@@ -1,7 +1,7 @@
 use lake_compactor::model::size::MB;
 use lake_compactor::model::{Candidate, FileId, KeyRange, Kind, Plan, Run, Stated};
 use lake_compactor::policy::layout::{Layout, Majors};
-use lake_compactor::policy::{BinPack, Chosen, Policy, Reorganize, join_into_runs};
+use lake_compactor::policy::{BinPack, ConfiguredPolicy, Policy, Reorganize, join_into_runs};
 
 use crate::files::*;
 
@@ -102,7 +102,7 @@ fn an_unmergeable_file_makes_its_group_major_unless_majors_are_off() {
 #[test]
 fn on_a_stream_a_new_file_is_not_folded_into_the_big_run() {
     let settings = Stated { reorganize: Some(true), target_file_size: Some(TARGET), ..Stated::default() };
-    let policy = Chosen::new(&settings.or_defaults()).unwrap().policy;
+    let policy = ConfiguredPolicy::new(&settings.or_defaults()).unwrap().policy;
     let mut files = run_of(10);
     files.push(small(spanning(0, 999)));
     assert!(policy.plan(&files, at(100 * HOUR)).groups.is_empty());

@@ -1,6 +1,6 @@
 use lake_compactor::model::size::MB;
 use lake_compactor::model::{PolicyName, PolicyOwner, Resolver, Stated, Table, Tier};
-use lake_compactor::policy::Chosen;
+use lake_compactor::policy::ConfiguredPolicy;
 
 fn none() -> Stated {
     Stated::default()
@@ -53,7 +53,7 @@ fn each_source_overrides_the_wider_ones_setting_by_setting() {
 fn a_policys_own_setting_chooses_it_over_a_wider_one() {
     let mut resolver = Resolver::default();
     resolver.stored.by_owner.insert(PolicyOwner::Lake, tiers(&[(1, 10)]));
-    assert_eq!(Chosen::new(&resolver.of(&table_with_option())).unwrap().sizes.target, 10 * MB);
+    assert_eq!(ConfiguredPolicy::new(&resolver.of(&table_with_option())).unwrap().sizes.target, 10 * MB);
     resolver.arguments.merge_factor = Some(4.0);
     assert_eq!(resolver.at(PolicyOwner::Lake).policy, PolicyName::Adaptive);
 }
@@ -61,6 +61,6 @@ fn a_policys_own_setting_chooses_it_over_a_wider_one() {
 #[test]
 fn a_minimum_above_the_maximum_in_force_is_refused() {
     let resolver = Resolver { arguments: Stated { min_file_size: Some(60 * MB), ..none() }, ..Resolver::default() };
-    let error = Chosen::new(&resolver.of(&table_with_option())).err().unwrap();
+    let error = ConfiguredPolicy::new(&resolver.of(&table_with_option())).err().unwrap();
     assert_eq!(error.to_string(), "min_file_size: 60 MB is above max_file_size (48 MB)");
 }

@@ -2,7 +2,7 @@
 
 use lake_compactor::model::size::MB;
 use lake_compactor::model::{PolicyName, Stated};
-use lake_compactor::policy::{Chosen, Policy};
+use lake_compactor::policy::{ConfiguredPolicy, Policy};
 
 use crate::baselines::{Baseline, Rule};
 use crate::lake::{Outcome, run};
@@ -22,7 +22,7 @@ pub const BASELINES: [(&str, Rule); 4] = [
 #[expect(clippy::expect_used, reason = "the simulator's settings are fixed")]
 pub fn build(settings: &Stated) -> Box<dyn Policy> {
     let settings = settings.clone().over(&Stated { target_file_size: Some(TARGET), ..Stated::default() });
-    Chosen::new(&settings.or_defaults()).expect("valid settings").policy
+    ConfiguredPolicy::new(&settings.or_defaults()).expect("valid settings").policy
 }
 
 pub fn ours(trace: &Trace, policy: PolicyName, merge_factor: Option<f64>) -> Outcome {

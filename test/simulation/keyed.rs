@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use lake_compactor::model::{Candidate, FileId, Group, KeyRange, Run, Stated, Timestamp};
-use lake_compactor::policy::layout::{Pile, Spread, cut_to_step, steps_after};
-use lake_compactor::policy::{Chosen, Policy};
+use lake_compactor::policy::layout::{Coverage, OverlapSet, cut_to_step, steps_after};
+use lake_compactor::policy::{ConfiguredPolicy, Policy};
 
 const ROW_BYTES: u64 = 1000;
 
@@ -53,18 +53,18 @@ impl KeyedPartition {
 
     /// Plans and carries out one round, with no group over `step_bytes`. It says whether anything was rewritten.
     pub fn compact(&mut self, policy: &dyn Policy, second: u64, step_bytes: u64) -> bool {
-        let spread = Spread::of(&self.files);
+        let coverage = Coverage::of(&self.files);
         let mut groups = Vec::new();
         for group in policy.plan(&self.files, at(second)).groups {
             let bytes: u64 = group.files.iter().map(|&file| self.files[file].weight).sum();
             if bytes <= step_bytes {
                 groups.push(group);
-            } else if let Some(files) = cut_to_step(&self.files, &spread, &group, step_bytes) {
+            } else if let Some(files) = cut_to_step(&self.files, &coverage, &group, step_bytes) {
                 groups.push(Group { files, ..group });
             }
         }
         for group in &groups {
-            self.rewrite(group, &spread);
+            self.rewrite(group, &coverage);
         }
         let mut is_live = self.rows.iter().map(|rows| !rows.is_empty());
         self.files.retain(|_| is_live.next() == Some(true));
@@ -72,15 +72,15 @@ impl KeyedPartition {
         !groups.is_empty()
     }
 
-    fn rewrite(&mut self, group: &Group, spread: &Spread) {
+    fn rewrite(&mut self, group: &Group, coverage: &Coverage) {
         let rows: Vec<Row> = group.files.iter().flat_map(|&file| std::mem::take(&mut self.rows[file])).collect();
         let first_written = group.files.iter().map(|&file| self.files[file].first_written).min().unwrap_or_default();
         let last_written = group.files.iter().map(|&file| self.files[file].last_written).max().unwrap_or_default();
         self.rows_written += rows.len();
         self.runs += 1;
         let run = Run { first_input: FileId(self.runs), layout: 0, steps: steps_after(&self.files, &group.files) };
-        let pile = Pile::of(&self.files, spread, &group.files, group.target);
-        let extents: Vec<f64> = (0..spread.key_count()).map(|key| pile.extent(key).max(1e-9)).collect();
+        let set = OverlapSet::of(&self.files, coverage, &group.files, group.target);
+        let extents: Vec<f64> = (0..coverage.key_count()).map(|key| set.extent(key).max(1e-9)).collect();
         let outputs = bytes_of(rows.len()).div_ceil(group.target) as usize;
         for tile in tiles(rows, outputs, &extents, 0) {
             self.add(tile, first_written, last_written, group.reorganizes.then_some(run));
@@ -137,7 +137,7 @@ pub fn stream(keys: usize, targets: usize, seed: u64) -> StreamOutcome {
     const ROWS: usize = 40;
     let target_file_size = Some(bytes_of(FLUSHES * ROWS / targets));
     let settings = Stated { reorganize: Some(true), target_file_size, ..Stated::default() };
-    let policy = Chosen::new(&settings.or_defaults()).expect("valid settings").policy;
+    let policy = ConfiguredPolicy::new(&settings.or_defaults()).expect("valid settings").policy;
     let mut random = Rng::with_seed(seed);
     let mut partition = KeyedPartition::default();
     let mut shares = Vec::new();

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use lake_compactor::policy::Reorganize;
-use lake_compactor::policy::layout::{Layout, Majors, Spread};
+use lake_compactor::policy::layout::{Coverage, Layout, Majors};
 
 use crate::keyed::{KeyedPartition, Row, bytes_of, stream};
 
@@ -83,7 +83,7 @@ fn the_overlap_from_bounds_alone_is_within_a_tenth_of_the_counted_one() {
         for start in 0..20 {
             partition.append((0..ROWS).map(|_| vec![f64::from(start) + width * random.f64()]).collect(), 0);
         }
-        let ratio = Spread::of(&partition.files).overlap().unwrap() / partition.overlap(0);
+        let ratio = Coverage::of(&partition.files).overlap().unwrap() / partition.overlap(0);
         assert!((0.9..1.1).contains(&ratio), "{width}: {ratio}");
     }
 }

@@ -8,7 +8,7 @@ use super::partition::{PartitionPlan, is_outdated};
 use crate::catalog::{FileBounds, Listing, PartitionFiles};
 use crate::model::size::{KB, MB};
 use crate::model::{Candidate, Kind, Partition, Reason, Result, Timestamp};
-use crate::policy::layout::Spread;
+use crate::policy::layout::Coverage;
 use crate::policy::{Ingestion, Policy, worth};
 use crate::rewrite::Rewriter;
 
@@ -105,7 +105,7 @@ impl Health {
             },
             files_after: groups.iter().map(|group| worth::cost(files, group).div_ceil(group.target.max(1))).sum(),
             reason: foremost.map_or_else(|| why_nothing_is_due(partition, policy), |group| group.reason.clone()),
-            overlap: Spread::of(files).overlap(),
+            overlap: Coverage::of(files).overlap(),
         }
     }
 }

@@ -4,7 +4,7 @@ use super::partition::PartitionPlan;
 use super::planning::Planning;
 use crate::model::size::MB;
 use crate::model::{Candidate, Group};
-use crate::policy::layout::{Spread, bytes_when_arranged, cut_to_step};
+use crate::policy::layout::{Coverage, bytes_when_arranged, cut_to_step};
 use crate::policy::worth;
 
 /// A step is forecast to take at most this share of `max_bytes`. One that passes the limit is stopped, and lost.
@@ -39,10 +39,10 @@ pub fn cut_to_steps(partition: &mut PartitionPlan, step_bytes: u64, most_outputs
     if too_large.is_empty() {
         return None;
     }
-    let spread = Spread::of(candidates);
+    let coverage = Coverage::of(candidates);
     let mut why_stuck = None;
     for group in too_large {
-        let Some(step) = cut_to_step(candidates, &spread, &group, most_bytes(&group)) else {
+        let Some(step) = cut_to_step(candidates, &coverage, &group, most_bytes(&group)) else {
             plan.leave(group.files, NO_STEP_GAINS);
             why_stuck = Some(NO_STEP_GAINS);
             continue;

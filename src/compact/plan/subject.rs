@@ -1,7 +1,7 @@
 //! A table with the policy that it is planned by.
 
 use crate::model::{Error, Result, Settings, Table};
-use crate::policy::{Chosen, Policy};
+use crate::policy::{ConfiguredPolicy, Policy};
 
 pub struct Subject {
     pub table: Table,
@@ -22,6 +22,6 @@ pub fn subject_of(table: Table, settings: &Settings) -> Result<Subject> {
 }
 
 /// The policy that a table's settings describe. An error names the table.
-pub fn policy_of(table: &Table, settings: &Settings) -> Result<Chosen> {
-    Chosen::new(settings).map_err(|error| Error::Lake(format!("{error}, in the policy of {table}")))
+pub fn policy_of(table: &Table, settings: &Settings) -> Result<ConfiguredPolicy> {
+    ConfiguredPolicy::new(settings).map_err(|error| Error::Lake(format!("{error}, in the policy of {table}")))
 }

@@ -9,7 +9,7 @@ use super::tasks::{TaskMaker, overlap_of};
 use super::{forecast, limits};
 use crate::catalog::{FileBounds, Listing, PartitionFiles};
 use crate::model::{Outcome, Overlap, Partition, Result, Status, Table, Task, Timestamp};
-use crate::policy::layout::Spread;
+use crate::policy::layout::Coverage;
 use crate::policy::{Ingestion, Policy, join_into_runs};
 use crate::rewrite::Rewriter;
 
@@ -49,15 +49,15 @@ pub fn plan_table(
         }
         whole.put_off |= fit_to_the_call(&mut partition, planning, is_ordered, &mut room);
         note_what_may_follow(&mut whole, &partition, policy, now);
-        let spread = Spread::of(&partition.candidates);
-        let overlap = overlap_of(&partition, &spread);
+        let coverage = Coverage::of(&partition.candidates);
+        let overlap = overlap_of(&partition, &coverage);
         note_unreadable(&mut whole, &listing.definition.table, &partition);
         if explain {
             whole.left.extend(explain_left(&listing.definition.table, &partition, overlap));
         }
         for group in std::mem::take(&mut partition.plan.groups) {
             let inputs = group.files.iter().map(|&file| std::mem::take(&mut partition.files[file])).collect();
-            whole.tasks.push(Task { overlap, ..maker.task(&partition, &spread, &group, inputs) });
+            whole.tasks.push(Task { overlap, ..maker.task(&partition, &coverage, &group, inputs) });
         }
     }
     if explain {
@@ -135,8 +135,8 @@ fn task_of_tiny_files(maker: &mut TaskMaker, partitions: &[PartitionPlan]) -> Op
         for group in partition.plan.groups.iter().filter(|group| !group.reorganizes) {
             let inputs = || group.files.iter().map(|&file| &partition.files[file]);
             if inputs().all(forecast::is_tiny) {
-                let spread = Spread::of(&partition.candidates);
-                return Some(maker.task(partition, &spread, group, inputs().cloned().collect()));
+                let coverage = Coverage::of(&partition.candidates);
+                return Some(maker.task(partition, &coverage, group, inputs().cloned().collect()));
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::catalog::Listing;
 use crate::model::{
     Arrangement, ClusterKey, Column, DataFile, Group, History, Kind, Overlap, Run, SnapshotId, Task, Timestamp,
 };
-use crate::policy::layout::{Pile, Spread, steps_after};
+use crate::policy::layout::{Coverage, OverlapSet, steps_after};
 use crate::policy::worth;
 
 pub struct TaskMaker<'a> {
@@ -30,7 +30,13 @@ impl<'a> TaskMaker<'a> {
     }
 
     /// `inputs` are the group's files.
-    pub fn task(&mut self, partition: &PartitionPlan, spread: &Spread, group: &Group, inputs: Vec<DataFile>) -> Task {
+    pub fn task(
+        &mut self,
+        partition: &PartitionPlan,
+        coverage: &Coverage,
+        group: &Group,
+        inputs: Vec<DataFile>,
+    ) -> Task {
         let history = self.history(partition, group, &inputs);
         let mut columns = self.columns(history);
         let uncast = &partition.candidates[group.files[0]].uncast;
@@ -39,7 +45,7 @@ impl<'a> TaskMaker<'a> {
         }
         Task {
             history,
-            arrangement: self.arrangement(partition, spread, group, &columns),
+            arrangement: self.arrangement(partition, coverage, group, &columns),
             run: self.run(partition, group, &inputs),
             overlap: None,
             is_flush: false,
@@ -80,7 +86,7 @@ impl<'a> TaskMaker<'a> {
     fn arrangement(
         &self,
         partition: &PartitionPlan,
-        spread: &Spread,
+        coverage: &Coverage,
         group: &Group,
         columns: &[Column],
     ) -> Arrangement {
@@ -92,14 +98,14 @@ impl<'a> TaskMaker<'a> {
         if !self.keys.are_alike || (has_one_output && !group.reorganizes) {
             return Arrangement::TableOrder;
         }
-        let pile = Pile::of(&partition.candidates, spread, &group.files, group.target);
+        let set = OverlapSet::of(&partition.candidates, coverage, &group.files, group.target);
         let mut keys = Vec::new();
         for (key, field) in partition.key_fields.iter().enumerate() {
             // Files that are older than a key's column have nothing to be ordered by there.
             if let Some(field) = *field
                 && columns.iter().any(|column| column.id == field)
             {
-                keys.push(ClusterKey { field, extent: pile.extent(key).clamp(f64::EPSILON, 1.0) });
+                keys.push(ClusterKey { field, extent: set.extent(key).clamp(f64::EPSILON, 1.0) });
             }
         }
         if keys.is_empty() { Arrangement::TableOrder } else { Arrangement::Cluster(keys) }
@@ -121,15 +127,15 @@ impl<'a> TaskMaker<'a> {
 }
 
 /// The partition's overlap now, and once all its groups are rewritten.
-pub fn overlap_of(partition: &PartitionPlan, spread: &Spread) -> Option<Overlap> {
+pub fn overlap_of(partition: &PartitionPlan, coverage: &Coverage) -> Option<Overlap> {
     // Rows that move to other partitions leave nothing here to measure.
     if partition.is_misplaced() {
         return None;
     }
-    let now = spread.overlap()?;
-    let mut avoidable = spread.avoidable_overlap_by_key();
+    let now = coverage.overlap()?;
+    let mut avoidable = coverage.avoidable_overlap_by_key();
     for group in &partition.plan.groups {
-        Pile::of(&partition.candidates, spread, &group.files, group.target).apply_to(&mut avoidable);
+        OverlapSet::of(&partition.candidates, coverage, &group.files, group.target).apply_to(&mut avoidable);
     }
-    Some(Overlap { now, after: spread.overlap_after(&avoidable)? })
+    Some(Overlap { now, after: coverage.overlap_after(&avoidable)? })
 }

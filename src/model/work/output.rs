@@ -92,7 +92,7 @@ pub struct Output {
     pub stored: StoredFile,
     pub partition: Partition,
     pub rows: u64,
-    pub row_groups: Option<u64>,
+    pub row_groups: u64,
     /// `None` where the file has a row id column.
     pub row_id_start: Option<i64>,
     /// A merge's `begin_snapshot` and `partial_max`. A major compaction's output begins at its commit.
@@ -123,7 +123,7 @@ impl From<&Output> for DataFile {
 pub struct NewDeleteFile {
     pub stored: StoredFile,
     pub count: u64,
-    pub row_groups: Option<u64>,
+    pub row_groups: u64,
     /// The snapshots of its first and its last delete. On the output of a major compaction they mean nothing: such a
     /// delete file has no snapshot column, and begins at the commit as its data file does.
     pub begin: SnapshotId,

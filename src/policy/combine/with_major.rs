@@ -13,6 +13,7 @@ const TOO_MANY_PARTS: usize = 4;
 const PILED_UP: &str = "small files have piled up that only a major compaction may join, \
                         because of updated rows, schema changes or deletion vectors";
 
+/// A minor policy, with major compactions for deletes and for files that no merge may join.
 pub struct WithMajor {
     pub minor: Box<dyn Policy>,
     pub major: Major,

@@ -6,7 +6,7 @@
 use crate::model::{Candidate, Group, Plan, Timestamp};
 use crate::policy::contract::{Policy, plan_without};
 use crate::policy::ingestion::Ingestion;
-use crate::policy::layout::{Layout, Majors, Pile, Survey, plan_layout};
+use crate::policy::layout::{Layout, Majors, MeasuredPartition, OverlapSet, plan_layout};
 
 /// The growth that is asked of a merge of runs while a filter still skips most files.
 const PATIENT_GROWTH: f64 = 3.8;
@@ -20,6 +20,7 @@ const FEWEST_TARGETS: u64 = 2;
 
 const WAITING: &str = "it overlaps other files, but too few rows have gathered in smaller runs to rewrite it for them";
 
+/// A policy of merges that also keeps the table's layout.
 pub struct WithReorganizing {
     /// It gets the files that need no reorganizing.
     pub merges: Box<dyn Policy>,
@@ -28,7 +29,7 @@ pub struct WithReorganizing {
 
 impl WithReorganizing {
     fn plan_with(&self, layout: &Layout, files: &[Candidate], now: Timestamp) -> Plan {
-        let mut plan = plan_layout(layout, files, |survey| due_runs(survey, now), WAITING);
+        let mut plan = plan_layout(layout, files, |measured| due_runs(measured, now), WAITING);
 
         // A merge with new files would widen a file of a run again, so only the run's small files are offered.
         let is_offered = |file: &Candidate| file.run.is_none() || file.size < layout.target / 2;
@@ -46,13 +47,13 @@ impl WithReorganizing {
     }
 }
 
-fn growth_wanted(survey: &Survey, now: Timestamp) -> f64 {
-    let files = survey.files;
+fn growth_wanted(measured: &MeasuredPartition, now: Timestamp) -> f64 {
+    let files = measured.files;
     let bytes: u64 = files.iter().map(|file| file.weight).sum();
-    let is_crowded = survey.spread.avoidable_overlap() > CROWDED * files.len() as f64;
+    let is_crowded = measured.coverage.avoidable_overlap() > CROWDED * files.len() as f64;
     if Ingestion::of(files, now).is_quiet() {
         QUIET_GROWTH
-    } else if is_crowded && bytes / FEWEST_TARGETS >= survey.layout.target {
+    } else if is_crowded && bytes / FEWEST_TARGETS >= measured.layout.target {
         EAGER_GROWTH
     } else {
         PATIENT_GROWTH
@@ -60,22 +61,23 @@ fn growth_wanted(survey: &Survey, now: Timestamp) -> f64 {
 }
 
 /// Tries the largest runs first, so that the smallest skip the steps between.
-fn due_runs(survey: &Survey, now: Timestamp) -> Vec<Group> {
-    let wanted = growth_wanted(survey, now);
+fn due_runs(measured: &MeasuredPartition, now: Timestamp) -> Vec<Group> {
+    let wanted = growth_wanted(measured, now);
     let mut groups = Vec::new();
-    let mut taken = vec![false; survey.files.len()];
-    for largest_run in survey.run_sizes().into_iter().rev() {
-        let piles: Vec<Pile> = survey.piles(|file| !taken[file] && survey.run_size(file) <= largest_run, 0.0);
-        for pile in piles {
-            let growth = survey.growth(&pile);
-            if growth < wanted || !survey.is_worth_rewriting(&pile) {
+    let mut taken = vec![false; measured.files.len()];
+    for largest_run in measured.run_sizes().into_iter().rev() {
+        let sets: Vec<OverlapSet> =
+            measured.overlap_sets(|file| !taken[file] && measured.run_size(file) <= largest_run, 0.0);
+        for set in sets {
+            let growth = measured.growth(&set);
+            if growth < wanted || !measured.is_worth_rewriting(&set) {
                 continue;
             }
-            for &file in &pile.files {
+            for &file in &set.files {
                 taken[file] = true;
             }
             let reason = format!("runs of like size overlap: together they are {growth:.1} times the largest");
-            groups.push(survey.group(pile.files, &reason));
+            groups.push(measured.group(set.files, &reason));
         }
     }
     groups

@@ -19,6 +19,7 @@ pub enum Majors {
     WhereTheyGain,
 }
 
+/// The keys, the overlap and the size that a table's files are to have.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     /// `None` stands for the table's sort keys.

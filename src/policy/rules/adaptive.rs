@@ -14,10 +14,11 @@ use crate::policy::packing::Bin;
 
 /// Files count as at least this share of the target: below it, a merge costs its commit rather than its bytes.
 const FLOOR: f64 = 1.0 / 2000.0;
-/// Files that arrive at random keep a gathering waiting this many times its pace in one case of twenty.
+/// Files that arrive at random keep a merge waiting this many times its pace in one case of twenty.
 /// A longer silence is taken as a sign that the stream has slowed or stopped.
 const OVERDUE: f64 = 3.0;
 
+/// The default policy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Adaptive {
     /// The growth asked of a merge on a steady stream. More means fewer rewrites and more files.
@@ -60,12 +61,12 @@ impl SmallestFiles {
 }
 
 impl Adaptive {
-    fn growth_wanted(&self, gathering: &SmallestFiles, silence: Duration) -> f64 {
+    fn growth_wanted(&self, smallest: &SmallestFiles, silence: Duration) -> f64 {
         // Equal steps that end on the target: a merge that stops just short of it is one rewrite too many.
-        let growth_to_target = self.sizes.target as f64 / gathering.largest;
+        let growth_to_target = self.sizes.target as f64 / smallest.largest;
         let steps = growth_to_target.log(self.merge_factor).round().max(1.0);
         let growth_of_a_step = growth_to_target.powf(1.0 / steps);
-        let overdue = silence.as_secs_f64() / (gathering.pace() * OVERDUE);
+        let overdue = silence.as_secs_f64() / (smallest.pace() * OVERDUE);
         growth_of_a_step / overdue.max(1.0)
     }
 
@@ -73,16 +74,16 @@ impl Adaptive {
     fn most_that_are_due(&self, files: &[Candidate], smallest_first: &[usize], silence: Duration) -> Option<DueFiles> {
         let floor = self.sizes.target as f64 * FLOOR;
         let Candidate { first_written, last_written, .. } = files[smallest_first[0]];
-        let mut gathering = SmallestFiles { bytes: 0.0, largest: 0.0, first_written, last_written };
+        let mut smallest = SmallestFiles { bytes: 0.0, largest: 0.0, first_written, last_written };
         let mut weight = 0;
         let mut due = None;
         for (count, &position) in (1..).zip(smallest_first) {
             let file = &files[position];
             weight += file.weight;
-            gathering.add(file, floor);
+            smallest.add(file, floor);
             if count >= self.sizes.fewest_inputs() && self.sizes.outgrows(file, weight) {
-                let growth_wanted = self.growth_wanted(&gathering, silence);
-                if gathering.growth() >= growth_wanted {
+                let growth_wanted = self.growth_wanted(&smallest, silence);
+                if smallest.growth() >= growth_wanted {
                     due = Some(DueFiles { count, growth_wanted });
                 }
             }

@@ -12,6 +12,7 @@ use crate::policy::packing::{Barriers, Bin, pack};
 /// Rewriting a file this small costs too little for `min_growth` to matter.
 const CHEAP: u64 = MB;
 
+/// The plain merge. Every other policy takes its sizes from one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BinPack {
     pub min_file_size: u64,
@@ -31,6 +32,7 @@ impl BinPack {
         Self::new(&Stated { target_file_size: Some(target), ..Stated::default() }.or_defaults())
     }
 
+    /// Whether the file is small, and not hidden.
     pub fn takes(&self, file: &Candidate) -> bool {
         !file.hidden && self.may_merge(file.size)
     }
@@ -112,6 +114,7 @@ impl BinPack {
         Group::new(Kind::Minor, files, self.target, reason)
     }
 
+    /// No group is cut down to fewer files.
     pub fn fewest_inputs(&self) -> usize {
         self.min_input_files.max(2)
     }

@@ -5,6 +5,7 @@ use crate::model::{Candidate, Group, Kind, Plan, Timestamp};
 use crate::policy::contract::Policy;
 use crate::policy::packing::pack;
 
+/// The policy of `rewrite_data_files`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Major {
     /// The share of deleted rows at which a file is rewritten.
@@ -16,6 +17,7 @@ pub struct Major {
 }
 
 impl Major {
+    /// Whether the file's deletes reach the threshold.
     pub fn is_due(&self, file: &Candidate) -> bool {
         let has_due_deletes = file.deleted > 0 && file.deleted_share() >= self.delete_threshold;
         !file.hidden && (has_due_deletes || (self.erases_dropped_columns && file.has_dropped_column))

@@ -9,6 +9,7 @@ use crate::policy::ingestion::Ingestion;
 /// A tier is due with this many files, however far they are from filling its target.
 const TOO_MANY: usize = 25;
 
+/// Merges small files tier by tier, each tier into the size of the next.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tiered {
     /// Each tier is a plain merge of its own range of sizes.
@@ -31,6 +32,7 @@ impl Tiered {
         Self { tiers: ranges, whole }
     }
 
+    /// The sizes that count as small in any tier.
     pub fn sizes(&self) -> &BinPack {
         &self.whole
     }

@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 
 use parking_lot::Mutex;
 
-use super::advice::Advice;
 use super::buffers::{Buffers, ColumnEncoder};
+use super::recode_choice::{RecodeChoices, Saving, worth_taking};
 use super::row_group::{BytesByMethod, RowGroup};
-use super::savings::{Saving, worth_taking};
 use crate::model::quota::Cores;
 use crate::model::{Cancel, FieldId, Result, parallel};
 use crate::parquet::Chunk;
@@ -23,7 +22,7 @@ const LARGE_ROWS: u64 = 1 << 18;
 /// Joins pieces into row groups of one layout.
 pub struct Joiner<'a> {
     pub layout: &'a FileLayout,
-    pub advice: &'a Advice,
+    pub recode_choices: &'a RecodeChoices,
     pub buffers: &'a Buffers,
     pub cores: &'a Cores,
     pub cancel: &'a Cancel,
@@ -96,8 +95,8 @@ impl Joiner<'_> {
         let mut encoder = self.buffers.take_encoder(self.layout);
         let mut columns = Vec::new();
         for number in numbers {
-            let advice = self.advice.recodes(self.layout.targets[number].field, rows);
-            let way = match advice {
+            let recode_choices = self.recode_choices.recodes(self.layout.targets[number].field, rows);
+            let way = match recode_choices {
                 _ if pieces.len() == 1 => Way::Copy,
                 Some(true) => Way::Recode,
                 Some(false) | None => Way::Stitch,
@@ -106,7 +105,7 @@ impl Joiner<'_> {
             let chunk = self.chunk(number, pieces, way, &mut encoder, &mut by_method)?;
             // Within one piece, its writer has already seen whether values repeat.
             let is_untried =
-                way == Way::Stitch && advice.is_none() && by_method.stitched > 0 && !chunk.is_all_dictionary();
+                way == Way::Stitch && recode_choices.is_none() && by_method.stitched > 0 && !chunk.is_all_dictionary();
             columns.push(JoinedColumn { number, chunk, by_method, is_untried });
         }
         self.buffers.give_back_encoder(encoder);
@@ -191,7 +190,7 @@ impl Joiner<'_> {
         let taken = worth_taking(savings, &group.chunks);
         for &column in columns {
             let recode = taken.iter().any(|saving| saving.column == column);
-            self.advice.note(self.layout.targets[column].field, group.rows, recode);
+            self.recode_choices.note(self.layout.targets[column].field, group.rows, recode);
         }
         for saving in taken {
             group.chunks[saving.column] = saving.recoded;

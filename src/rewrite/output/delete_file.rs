@@ -61,7 +61,7 @@ pub fn write_delete_file(
     Ok(NewDeleteFile {
         stored: written.stored,
         count: deleted.count(),
-        row_groups: Some(written.row_groups),
+        row_groups: written.row_groups,
         begin: deleted.first_snapshot().unwrap_or_default(),
         last: deleted.last_snapshot().unwrap_or_default(),
     })

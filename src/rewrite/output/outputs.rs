@@ -125,7 +125,7 @@ impl<'a> Outputs<'a> {
         self.finished.push(Output {
             partition: self.sections[open.section].partition.clone(),
             rows: open.rows,
-            row_groups: Some(written.row_groups),
+            row_groups: written.row_groups,
             row_id_start: if has_row_id_column { None } else { open.first_id },
             snapshots: self.snapshots(&written.columns)?,
             statistics: self.statistics(&written.columns),

@@ -27,11 +27,12 @@ impl Share {
     }
 }
 
-pub struct Spread {
-    keys: Vec<KeySpread>,
+/// For each key, the share of the partition's rows that lies within each file's bounds.
+pub struct Coverage {
+    keys: Vec<KeyCoverage>,
 }
 
-struct KeySpread {
+struct KeyCoverage {
     /// One for each file, and `None` where it has no value of the key.
     ///
     /// Files that only meet at a value, or that hold nothing but the same value, have shares that do not overlap.
@@ -41,16 +42,17 @@ struct KeySpread {
     overlap: Option<f64>,
 }
 
-impl Spread {
+impl Coverage {
     pub fn of(files: &[Candidate]) -> Self {
         let key_count = files.first().map_or(0, |file| file.ranges.len());
-        Self { keys: (0..key_count).map(|key| KeySpread::of(files, key)).collect() }
+        Self { keys: (0..key_count).map(|key| KeyCoverage::of(files, key)).collect() }
     }
 
     pub fn key_count(&self) -> usize {
         self.keys.len()
     }
 
+    /// `None` where the file has no value of the key.
     pub fn share(&self, file: usize, key: usize) -> Option<Share> {
         self.keys[key].shares[file]
     }
@@ -74,15 +76,15 @@ impl Spread {
 
     /// The overlap, less what no rewriting could remove. Policies steer by it.
     pub fn avoidable_overlap_by_key(&self) -> Vec<f64> {
-        self.keys.iter().map(KeySpread::avoidable_overlap).collect()
+        self.keys.iter().map(KeyCoverage::avoidable_overlap).collect()
     }
 
     pub fn avoidable_overlap(&self) -> f64 {
-        self.keys.iter().map(KeySpread::avoidable_overlap).fold(1.0, f64::max)
+        self.keys.iter().map(KeyCoverage::avoidable_overlap).fold(1.0, f64::max)
     }
 }
 
-impl KeySpread {
+impl KeyCoverage {
     fn of(files: &[Candidate], key: usize) -> Self {
         let Some(axis) = Axis::of(files, key) else { return Self::by_runs(files, key) };
         // Where the next file that holds only this point's value begins.

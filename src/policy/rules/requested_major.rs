@@ -5,11 +5,12 @@ use crate::model::{Candidate, Group, Kind, Plan, Timestamp};
 use crate::policy::contract::Policy;
 use crate::policy::packing::pack;
 
-pub struct Thorough {
+/// The policy of a major request that was made by hand.
+pub struct RequestedMajor {
     pub sizes: BinPack,
 }
 
-impl Policy for Thorough {
+impl Policy for RequestedMajor {
     fn plan(&self, files: &[Candidate], _: Timestamp) -> Plan {
         let is_chosen = |file: &Candidate| (file.deleted > 0 && !file.hidden) || self.sizes.takes(file);
         let (chosen, mut left): (Vec<usize>, Vec<usize>) = (0..files.len()).partition(|&file| is_chosen(&files[file]));
