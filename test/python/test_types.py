@@ -88,7 +88,7 @@ def test_every_type_passes_each_way(lake, method, rows, setup):
     assert methods(lake.merge(verify=True)) == {method}
     assert digest(lake)[:-1] == before
     assert pq.read_table(lake.files()[0], columns=["c3", "c25", "c33"]).num_rows == 2 * rows
-    assert [row for row in lake.call("check_lake", deep=True) if "damaged" in row["problem"]] == []
+    assert [row for row in lake.call("check_lake", deep=True) if row["severity"] == "error"] == []
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ pub(super) fn check_column(
             problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(path));
         }
         if let (None, Some(bounds)) = (&fault_of_table, &column.table)
-            && filters_use_table_statistics(&column.kind)
+            && filters_use_table_statistics(&column.kind, bounds)
         {
             fault_of_table = fault_in(bounds, column.table_has_null, actual, &ranks).map(|fault| (fault, path));
         }
@@ -71,8 +71,12 @@ pub(super) fn check_column(
     Ok(problems)
 }
 
-fn filters_use_table_statistics(kind: &ColumnType) -> bool {
-    !matches!(kind, ColumnType::Interval | ColumnType::TimeTz | ColumnType::Integer { bits: 128, .. })
+fn filters_use_table_statistics(kind: &ColumnType, bounds: &ColumnBounds) -> bool {
+    match kind {
+        ColumnType::Interval | ColumnType::TimeTz | ColumnType::Integer { bits: 128, .. } => false,
+        ColumnType::Float32 | ColumnType::Float64 => bounds.has_nan == Some(false),
+        _ => true,
+    }
 }
 
 /// The words name no value, since a result may reach people who are not to see the table's rows.

@@ -17,8 +17,6 @@ const ROWS_PER_TRANSACTION: u64 = 100_000;
 const ROWS_THAT_STAY_APART: usize = 32;
 /// How many entries stay that name no live table, such as those of dropped ones.
 const OTHER_ENTRIES: usize = 10_000;
-/// On a DuckDB catalog with other connections, so many rows gather before their transactions are made to retry.
-const ROWS_BEFORE_A_RETRY: u64 = 100;
 
 const EXPIRED: &str = "{lake}.ducklake_snapshot_changes AS c WHERE c.snapshot_id < $1
                        AND c.snapshot_id NOT IN (SELECT snapshot_id FROM {lake}.ducklake_snapshot WHERE snapshot_id < $1)";
@@ -26,7 +24,8 @@ const EXPIRED: &str = "{lake}.ducklake_snapshot_changes AS c WHERE c.snapshot_id
 impl Catalog {
     /// Folds the rows of the expired snapshots before `limit` into a few.
     pub fn fold_expired_changes(&self, limit: SnapshotId, cancel: &Cancel) -> Result<()> {
-        if self.lake.dialect == Dialect::DuckDb && !self.rule_out_first_tries(limit, cancel)? {
+        // DuckDB does not tell which transactions are open. But each takes two connections, the user's and DuckLake's.
+        if self.lake.dialect == Dialect::DuckDb && self.writers_connections()?.is_none_or(|count| count > 1) {
             return Ok(());
         }
         let sql =
@@ -41,25 +40,6 @@ impl Catalog {
             self.with_retention_locked(cancel, || self.fold_before(end))?;
         }
         Ok(())
-    }
-
-    /// Whether no transaction on a DuckDB catalog can commit under an id before `limit` any more.
-    fn rule_out_first_tries(&self, limit: SnapshotId, cancel: &Cancel) -> Result<bool> {
-        // An open transaction takes two connections: the user's, and DuckLake's own.
-        if self.writers_connections()?.is_some_and(|connections| connections <= 1) {
-            return Ok(true);
-        }
-        let sql = format!("SELECT count(*) FROM {EXPIRED}");
-        let rows = self.patiently(cancel, |_| self.query(&sql, &[limit.0.into()], |mut row| row.next::<u64>()))?;
-        if rows.iter().sum::<u64>() < ROWS_BEFORE_A_RETRY {
-            return Ok(false);
-        }
-        // DuckDB does not tell which transactions are open. But none that began before a table was altered can insert
-        // into it, and DuckLake takes that error for a lost race.
-        let sql = "ALTER TABLE {lake}.ducklake_snapshot ALTER schema_version SET NOT NULL;
-                   ALTER TABLE {lake}.ducklake_snapshot ALTER schema_version DROP NOT NULL";
-        self.with_retention_locked(cancel, || self.execute(sql, &[]))?;
-        Ok(true)
     }
 
     /// The condition that no open transaction will try a row's id. On SQLite, one that has missed a commit cannot write.
