@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from upkept import AT_ONCE
 
 from harness import catalog_faults, unchanged
 from harness.feeds import Cause, compare_seeds
@@ -55,14 +56,19 @@ class RandomHistory(Twins):
     def note_majors(self, rows):
         self.majors += [row["snapshot_id"] for row in rows if row["status"] == "rewritten"]
 
+    def has_feed(self, at):
+        """With inlining, what the twin's feed misses depends on which rows share a file.
+
+        `test_random_upkeep.py` has those feeds, and judges them by time travel.
+        """
+        return at not in self.majors and not self.inlining_limit
+
     def compare(self):
         for at in filter(None, self.lake.snapshots()):
             # A major compaction gives its rows its own snapshot, and shows in the change feed.
             ids = "rowid" if any(major <= at for major in self.majors) else "rowid, snapshot_id"
             queries = [f"SELECT {ids}, * FROM lake.t AT (VERSION => {at}) ORDER BY ALL"]
-            # With inlining, what the twin's feed misses depends on which rows share a file.
-            # `test_random_upkeep.py` has those feeds, and judges them by time travel.
-            if at not in self.majors and not self.inlining_limit:
+            if self.has_feed(at):
                 for kind in ("insertions", "deletions"):
                     # Without `snapshot_id`, which DuckLake gets wrong for the first DELETE from any merged file.
                     feed = f"ducklake_table_{kind}('lake', 'main', 't', {at}, {at})"
@@ -146,6 +152,38 @@ def test_a_random_history_reads_the_same_when_it_is_reorganized_and_maintained(o
     steps = [past.insert] * 5 + [past.delete, past.update, past.partition, past.reorganize] * 2
     steps += [past.alter, past.sort, past.flush, past.expire, past.merge, past.maintain]
     past.run([past.insert, past.insert, *past.random.choices(steps, k=12), past.reorganize, past.maintain])
+
+
+class PinnedHistory(RandomHistory):
+    """Our own expiry leaves holes between the pins, and the twin expires nothing."""
+
+    def merge(self):
+        with unchanged(self.lake, across_holes=False):
+            self.lake.merge(verify=True, target_file_size=self.random.choice(["2KB", "1MB"]))
+
+    def pin(self):
+        snapshot = self.random.choice(self.lake.snapshots()[-3:])
+        self.lake.call("pin_snapshot", self.random.choice("abc"), snapshot_id=snapshot)
+
+    def maintain(self):
+        pinned = {pin["snapshot_id"] for pin in self.lake.call("snapshot_pins")}
+        arguments = {"policy": "bin_pack", "flush_threshold": 1, "keep_last": self.random.choice([1, 1, 3])}
+        self.note_majors(self.lake.call("maintain_lake", verify=True, **AT_ONCE, **arguments))
+        assert pinned <= set(self.lake.snapshots())
+        assert catalog_faults(self.lake) == []
+        self.align()
+        self.compare()
+
+    def has_feed(self, at):
+        """An expiry frees the files that a snapshot has ended once the one before it has gone."""
+        return at - 1 in self.lake.snapshots() and super().has_feed(at)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_history_reads_the_same_at_its_pins_when_all_between_them_expires(open_lake, seed):
+    past = PinnedHistory(open_lake, seed, [PARTITIONED, SORTED])
+    steps = [past.insert] * 4 + [past.delete, past.update, past.alter, past.maintain] * 2 + [past.pin, past.merge]
+    past.run([past.insert, past.insert, past.pin, *past.random.choices(steps, k=16), past.maintain, past.merge])
 
 
 def test_each_difference_between_the_change_feeds_is_a_known_fault_of_ducklake():
