@@ -31,6 +31,9 @@ def test_on_a_random_history_the_compactor_leaves_the_files_that_compact_lake_le
         assert sum(row["files_processed"] for row in requests) == sum(row["files_processed"] for row in groups)
         assert all(row["files_processed"] for row in requests)
         past.align()
+        # With statistics in its cache from before a column is widened, DuckLake's next write spoils the table's bounds.
+        for lake in (unattended, by_hand):
+            lake.attach(lake.catalog, lake.store)
 
     def expire():
         past.expire_snapshots(unattended.snapshots()[:-2])
