@@ -90,6 +90,7 @@ def assert_true_statistics(lake):
             start = end
 
 
+@pytest.mark.damages_lake
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_files_of_other_writers_read_the_same_after_a_merge_and_a_rewrite(open_lake, tmp_path, seed):
     chance = random.Random(seed)
