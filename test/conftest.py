@@ -50,7 +50,8 @@ def pytest_runtest_call(item):
     with skipping_missing_extensions():
         result = yield
     item.user_properties.append(("dropped checks", dict(Counter(check.cause for check in checks.dropped))))
-    expected = [cause for marker in item.iter_markers("drops_checks") for cause in marker.args]
+    # Only a test's own mark counts, and not one on its whole file.
+    expected = [cause for marker in item.own_markers if marker.name == "drops_checks" for cause in marker.args]
     if complaint := checks.unexpected_drops(expected):
         pytest.fail(complaint, pytrace=False)
     if not item.get_closest_marker("damages_lake"):

@@ -90,6 +90,8 @@ def test_a_test_fails_if_it_drops_a_check_that_it_did_not_expect(tmp_path):
 import pytest
 from harness import checks
 
+pytestmark = pytest.mark.drops_checks("failed feed")
+
 def drop():
     checks.dropped.append(checks.DroppedCheck("failed feed", "FROM the_feed"))
 

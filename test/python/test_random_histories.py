@@ -11,8 +11,6 @@ from harness.twins import FLUSH, PARTITIONED, SORTED, Twins, inlining_limit
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:8").split(":")))
 
-pytestmark = pytest.mark.drops_checks("misdated deletes", "widened column", "failed feed")
-
 
 class RandomHistory(Twins):
     """Adds the steps that only one of the lakes takes, and the comparison."""
@@ -77,6 +75,7 @@ class RandomHistory(Twins):
                 assert self.lake.sql(query) == self.twin.sql(query), query
 
 
+@pytest.mark.drops_checks("misdated deletes", "widened column")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_history_reads_as_in_a_lake_that_was_never_compacted(open_lake, seed):
     # DuckLake's own merge renumbers updated and sorted rows, so a history has either those or CHECKPOINTs.
@@ -146,6 +145,7 @@ class ReorganizedHistory(RandomHistory):
             self.twin.expire(*expired)
 
 
+@pytest.mark.drops_checks("misdated deletes", "widened column")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_history_reads_the_same_when_it_is_reorganized_and_maintained(open_lake, seed):
     past = ReorganizedHistory(open_lake, seed)
@@ -179,6 +179,7 @@ class PinnedHistory(RandomHistory):
         return at - 1 in self.lake.snapshots() and super().has_feed(at)
 
 
+@pytest.mark.drops_checks("misdated deletes", "widened column")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_history_reads_the_same_at_its_pins_when_all_between_them_expires(open_lake, seed):
     past = PinnedHistory(open_lake, seed, [PARTITIONED, SORTED])
