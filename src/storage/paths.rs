@@ -139,7 +139,12 @@ pub(super) fn local(path: &str) -> Option<PathBuf> {
         return None;
     }
     let prefixes = ["file://localhost", "file://", "file:"];
-    let plain = prefixes.iter().find_map(|prefix| path.strip_prefix(prefix)).unwrap_or(path);
+    let plain = match prefixes.iter().find_map(|prefix| path.strip_prefix(prefix)) {
+        // In `file:///C:/lake`, the last slash before the drive is no part of the path.
+        Some(in_url) if cfg!(windows) => in_url.strip_prefix('/').unwrap_or(in_url),
+        Some(in_url) => in_url,
+        None => path,
+    };
     // The URL of a Windows path has a slash before its drive letter.
     let has_drive = cfg!(windows) && plain.as_bytes().get(2) == Some(&b':');
     let plain = plain.strip_prefix('/').filter(|_| has_drive).unwrap_or(plain);

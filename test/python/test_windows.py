@@ -71,6 +71,13 @@ def files_under(folder):
     return {path.name.lower() for path in Path(folder).rglob("*.parquet")}
 
 
+def test_a_data_path_may_be_a_url_with_a_drive(open_lake, tmp_path):
+    lake = open_lake(store=Store(f"file:///{tmp_path.as_posix()}/"))
+    lake.fill()
+    lake.call("maintain_lake", policy="bin_pack", **AT_ONCE)
+    assert (len(files_under(tmp_path)), lake.value("SELECT count(DISTINCT label) FROM lake.t")) == (1, 400)
+
+
 @pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
 def test_upkeep_removes_the_same_files_however_the_lake_is_spelled(lake, spell, on_the_lakes_drive):
     lake.fill()
