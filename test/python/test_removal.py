@@ -277,7 +277,7 @@ def test_inputs_stay_while_their_output_is_lost(lake, case):
         lake.fill(files=1, start=400)
     lake.merge()
     (output,) = (Path(path) for path in live_paths(lake) if ("-delete" in path) == (case == "deletes"))
-    of_t, content = {path for path in lake.stored_files() if "/t/" in path}, output.read_bytes()
+    of_t, content = {path for path in lake.stored_files() if "t" in Path(path).parts}, output.read_bytes()
     output.write_bytes(content[:-1]) if case == "truncated" else output.unlink()
 
     with pytest.raises(duckdb.Error, match=f"last copy.*{output.name}"):

@@ -92,6 +92,8 @@ def test_upkeep_removes_the_same_files_however_the_lake_is_spelled(lake, spell, 
     assert (lake.sql("FROM lake.t ORDER BY ALL"), lake.call("check_lake")) == (rows, [])
 
 
+# DuckLake stores an import without its drive as /users/..., which Wine takes for a path of Linux.
+@pytest.mark.damages_lake
 @pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
 def test_a_file_stays_while_another_table_reads_it_by_any_spelling(lake, spell, on_the_lakes_drive):
     lake.fill()
