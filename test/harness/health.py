@@ -15,6 +15,7 @@ def assert_no_errors(lake: Lake) -> None:
         return
     try:
         checker = lake.cursor()
+        checker.call("system.main.snapshot_pins")
         is_small = checker.value(
             f"""SELECT count(*) <= {MOST_FILES_TO_DECODE}
                    AND coalesce(sum(file_size_bytes), 0) <= {MOST_BYTES_TO_DECODE}

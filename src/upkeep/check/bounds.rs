@@ -4,7 +4,7 @@
 use super::problem::{Problem, Severity};
 use crate::catalog::{ColumnBounds, ColumnEvidence};
 use crate::host::Connection;
-use crate::model::{ColumnType, FileId, Result, Statistics, Table};
+use crate::model::{ColumnType, Definition, FileId, Result, Statistics};
 use crate::upkeep::order::Ranks;
 
 /// A file with the statistics of the values that were read from it.
@@ -16,7 +16,7 @@ pub(super) struct ReadFile<'a> {
 
 pub(super) fn check_column(
     connection: &Connection,
-    table: &Table,
+    definition: &Definition,
     column: &ColumnEvidence,
     files: &[ReadFile],
 ) -> Result<Vec<Problem>> {
@@ -24,6 +24,9 @@ pub(super) fn check_column(
     if column.kind == ColumnType::Blob {
         return Ok(Vec::new());
     }
+    let table = &definition.table;
+    // Filters use no table's statistics of a nested field.
+    let is_top_level = definition.columns.iter().any(|top| top.id == column.field);
     let stated: foldhash::HashMap<FileId, _> = column.files.iter().map(|file| (file.file, file)).collect();
     let mut found = Vec::new();
     for file in files {
@@ -54,6 +57,7 @@ pub(super) fn check_column(
             problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(path));
         }
         if let (None, Some(bounds)) = (&fault_of_table, &column.table)
+            && is_top_level
             && filters_use_table_statistics(&column.kind, bounds)
         {
             fault_of_table = fault_in(bounds, column.table_has_null, actual, &ranks).map(|fault| (fault, path));

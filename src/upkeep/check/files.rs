@@ -55,7 +55,7 @@ fn check_live_files(catalog: &Catalog, rewriter: &Rewriter, listing: &Listing, d
     }
     if deep && !read.is_empty() {
         for column in catalog.column_evidence(table.id, rewriter.cancel())? {
-            problems.extend(check_column(catalog.connection(), table, &column, &read)?);
+            problems.extend(check_column(catalog.connection(), definition, &column, &read)?);
         }
     }
     Ok(problems)
