@@ -20,7 +20,12 @@ TESTS = [
     "test_background.py::test_the_process_exits_cleanly_while_it_works",
 ]
 #: These make symbolic links, or spell paths as Unix does. test_windows.py has the spellings of Windows.
-UNIX_ONLY = ("test_a_file_stays_while_another_table", "test_a_catalog_is_the_same_owner", "test_random_upkeep")
+UNIX_ONLY = (
+    "test_maintain.py::test_an_imported_file_is_no_orphan_however",
+    "test_removal.py::test_a_catalog_is_the_same_owner",
+    "test_removal.py::test_a_file_stays_while_another_table",
+    "test_removal.py::test_random_upkeep",
+)
 #: What the tests need beside the wheel's own requirements. requirements-dev.txt has the versions.
 PACKAGES = (
     r"duckdb|duckdb-extension-(ducklake|httpfs|sqlite-scanner)|ipykernel|psutil|psycopg.*|pyarrow|pytest(-timeout)?"
@@ -56,7 +61,7 @@ def main() -> None:
     os.environ.update(PYTHONPATH=str(site), LAKE_COMPACTOR=str(site / "lake_compactor" / NAME), WITHOUT_SERVERS="1")
     tests = [f"test/python/{name}" for name in TESTS]
     if platform == "windows_amd64":
-        tests += [f"--deselect=test/python/test_removal.py::{name}" for name in UNIX_ONLY]
+        tests += [f"--deselect=test/python/{name}" for name in UNIX_ONLY]
     # pytest.ini would put the checkout's package before the wheel's.
     run(python, "-m", "pytest", "--override-ini=pythonpath=test", "-p", "no:cacheprovider", *tests, *arguments.pytest)
 

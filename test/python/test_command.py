@@ -126,6 +126,7 @@ def test_claim_takes_a_data_path_over_as_the_python_function_does(run, lake):
     assert (row["owner"], row["previous_owner"]) == (takeover.owner, "a third")
 
 
+@pytest.mark.damages_lake
 def test_check_exits_with_1_only_for_an_error(run, lake):
     lake.fill()
     assert run("check", lake, "--deep").status == 0

@@ -133,7 +133,7 @@ def test_a_call_for_one_table_leaves_out_expiry_and_the_other_tables_files(lake)
     lake.merge()
     add_orphan(lake, "main/t/ducklake-stray.parquet")
     add_orphan(lake, "main/u/ducklake-stray.parquet")
-    snapshots, others = lake.snapshots(), {path for path in lake.stored_files() if "/u/" in path}
+    snapshots, others = lake.snapshots(), {path for path in lake.stored_files() if Path(path).parent.name == "u"}
     rows = maintain(lake, "t", **AT_ONCE)
     assert "lake-wide" in of_step(rows, "expire")[0]["reason"]
     assert (lake.snapshots(), lake.stored_files()) == (snapshots, others | live_paths(lake))
@@ -149,7 +149,7 @@ def test_no_cleanup_holds_replaced_files_and_orphans(lake):
     assert lake.stored_files() == files
     lake.call("set_compaction_policy", "u", no_cleanup=True)
     maintain(lake, no_cleanup=False, **AT_ONCE)
-    assert lake.stored_files() == {path for path in files if "/u/" in path} | live_paths(lake)
+    assert lake.stored_files() == {path for path in files if Path(path).parent.name == "u"} | live_paths(lake)
 
 
 @pytest.mark.damages_lake
