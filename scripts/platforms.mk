@@ -1,4 +1,4 @@
-# Builds to hand out, and their tests on other platforms. docs/publishing.md says what each needs.
+# Builds to hand out, and their tests on other platforms. CONTRIBUTING.md says what each needs.
 
 # DuckDB's name for the platform of `dist`, such as linux_arm64 or windows_amd64. By default it is this machine's.
 PLATFORM :=
