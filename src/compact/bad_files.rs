@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::fate::{BadFile, Executed, Fate};
+use super::task_ending::{BadFile, Executed, TaskEnding};
 use crate::model::{DataFile, Error, Result, Rewritten, Task, parallel};
 use crate::rewrite::{Execution, Rewriter};
 
@@ -27,7 +27,7 @@ fn rewrite_good_inputs(
     task: &mut Task,
     execution: Execution,
     bad_files: &mut Vec<BadFile>,
-) -> Result<Rewritten, Fate> {
+) -> Result<Rewritten, TaskEnding> {
     let mut starts = 0;
     loop {
         let error = match Error::catch(|| rewriter.rewrite(task, execution)) {
@@ -58,7 +58,7 @@ fn rewrite_good_inputs(
         set_aside(task, &found);
         bad_files.append(&mut found);
         if !is_still_worth_doing(task) {
-            return Err(Fate::NothingLeft);
+            return Err(TaskEnding::NothingLeft);
         }
     }
 }

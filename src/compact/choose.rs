@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 
 use super::budget::Meter;
-use super::compaction::{Agenda, Compaction, Flush};
+use super::compaction::{Compaction, Flush, RoundPlan};
 use super::flush::{InlinedStager, fold_deletes};
 use super::plan::{Planning, Subject, TablePlan, forecast, key_fields, plan_table};
-use super::turn::Turn;
+use super::table_state::TableState;
 use crate::catalog::{Catalog, FileBounds, Listing, PartitionFiles, PartitionSelection};
 use crate::model::{DataFile, Error, FileId, Outcome, Partition, Result, Status, Table, Task};
 use crate::rewrite::Rewriter;
@@ -25,83 +25,83 @@ pub(super) struct Chooser<'a> {
 impl Chooser<'_> {
     /// The tasks come table by table or, where the budget may leave some, the most valuable first. An interrupt is
     /// the only error.
-    pub fn choose(&self, turns: &mut [Turn]) -> Result<Agenda> {
-        let mut agenda = Agenda::default();
-        turns.iter_mut().for_each(Turn::begin_round);
-        let (listings, bounds) = match self.list(turns) {
+    pub fn choose(&self, states: &mut [TableState]) -> Result<RoundPlan> {
+        let mut round_plan = RoundPlan::default();
+        states.iter_mut().for_each(TableState::begin_round);
+        let (listings, bounds) = match self.list(states) {
             Ok(listed) => listed,
             Err(Error::Interrupted) => return Err(Error::Interrupted),
-            Err(error) => (vec_of_errors(&error, turns.len()), FileBounds::default()),
+            Err(error) => (vec_of_errors(&error, states.len()), FileBounds::default()),
         };
-        let mut in_order: Vec<_> = turns.iter_mut().zip(listings).collect();
+        let mut in_order: Vec<_> = states.iter_mut().zip(listings).collect();
         // Planning may take half of the time. Where that is too little for all tables, chance gives each its turn.
         let is_hurried = self.compaction.budget.max_duration.is_some() && !self.compaction.dry_run;
         if is_hurried {
             fastrand::shuffle(&mut in_order);
         }
         let mut upkeep = Vec::new();
-        for (number, (turn, listing)) in in_order.into_iter().enumerate() {
+        for (number, (state, listing)) in in_order.into_iter().enumerate() {
             self.rewriter.cancel().check()?;
-            let table = &turn.subject.table;
-            let flush = turn.begin_flush();
+            let table = &state.subject.table;
+            let flush = state.begin_flush();
             if is_hurried && number > 0 && self.meter.has_used_half_its_time() {
                 let skipped = unplanned(table, Status::Skipped, "max_duration left no time to plan this table");
-                agenda.left.push(Outcome { deferred: true, ..skipped });
+                round_plan.left.push(Outcome { deferred: true, ..skipped });
                 continue;
             }
             let planned = listing.and_then(|mut listing| {
-                upkeep.extend(self.plan_upkeep(turn, &mut listing, flush, &mut agenda)?);
-                self.plan(turn, listing, &bounds, &mut agenda)
+                upkeep.extend(self.plan_upkeep(state, &mut listing, flush, &mut round_plan)?);
+                self.plan(state, listing, &bounds, &mut round_plan)
             });
             match planned {
                 Ok(()) => {}
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
-                Err(error) => agenda.left.push(unplanned(table, Status::Failed, error)),
+                Err(error) => round_plan.left.push(unplanned(table, Status::Failed, error)),
             }
         }
         if self.compaction.budget.is_bounded() {
-            agenda.put_most_valuable_first();
+            round_plan.put_most_valuable_first();
         }
-        agenda.left.extend(self.meter.keep_affordable(&mut agenda.tasks));
-        agenda.add_for_remaining_inputs(upkeep);
-        Ok(agenda)
+        round_plan.left.extend(self.meter.keep_affordable(&mut round_plan.tasks));
+        round_plan.add_for_remaining_inputs(upkeep);
+        Ok(round_plan)
     }
 
     /// The tasks that flush inlined rows and fold deletes. They are needed only for inputs that no compaction takes.
     fn plan_upkeep(
         &self,
-        turn: &Turn,
+        state: &TableState,
         listing: &mut Listing,
         flush: Option<&Flush>,
-        agenda: &mut Agenda,
+        round_plan: &mut RoundPlan,
     ) -> Result<Vec<Task>> {
         let folds_inlined = flush.is_some() && !listing.next_delete_loses_history();
         let is_flushed = |file: &DataFile| folds_inlined && !file.deletes.inlined.is_empty();
         let mut tasks = fold_deletes(listing, MISDATED, |partition, file| {
             let is_misdated = file.has_misdated_deletes(listing.oldest()) && !is_flushed(file);
-            is_misdated && self.is_selected(partition) && turn.admits(file)
+            is_misdated && self.is_selected(partition) && state.admits(file)
         });
         let Some(flush) = flush else { return Ok(tasks) };
-        let of_deletes = fold_deletes(listing, &flush.reason, |_, file| is_flushed(file) && turn.admits(file));
+        let of_deletes = fold_deletes(listing, &flush.reason, |_, file| is_flushed(file) && state.admits(file));
         tasks.extend(of_deletes.into_iter().map(|task| Task { is_flush: true, ..task }));
         let mut staged = self.stager.stage(listing, flush)?;
-        if turn.may_flush_by_merging() {
+        if state.may_flush_by_merging() {
             staged.offer_to(listing);
         }
-        agenda.left.append(&mut staged.left);
+        round_plan.left.append(&mut staged.left);
         tasks.append(&mut staged.tasks);
         Ok(tasks)
     }
 
     /// Each table's listing, and the bounds of the keys that tables are reorganized by.
-    fn list(&self, turns: &[Turn]) -> Result<(Vec<Result<Listing>>, FileBounds)> {
+    fn list(&self, states: &[TableState]) -> Result<(Vec<Result<Listing>>, FileBounds)> {
         let cancel = self.rewriter.cancel();
-        let tables: Vec<_> = turns.iter().map(|turn| turn.subject.table.clone()).collect();
+        let tables: Vec<_> = states.iter().map(|state| state.subject.table.clone()).collect();
         let listings = self.catalog.list_tables(&tables, cancel)?;
         let mut fields = Vec::new();
-        for (turn, listing) in turns.iter().zip(&listings) {
+        for (state, listing) in states.iter().zip(&listings) {
             if let Ok(listing) = listing {
-                fields.extend(key_fields(listing, turn.subject));
+                fields.extend(key_fields(listing, state.subject));
             }
         }
         let bounds =
@@ -109,20 +109,26 @@ impl Chooser<'_> {
         Ok((listings, bounds))
     }
 
-    fn plan(&self, turn: &mut Turn, listing: Listing, bounds: &FileBounds, agenda: &mut Agenda) -> Result<()> {
+    fn plan(
+        &self,
+        state: &mut TableState,
+        listing: Listing,
+        bounds: &FileBounds,
+        round_plan: &mut RoundPlan,
+    ) -> Result<()> {
         let Compaction { budget, dry_run, most_files, .. } = *self.compaction;
-        let subject = turn.subject;
+        let subject = state.subject;
         let is_flushing = listing.partitions.iter().flat_map(|listed| &listed.files).any(|file| file.inlined.is_some());
-        let outside_window = self.files_outside_window(&listing, &mut agenda.left);
+        let outside_window = self.files_outside_window(&listing, &mut round_plan.left);
         let admit = |partition: &Partition, file: &DataFile| {
-            self.is_selected(partition) && !outside_window.contains(&file.id) && turn.admits(file)
+            self.is_selected(partition) && !outside_window.contains(&file.id) && state.admits(file)
         };
         let planning = Planning {
             admit: &admit,
-            most_files: most_files.map(|most| most.saturating_sub(turn.files_created)),
+            most_files: most_files.map(|most| most.saturating_sub(state.files_created)),
             explain: dry_run,
-            minor_only: turn.minor_only,
-            later_schemas: &turn.later_schemas,
+            minor_only: state.minor_only,
+            later_schemas: &state.later_schemas,
             bounds,
             budget_bytes: budget.bytes(),
             budget_time: budget.max_duration,
@@ -135,12 +141,12 @@ impl Chooser<'_> {
         if is_flushing {
             put_off_until_flushed(&mut plan, subject, dry_run);
         }
-        turn.note_plan(&plan);
-        agenda.left.append(&mut plan.left);
-        agenda.left.extend(self.meter.cut_down(&mut plan.tasks, subject.fewest_inputs));
-        agenda.tasks.append(&mut plan.tasks);
+        state.note_plan(&plan);
+        round_plan.left.append(&mut plan.left);
+        round_plan.left.extend(self.meter.cut_down(&mut plan.tasks, subject.fewest_inputs));
+        round_plan.tasks.append(&mut plan.tasks);
         if let Some(time) = plan.look_again {
-            agenda.look_again.insert(subject.table.id, time);
+            round_plan.look_again.insert(subject.table.id, time);
         }
         Ok(())
     }

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::fate::{BadFile, Ended, Executed, Fate};
 use super::options::Options;
-use super::pauses::Pauses;
+use super::pauses::WriterPauses;
+use super::task_ending::{BadFile, Ended, Executed, TaskEnding};
 use crate::catalog::{Batch, Catalog, Change, Commit, FileNames, Pause, Verdict};
 use crate::model::{
     Cancel, Deletes, Error, Result, Rewritten, SnapshotId, StoredFile, TableId, Task, is_remote, parallel,
@@ -50,38 +50,38 @@ impl Pending {
     }
 
     fn committed(self, snapshot: SnapshotId) -> Ended {
-        let fate = Fate::Committed(self.rewritten, snapshot);
-        Ended { number: self.number, task: self.task, bad_files: self.bad_files, fate }
+        let ending = TaskEnding::Committed(Box::new(self.rewritten), snapshot);
+        Ended { number: self.number, task: self.task, bad_files: self.bad_files, ending }
     }
 
-    fn ended(self, fate: Fate) -> Ended {
-        Ended { number: self.number, task: self.task, bad_files: self.bad_files, fate }
+    fn ended(self, ending: TaskEnding) -> Ended {
+        Ended { number: self.number, task: self.task, bad_files: self.bad_files, ending }
     }
 }
 
 /// A task that will not be committed. Its files are still there.
 struct Abandoned {
     pending: Pending,
-    fate: Fate,
+    ending: TaskEnding,
     /// The snapshot of a COMMIT that was sent and then failed, and so may have taken effect.
     in_doubt: Option<SnapshotId>,
 }
 
 /// What has become of a batch's tasks so far.
 #[derive(Default)]
-struct Ledger {
+struct BatchResults {
     ended: Vec<Ended>,
     abandoned: Vec<Abandoned>,
 }
 
-impl Ledger {
-    fn abandon(&mut self, pending: Pending, fate: Fate) {
-        self.abandoned.push(Abandoned { pending, fate, in_doubt: None });
+impl BatchResults {
+    fn abandon(&mut self, pending: Pending, ending: TaskEnding) {
+        self.abandoned.push(Abandoned { pending, ending, in_doubt: None });
     }
 
     fn fail(&mut self, all: Vec<Pending>, error: &Error, in_doubt: Option<SnapshotId>) {
         for pending in all {
-            self.abandoned.push(Abandoned { pending, fate: Fate::Failed(error.to_string()), in_doubt });
+            self.abandoned.push(Abandoned { pending, ending: TaskEnding::Failed(error.to_string()), in_doubt });
         }
     }
 }
@@ -89,33 +89,33 @@ impl Ledger {
 impl Committer<'_> {
     /// Commits tasks of any tables, in as few snapshots as it can. Their files must be synced.
     pub fn commit(&self, batch: Vec<Executed>) -> Vec<Ended> {
-        let mut ledger = Ledger::default();
+        let mut results = BatchResults::default();
         let mut all = Vec::new();
         for Executed { number, task, bad_files, written } in batch {
             match written {
-                Err(fate) => ledger.ended.push(Ended { number, task, bad_files, fate }),
+                Err(ending) => results.ended.push(Ended { number, task, bad_files, ending }),
                 Ok(rewritten) if gains_nothing(&task, &rewritten) => {
-                    ledger.abandon(Pending { number, task, bad_files, rewritten }, Fate::NoGain);
+                    results.abandon(Pending { number, task, bad_files, rewritten }, TaskEnding::NoGain);
                 }
                 Ok(rewritten) => all.push(Pending { number, task, bad_files, rewritten }),
             }
         }
         if !all.is_empty() {
-            self.commit_beside_writers(all, &mut ledger);
+            self.commit_beside_writers(all, &mut results);
         }
-        let mut ended = ledger.ended;
-        ended.extend(self.remove_files(ledger.abandoned));
-        remove_litter(self.catalog, self.rewriter);
+        let mut ended = results.ended;
+        ended.extend(self.remove_files(results.abandoned));
+        remove_discarded(self.catalog, self.rewriter);
         ended.sort_by_key(|ended| ended.number);
         ended
     }
 
     /// The quiet tables share one snapshot. Each busy one gets its own, in a pause of its writers.
-    fn commit_beside_writers(&self, all: Vec<Pending>, ledger: &mut Ledger) {
+    fn commit_beside_writers(&self, all: Vec<Pending>, results: &mut BatchResults) {
         let longest_wait = if self.catalog.claim.is_some() { LONGEST_UNATTENDED_WAIT } else { LONGEST_WAIT };
-        let mut pauses = match Pauses::watch(self.catalog, longest_wait, self.rewriter.cancel()) {
+        let mut pauses = match WriterPauses::watch(self.catalog, longest_wait, self.rewriter.cancel()) {
             Ok(pauses) => pauses,
-            Err(error) => return ledger.fail(all, &error, None),
+            Err(error) => return results.fail(all, &error, None),
         };
         let mut quiet = Vec::new();
         let mut busy = BTreeMap::<TableId, Vec<Pending>>::new();
@@ -127,9 +127,9 @@ impl Committer<'_> {
                 quiet.push(pending);
             }
         }
-        self.attempt_until_done(quiet, &mut || Ok(None), ledger);
+        self.attempt_until_done(quiet, &mut || Ok(None), results);
         for (table, all) in busy {
-            self.attempt_until_done(all, &mut || pauses.next(table), ledger);
+            self.attempt_until_done(all, &mut || pauses.next(table), results);
         }
     }
 
@@ -138,7 +138,7 @@ impl Committer<'_> {
         &self,
         mut all: Vec<Pending>,
         next_pause: &mut dyn FnMut() -> Result<Option<Pause>>,
-        ledger: &mut Ledger,
+        results: &mut BatchResults,
     ) {
         let mut pause = None;
         for attempts in 0..MOST_ATTEMPTS {
@@ -149,13 +149,13 @@ impl Committer<'_> {
             if must_wait {
                 pause = match next_pause() {
                     Ok(next) => next,
-                    Err(error) => return ledger.fail(all, &error, None),
+                    Err(error) => return results.fail(all, &error, None),
                 };
             }
-            all = self.attempt(all, attempts < ATTEMPTS_TOGETHER, pause, ledger);
+            all = self.attempt(all, attempts < ATTEMPTS_TOGETHER, pause, results);
         }
         for pending in all {
-            ledger.abandon(pending, Fate::Conflict("rows were deleted from its files again and again".into()));
+            results.abandon(pending, TaskEnding::Conflict("rows were deleted from its files again and again".into()));
         }
     }
 
@@ -165,7 +165,7 @@ impl Committer<'_> {
         all: Vec<Pending>,
         stays_together: bool,
         pause: Option<Pause>,
-        ledger: &mut Ledger,
+        results: &mut BatchResults,
     ) -> Vec<Pending> {
         let changes: Vec<_> = all.iter().map(Pending::change).collect();
         let last_look = &|changes: &[Change]| self.look_for_outputs(changes)?.into_iter().collect();
@@ -174,23 +174,23 @@ impl Committer<'_> {
         let Commit { verdicts, sent } = self.catalog.commit(&batch, self.rewriter.cancel());
         let verdicts = match verdicts {
             Ok(verdicts) => verdicts,
-            Err(error @ Error::File { .. }) => return self.keep_those_with_all_outputs(all, &error, ledger),
+            Err(error @ Error::File { .. }) => return self.keep_those_with_all_outputs(all, &error, results),
             Err(error) => {
-                ledger.fail(all, &error, sent);
+                results.fail(all, &error, sent);
                 return Vec::new();
             }
         };
         let mut again = Vec::new();
         for (mut pending, verdict) in all.into_iter().zip(verdicts) {
             match verdict {
-                Verdict::Committed(snapshot) => ledger.ended.push(pending.committed(snapshot)),
-                Verdict::Conflict(cause) => ledger.abandon(pending, Fate::Conflict(cause)),
+                Verdict::Committed(snapshot) => results.ended.push(pending.committed(snapshot)),
+                Verdict::Conflict(cause) => results.abandon(pending, TaskEnding::Conflict(cause)),
                 Verdict::Postponed => again.push(pending),
                 Verdict::DeletesChanged(present) => match self.catch_up(&mut pending, present) {
                     Ok(()) => again.push(pending),
                     Err(error) => {
                         let cause = format!("rows were deleted from its files meanwhile: {error}");
-                        ledger.abandon(pending, Fate::Conflict(cause));
+                        results.abandon(pending, TaskEnding::Conflict(cause));
                     }
                 },
             }
@@ -230,14 +230,21 @@ impl Committer<'_> {
     }
 
     /// After the last look has failed with `error`, abandons the tasks that have lost a file.
-    fn keep_those_with_all_outputs(&self, all: Vec<Pending>, error: &Error, ledger: &mut Ledger) -> Vec<Pending> {
+    fn keep_those_with_all_outputs(
+        &self,
+        all: Vec<Pending>,
+        error: &Error,
+        results: &mut BatchResults,
+    ) -> Vec<Pending> {
         let changes: Vec<_> = all.iter().map(Pending::change).collect();
         let found = self.look_for_outputs(&changes).unwrap_or_else(|_| vec![Err(error.clone()); all.len()]);
         let mut whole = Vec::new();
         for (pending, found) in all.into_iter().zip(found) {
             match found {
                 Ok(()) => whole.push(pending),
-                Err(error) => ledger.abandon(pending, Fate::Failed(format!("an output is gone or damaged: {error}"))),
+                Err(error) => {
+                    results.abandon(pending, TaskEnding::Failed(format!("an output is gone or damaged: {error}")))
+                }
             }
         }
         whole
@@ -247,7 +254,7 @@ impl Committer<'_> {
     fn remove_files(&self, abandoned: Vec<Abandoned>) -> Vec<Ended> {
         let named = self.named_in_catalog(&abandoned);
         let mut ended = Vec::new();
-        for Abandoned { pending, fate, in_doubt } in abandoned {
+        for Abandoned { pending, ending, in_doubt } in abandoned {
             let is_named = match &named {
                 Ok(named) => Some(pending.rewritten.paths().any(|path| named.contains(path))),
                 Err(_) if in_doubt.is_none() && self.provenance == Provenance::ThisCall => Some(false),
@@ -256,12 +263,11 @@ impl Committer<'_> {
             if is_named == Some(false) {
                 self.rewriter.storage().discard(pending.rewritten.paths());
             }
-            ended.push(match (is_named, in_doubt, fate) {
+            ended.push(match (is_named, in_doubt, ending) {
                 (Some(true), Some(snapshot), _) => pending.committed(snapshot),
-                (None, Some(_), Fate::Failed(cause)) => {
-                    pending.ended(Fate::Failed(cause + "; the commit may have taken effect, so its files were kept"))
-                }
-                (_, _, fate) => pending.ended(fate),
+                (None, Some(_), TaskEnding::Failed(cause)) => pending
+                    .ended(TaskEnding::Failed(cause + "; the commit may have taken effect, so its files were kept")),
+                (_, _, ending) => pending.ended(ending),
             });
         }
         ended
@@ -282,8 +288,8 @@ impl Committer<'_> {
     }
 }
 
-pub(super) fn remove_litter(catalog: &Catalog, rewriter: &Rewriter) {
-    catalog.remove_litter(rewriter.storage());
+pub(super) fn remove_discarded(catalog: &Catalog, rewriter: &Rewriter) {
+    catalog.remove_discarded(rewriter.storage());
 }
 
 /// Outputs that are no fewer than the inputs still gain if they are laid out anew, or replace imported files. They

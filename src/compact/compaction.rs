@@ -68,7 +68,7 @@ impl<'a> Compaction<'a> {
 
 /// What planning has found.
 #[derive(Default)]
-pub struct Agenda {
+pub struct RoundPlan {
     /// The tasks that the budget has room for.
     pub tasks: Vec<Task>,
     /// What is left alone, or could not be planned.
@@ -77,7 +77,7 @@ pub struct Agenda {
     pub look_again: BTreeMap<TableId, Timestamp>,
 }
 
-impl Agenda {
+impl RoundPlan {
     /// Adds these tasks, first and without the inputs that another task takes already.
     pub(super) fn add_for_remaining_inputs(&mut self, mut tasks: Vec<Task>) {
         let taken: foldhash::HashSet<_> =

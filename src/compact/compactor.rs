@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::budget::Meter;
 use super::choose::Chooser;
-use super::commit::{Committer, Provenance, remove_litter};
-use super::compaction::{Agenda, Compaction};
+use super::commit::{Committer, Provenance, remove_discarded};
+use super::compaction::{Compaction, RoundPlan};
 use super::execute::Executor;
 use super::flush::InlinedStager;
 use super::options::Options;
 use super::plan::forecast;
-use super::turn::Turn;
+use super::table_state::TableState;
 use crate::catalog::{Catalog, Scope};
 use crate::model::{Cancel, Outcome, Result, Status, Table, TableId};
 use crate::rewrite::Rewriter;
@@ -50,12 +50,12 @@ impl Compactor {
     }
 
     /// Plans the first round, and does nothing. The most valuable tasks come first.
-    pub fn choose_tasks(&self, compaction: &Compaction) -> Result<Agenda> {
+    pub fn choose_tasks(&self, compaction: &Compaction) -> Result<RoundPlan> {
         let meter = Meter::start(compaction.budget);
-        let mut turns = Turn::all_of(compaction);
-        let mut agenda = self.chooser(compaction, &meter)?.choose(&mut turns)?;
-        agenda.put_most_valuable_first();
-        Ok(agenda)
+        let mut states = TableState::all_of(compaction);
+        let mut round_plan = self.chooser(compaction, &meter)?.choose(&mut states)?;
+        round_plan.put_most_valuable_first();
+        Ok(round_plan)
     }
 
     /// It fails on an interrupt, and on a partition filter that fits no table. Any other error is an outcome.
@@ -64,26 +64,26 @@ impl Compactor {
         let chooser = self.chooser(compaction, &meter)?;
         let executor =
             Executor { committer: self.committer(Provenance::ThisCall), options: &self.options, meter: &meter };
-        let mut turns = Turn::all_of(compaction);
+        let mut states = TableState::all_of(compaction);
         let mut outcomes = Vec::<Outcome>::new();
-        while !turns.is_empty() {
+        while !states.is_empty() {
             let places: BTreeMap<_, _> =
-                turns.iter().enumerate().map(|(place, turn)| (turn.subject.table.id, place)).collect();
+                states.iter().enumerate().map(|(place, state)| (state.subject.table.id, place)).collect();
             // The new plan says anew what is left in its tables.
             let is_left = |outcome: &Outcome| outcome.status == Status::Skipped && !outcome.is_flush;
             outcomes.retain(|outcome| !is_left(outcome) || !places.contains_key(&outcome.table_id));
-            let agenda = chooser.choose(&mut turns)?;
+            let round_plan = chooser.choose(&mut states)?;
             if compaction.dry_run {
-                outcomes.extend(agenda.tasks.iter().map(forecast::outcome));
-                outcomes.extend(agenda.left);
+                outcomes.extend(round_plan.tasks.iter().map(forecast::outcome));
+                outcomes.extend(round_plan.left);
                 break;
             }
-            outcomes.extend(agenda.left);
-            for ended in executor.run(agenda.tasks)? {
-                let turn = &mut turns[places[&ended.task.table().id]];
-                outcomes.extend(turn.note_task(ended));
+            outcomes.extend(round_plan.left);
+            for ended in executor.run(round_plan.tasks)? {
+                let state = &mut states[places[&ended.task.table().id]];
+                outcomes.extend(state.note_task(ended));
             }
-            turns.retain(|turn| turn.needs_another_round(compaction.settle));
+            states.retain(|state| state.needs_another_round(compaction.settle));
         }
         if !compaction.dry_run {
             self.record_failures(&outcomes);
@@ -130,7 +130,7 @@ impl Compactor {
 
 impl Drop for Compactor {
     fn drop(&mut self) {
-        remove_litter(&self.catalog, &self.rewriter);
+        remove_discarded(&self.catalog, &self.rewriter);
     }
 }
 

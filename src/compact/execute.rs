@@ -5,10 +5,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::budget::Meter;
-use super::commit::{Committer, remove_litter};
-use super::fate::{Ended, Executed};
+use super::commit::{Committer, remove_discarded};
 use super::options::Options;
 use super::pools::{self, MOST_SYNCERS, Writers};
+use super::task_ending::{Ended, Executed};
 use crate::host::release_free_memory;
 use crate::model::size::MIB;
 use crate::model::{Result, TableId, Task, is_remote, parallel};
@@ -39,7 +39,7 @@ struct TaskSort {
 }
 
 /// Tasks of one sort, with their numbers, which share the pools.
-struct Shift {
+struct AlikeTasks {
     sort: TaskSort,
     tasks: Vec<(usize, Task)>,
 }
@@ -59,35 +59,35 @@ impl Executor<'_> {
         }
         let rows = tasks.iter().map(Task::rows_to_write).sum();
         self.options.progress.begin(rows);
-        for shift in shifts(tasks) {
-            ended.extend(self.work_off(shift, stoppable.as_ref().unwrap_or(rewriter)));
+        for alike in by_sort(tasks) {
+            ended.extend(self.run_alike(alike, stoppable.as_ref().unwrap_or(rewriter)));
         }
         self.options.progress.end(rows);
         if let Some(stoppable) = &stoppable {
-            remove_litter(catalog, stoppable);
+            remove_discarded(catalog, stoppable);
         }
         rewriter.cancel().check()?;
         ended.sort_by_key(|ended| ended.number);
         Ok(ended)
     }
 
-    fn work_off(&self, shift: Shift, writing: &Rewriter) -> Vec<Ended> {
+    fn run_alike(&self, alike: AlikeTasks, writing: &Rewriter) -> Vec<Ended> {
         let rewriter = self.committer.rewriter;
         let progress = &self.options.progress;
         let on_write = &|rows, bytes| {
             progress.wrote(rows, bytes);
             self.meter.wrote(bytes, writing.cancel())
         };
-        let syncer_count = shift.syncer_count();
+        let syncer_count = alike.syncer_count();
         let writers = Writers {
-            count: shift.writer_count(rewriter),
+            count: alike.writer_count(rewriter),
             on_write,
             rewriter: writing,
             meter: self.meter,
             options: self.options,
             interrupt: rewriter.cancel(),
         };
-        let tasks = shift.tasks.into_iter().take_while(|_| !rewriter.cancel().is_raised());
+        let tasks = alike.tasks.into_iter().take_while(|_| !rewriter.cancel().is_raised());
         let mut ended = Vec::new();
         std::thread::scope(|scope| {
             let write = |(number, task)| writers.write(number, task);
@@ -149,7 +149,7 @@ fn weight_in_batch(task: &Task) -> usize {
     task.inputs.len() + if flushes { BATCH_FILES / BATCH_FLUSHES } else { 0 }
 }
 
-impl Shift {
+impl AlikeTasks {
     /// A few large tasks get several threads each. Small ones get one.
     fn writer_count(&self, rewriter: &Rewriter) -> usize {
         let limits = rewriter.limits();
@@ -166,20 +166,20 @@ impl Shift {
     }
 }
 
-/// The shifts come in the order of their first tasks, and each keeps the order of its own.
-fn shifts(tasks: Vec<Task>) -> Vec<Shift> {
+/// They come in the order of their first tasks, and each keeps the order of its own.
+fn by_sort(tasks: Vec<Task>) -> Vec<AlikeTasks> {
     let mut bytes_beyond_large = BTreeMap::<TableId, i128>::new();
     for task in &tasks {
         *bytes_beyond_large.entry(task.table().id).or_default() += i128::from(task.input_bytes()) - i128::from(LARGE);
     }
-    let mut shifts = Vec::<Shift>::new();
+    let mut sorted = Vec::<AlikeTasks>::new();
     for (number, task) in tasks.into_iter().enumerate() {
         let table = task.table();
         let sort = TaskSort { large: bytes_beyond_large[&table.id] > 0, remote: is_remote(&table.folder) };
-        match shifts.iter_mut().find(|shift| shift.sort == sort) {
-            Some(shift) => shift.tasks.push((number, task)),
-            None => shifts.push(Shift { sort, tasks: vec![(number, task)] }),
+        match sorted.iter_mut().find(|alike| alike.sort == sort) {
+            Some(alike) => alike.tasks.push((number, task)),
+            None => sorted.push(AlikeTasks { sort, tasks: vec![(number, task)] }),
         }
     }
-    shifts
+    sorted
 }

@@ -6,9 +6,9 @@ use super::budget::{Budget, Meter};
 use super::commit::Provenance;
 use super::compactor::Compactor;
 use super::execute::Executor;
-use super::fate::Ended;
 use super::flush::{fold_deletes, unplanned_task};
 use super::plan::Bound;
+use super::task_ending::Ended;
 use crate::catalog::{FileBounds, Listing, PartitionFiles, TableField};
 use crate::model::{DataFile, Error, History, Outcome, Partition, Result, RowLimit, Status, Task, parallel};
 

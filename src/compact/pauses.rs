@@ -24,13 +24,13 @@ const LONGEST_POLL: Duration = Duration::from_millis(100);
 
 /// The habits of the writers of one table.
 #[derive(Debug, Default)]
-struct Rhythm {
+struct CommitIntervals {
     /// Between their latest commits, oldest first.
     gaps: Vec<Duration>,
     latest: Option<Timestamp>,
 }
 
-impl Rhythm {
+impl CommitIntervals {
     /// A gap that we would not wait for ends the writers' spell of work.
     fn add(&mut self, time: Timestamp, longest_wait: Duration) {
         match self.latest.replace(time).map(|before| time.since(before)) {
@@ -77,19 +77,19 @@ impl Rhythm {
 }
 
 /// Watches the writers of a lake, for the length of one batch's commits.
-pub(super) struct Pauses<'a> {
+pub(super) struct WriterPauses<'a> {
     catalog: &'a Catalog,
     cancel: &'a Cancel,
     longest_wait: Duration,
     start: Instant,
     seen: Option<SnapshotId>,
-    rhythms: BTreeMap<TableId, Rhythm>,
+    intervals_by_table: BTreeMap<TableId, CommitIntervals>,
     taken: BTreeMap<TableId, usize>,
     /// Each value of `Catalog::writers_connections` that was seen while waiting.
     connections: BTreeSet<u64>,
 }
 
-impl<'a> Pauses<'a> {
+impl<'a> WriterPauses<'a> {
     /// All waits together end after `longest_wait`.
     pub fn watch(catalog: &'a Catalog, longest_wait: Duration, cancel: &'a Cancel) -> Result<Self> {
         let mut pauses = Self {
@@ -98,7 +98,7 @@ impl<'a> Pauses<'a> {
             longest_wait,
             start: Instant::now(),
             seen: None,
-            rhythms: BTreeMap::new(),
+            intervals_by_table: BTreeMap::new(),
             taken: BTreeMap::new(),
             connections: BTreeSet::new(),
         };
@@ -107,7 +107,7 @@ impl<'a> Pauses<'a> {
     }
 
     pub fn is_busy(&self, table: TableId) -> bool {
-        self.rhythms.get(&table).is_some_and(|rhythm| rhythm.is_busy(Timestamp::now()))
+        self.intervals_by_table.get(&table).is_some_and(|intervals| intervals.is_busy(Timestamp::now()))
     }
 
     /// Returns as a pause of the table's writers begins. With `None`, commit whenever ready: the writers have stopped,
@@ -116,12 +116,12 @@ impl<'a> Pauses<'a> {
         // A commit that came while we did not look may be long past.
         self.look()?;
         while self.start.elapsed() < self.longest_wait && self.is_busy(table) {
-            let poll = self.rhythms[&table].mean_gap() / POLLS_IN_A_GAP;
+            let poll = self.intervals_by_table[&table].mean_gap() / POLLS_IN_A_GAP;
             let last_look = Instant::now();
             self.cancel.sleep(poll.clamp(SHORTEST_POLL, LONGEST_POLL))?;
             let has_committed = self.look()?.contains(&table);
             self.connections.extend(self.catalog.writers_connections()?);
-            if has_committed && let Some(length) = self.rhythms[&table].pause() {
+            if has_committed && let Some(length) = self.intervals_by_table[&table].pause() {
                 let pause = Pause { foretold_end: last_look + length, connections_at_rest: self.connections_at_rest() };
                 let taken = self.taken.entry(table).or_default();
                 *taken += 1;
@@ -141,7 +141,7 @@ impl<'a> Pauses<'a> {
         let recent = self.catalog.recent_deletes(self.seen, self.cancel)?;
         self.seen = Some(recent.seen);
         for commit in &recent.commits {
-            self.rhythms.entry(commit.table).or_default().add(commit.time, self.longest_wait);
+            self.intervals_by_table.entry(commit.table).or_default().add(commit.time, self.longest_wait);
         }
         Ok(recent.commits.iter().map(|commit| commit.table).collect())
     }
@@ -151,19 +151,19 @@ impl<'a> Pauses<'a> {
 mod tests {
     use super::*;
 
-    fn rhythm(gaps_in_ms: &[u64]) -> Rhythm {
-        let mut rhythm = Rhythm::default();
+    fn intervals(gaps_in_ms: &[u64]) -> CommitIntervals {
+        let mut intervals = CommitIntervals::default();
         let mut time = Timestamp(0);
         for &gap in [0].iter().chain(gaps_in_ms) {
             time = time.plus(Duration::from_millis(gap));
-            rhythm.add(time, Duration::from_secs(3));
+            intervals.add(time, Duration::from_secs(3));
         }
-        rhythm
+        intervals
     }
 
     fn is_busy_after(gaps_in_ms: &[u64], silence_in_ms: u64) -> bool {
-        let rhythm = rhythm(gaps_in_ms);
-        rhythm.is_busy(rhythm.latest.unwrap().plus(Duration::from_millis(silence_in_ms)))
+        let intervals = intervals(gaps_in_ms);
+        intervals.is_busy(intervals.latest.unwrap().plus(Duration::from_millis(silence_in_ms)))
     }
 
     #[test]
@@ -176,13 +176,13 @@ mod tests {
 
     #[test]
     fn a_steady_writer_pauses_after_each_commit() {
-        assert_eq!(rhythm(&[100; 6]).pause(), Some(Duration::from_millis(40)));
+        assert_eq!(intervals(&[100; 6]).pause(), Some(Duration::from_millis(40)));
     }
 
     #[test]
     fn a_writer_that_works_in_bursts_pauses_only_after_the_last_commit_of_one() {
         let bursts = [20, 20, 500].repeat(4);
-        let pauses: Vec<_> = (9..12).map(|gaps| rhythm(&bursts[..gaps]).pause()).collect();
+        let pauses: Vec<_> = (9..12).map(|gaps| intervals(&bursts[..gaps]).pause()).collect();
         assert_eq!(pauses, [None, None, Some(Duration::from_millis(200))]);
     }
 }

@@ -2,8 +2,8 @@
 
 use super::bad_files;
 use super::budget::{Meter, stopped_by_time, what_is_still_due};
-use super::fate::{Executed, Fate};
 use super::options::Options;
+use super::task_ending::{Executed, TaskEnding};
 use crate::model::{Cancel, Result, Rewritten, Task, parallel};
 use crate::rewrite::{Execution, OnWrite, Rewriter};
 
@@ -25,8 +25,8 @@ pub(super) struct Writers<'a> {
 impl Writers<'_> {
     pub fn write(&self, number: usize, task: Task) -> Executed {
         if self.meter.is_out_of_time() {
-            let fate = Fate::Deferred(what_is_still_due(&task, task.inputs.len(), "max_duration has passed"));
-            return Executed { number, task, bad_files: Vec::new(), written: Err(fate) };
+            let ending = TaskEnding::Deferred(what_is_still_due(&task, task.inputs.len(), "max_duration has passed"));
+            return Executed { number, task, bad_files: Vec::new(), written: Err(ending) };
         }
         self.options.progress.enter(task.table());
         let mut execution = Execution { beside: self.count, ..self.options.execution(task.table().id) };

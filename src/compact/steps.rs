@@ -1,6 +1,6 @@
-//! Planning, executing and committing as separate calls, with parcels between them.
+//! Planning, executing and committing as separate calls, with serialized tasks and results between them.
 //!
-//! A parcel is text that anyone may have edited. So before a result leads to any change, all that decides which files
+//! Those are text that anyone may have edited. So before a result leads to any change, all that decides which files
 //! are removed is compared with the catalog.
 
 use std::collections::BTreeMap;
@@ -10,9 +10,9 @@ use foldhash::HashMap;
 
 use super::commit::Provenance;
 use super::compactor::Compactor;
-use super::fate::{Ended, Executed, Fate};
 use super::options::Options;
-use super::parcel::{ResultParcel, TableIdentity, TaskParcel, give_keys};
+use super::serialized::{SerializedResult, SerializedTask, TableIdentity, give_keys};
+use super::task_ending::{Ended, Executed, TaskEnding};
 use super::{bad_files, pools};
 use crate::catalog::{ListedInput, Scope};
 use crate::model::{Error, FileId, Key, Outcome, Result, Table, TableId, Task};
@@ -20,23 +20,27 @@ use crate::rewrite::Rewriter;
 use crate::storage::paths::is_output_of;
 
 /// Rewrites a task's files and syncs them. It needs no catalog, once the task has its keys.
-pub fn execute_parcel(parcel: TaskParcel, rewriter: &Rewriter, options: &Options) -> Result<ResultParcel> {
-    let execution = options.execution(parcel.task.table().id);
-    let mut executed = bad_files::execute(rewriter, 0, parcel.task, execution);
+pub fn execute_serialized(
+    serialized: SerializedTask,
+    rewriter: &Rewriter,
+    options: &Options,
+) -> Result<SerializedResult> {
+    let execution = options.execution(serialized.task.table().id);
+    let mut executed = bad_files::execute(rewriter, 0, serialized.task, execution);
     pools::sync(rewriter, &mut executed);
     let Executed { number, task, bad_files, written } = executed;
     match written {
-        Ok(rewritten) => ResultParcel::seal(parcel.origin, task, rewritten, bad_files),
-        Err(fate) => {
+        Ok(rewritten) => SerializedResult::seal(serialized.origin, task, rewritten, bad_files),
+        Err(ending) => {
             rewriter.cancel().check()?;
-            let outcomes = Ended { number, task, bad_files, fate }.outcomes();
+            let outcomes = Ended { number, task, bad_files, ending }.outcomes();
             let reasons: Vec<_> = outcomes.into_iter().map(|outcome| outcome.reason).collect();
             Err(Error::Lake(reasons.join("; ")))
         }
     }
 }
 
-/// What the catalog says of a lake's tables, to compare parcels with.
+/// What the catalog says of a lake's tables, to compare serialized tasks with.
 struct KnownTables {
     lake: String,
     data_path: String,
@@ -85,15 +89,15 @@ impl Compactor {
         })
     }
 
-    pub fn parcels_of(&self, tasks: Vec<Task>) -> Result<Vec<TaskParcel>> {
+    pub fn serialize_tasks(&self, tasks: Vec<Task>) -> Result<Vec<SerializedTask>> {
         let known = self.known_tables()?;
-        Ok(tasks.into_iter().map(|task| TaskParcel { origin: known.origin(task.table().id), task }).collect())
+        Ok(tasks.into_iter().map(|task| SerializedTask { origin: known.origin(task.table().id), task }).collect())
     }
 
-    /// As `execute_parcel`, for a task of this lake. It gives an encrypted task its keys.
-    pub fn execute_parcel(&self, mut parcel: TaskParcel) -> Result<ResultParcel> {
-        let task = &mut parcel.task;
-        self.known_tables()?.check_origin(&parcel.origin, task.table())?;
+    /// As `execute_serialized`, for a task of this lake. It gives an encrypted task its keys.
+    pub fn execute_serialized(&self, mut serialized: SerializedTask) -> Result<SerializedResult> {
+        let task = &mut serialized.task;
+        self.known_tables()?.check_origin(&serialized.origin, task.table())?;
         if task.table().is_encrypted() {
             let inputs: Vec<_> = task.inputs.iter().map(|input| input.id).collect();
             let keys = self.catalog.keys(task.table(), &inputs, self.cancel())?;
@@ -104,21 +108,21 @@ impl Compactor {
         }
         // The lake may be attached under another name here.
         Arc::make_mut(&mut task.definition).lake.clone_from(&self.catalog.lake.name);
-        execute_parcel(parcel, &self.rewriter, &self.options)
+        execute_serialized(serialized, &self.rewriter, &self.options)
     }
 
     /// Commits results of any tables, in as few snapshots as it can. If one is refused, none is committed.
-    pub fn commit_parcels(&self, parcels: Vec<ResultParcel>) -> Result<Vec<Outcome>> {
-        self.check_results(&parcels)?;
-        let keys = self.keys_of_seals(&parcels)?;
+    pub fn commit_results(&self, results: Vec<SerializedResult>) -> Result<Vec<Outcome>> {
+        self.check_results(&results)?;
+        let keys = self.keys_of_seals(&results)?;
         let named =
-            self.catalog.named_among(parcels.iter().flat_map(|parcel| parcel.rewritten.paths()), self.cancel())?;
+            self.catalog.named_among(results.iter().flat_map(|result| result.rewritten.paths()), self.cancel())?;
         let mut batch = Vec::new();
-        for (number, parcel) in parcels.into_iter().enumerate() {
-            let is_named = parcel.rewritten.paths().any(|path| named.contains(path));
-            let mut executed = parcel.unseal(number, &keys)?;
+        for (number, result) in results.into_iter().enumerate() {
+            let is_named = result.rewritten.paths().any(|path| named.contains(path));
+            let mut executed = result.unseal(number, &keys)?;
             if is_named {
-                executed.written = Err(Fate::Conflict("its files have been committed already".into()));
+                executed.written = Err(TaskEnding::Conflict("its files have been committed already".into()));
             }
             batch.push(executed);
         }
@@ -129,23 +133,23 @@ impl Compactor {
         Ok(outcomes)
     }
 
-    fn check_results(&self, parcels: &[ResultParcel]) -> Result<()> {
+    fn check_results(&self, results: &[SerializedResult]) -> Result<()> {
         let known = self.known_tables()?;
-        let inputs: Vec<_> = parcels.iter().flat_map(|parcel| &parcel.task.inputs).map(|input| input.id).collect();
+        let inputs: Vec<_> = results.iter().flat_map(|result| &result.task.inputs).map(|input| input.id).collect();
         let listed = self.catalog.listed_inputs(&inputs, self.cancel())?;
-        for parcel in parcels {
-            known.check_origin(&parcel.origin, parcel.task.table())?;
-            check_outputs(parcel)?;
-            check_inputs(&parcel.task, &listed)?;
+        for result in results {
+            known.check_origin(&result.origin, result.task.table())?;
+            check_outputs(result)?;
+            check_inputs(&result.task, &listed)?;
         }
         Ok(())
     }
 
-    fn keys_of_seals(&self, parcels: &[ResultParcel]) -> Result<HashMap<String, Key>> {
+    fn keys_of_seals(&self, results: &[SerializedResult]) -> Result<HashMap<String, Key>> {
         let mut by_table = BTreeMap::<TableId, (&Table, Vec<FileId>)>::new();
-        for parcel in parcels {
-            if let Some(input) = parcel.key_holder() {
-                let table = parcel.task.table();
+        for result in results {
+            if let Some(input) = result.key_holder() {
+                let table = result.task.table();
                 let (_, inputs) = by_table.entry(table.id).or_insert((table, Vec::new()));
                 inputs.push(input.id);
             }
@@ -159,13 +163,13 @@ impl Compactor {
 }
 
 /// A result that is not committed has its files removed, so each must be one that we name, in the table's folder.
-fn check_outputs(parcel: &ResultParcel) -> Result<()> {
-    let table = parcel.task.table();
-    if let Some(path) = parcel.rewritten.paths().find(|path| !is_output_of(table, path)) {
+fn check_outputs(result: &SerializedResult) -> Result<()> {
+    let table = result.task.table();
+    if let Some(path) = result.rewritten.paths().find(|path| !is_output_of(table, path)) {
         return Err(edited(table, format!("'{path}' is not a file that lake_compactor writes for that table")));
     }
-    let is_input = |id: &FileId| parcel.task.inputs.iter().any(|input| input.id == *id);
-    if parcel.task.inputs.is_empty() || !parcel.rewritten.folded.iter().all(|(input, _)| is_input(input)) {
+    let is_input = |id: &FileId| result.task.inputs.iter().any(|input| input.id == *id);
+    if result.task.inputs.is_empty() || !result.rewritten.folded.iter().all(|(input, _)| is_input(input)) {
         return Err(edited(table, "it lacks inputs".into()));
     }
     Ok(())

@@ -3,7 +3,7 @@
 use super::arguments::{self, FromArgument};
 use super::{compact_lake, compaction, settings, signature};
 use crate::catalog::Access;
-use crate::compact::{Parcel, ResultParcel, TaskParcel, execute_parcel};
+use crate::compact::{Serialized, SerializedResult, SerializedTask, execute_serialized};
 use crate::host::{Call, Columns, Function, Type, Value};
 use crate::model::{Error, Kind, Outcome, Result, Status};
 use crate::rewrite::Rewriter;
@@ -34,14 +34,14 @@ pub fn functions() -> [Function; 3] {
 fn plan(call: &Call) -> Result<Vec<Vec<Value>>> {
     let compactor = compaction::open(call, Access::Read)?;
     let subjects = compact_lake::subjects(call, &compactor, |settings| settings)?;
-    let agenda = compactor.choose_tasks(&compaction::of(&subjects, &compactor.options.of_call()))?;
+    let round_plan = compactor.choose_tasks(&compaction::of(&subjects, &compactor.options.of_call()))?;
     let mut rows = Vec::new();
-    for parcel in compactor.parcels_of(agenda.tasks)? {
-        let task = &parcel.task;
+    for serialized in compactor.serialize_tasks(round_plan.tasks)? {
+        let task = &serialized.task;
         let outcome = Outcome::of_task(task, Status::Planned, &task.reason);
-        rows.push(row(outcome, Some(task.kind()), Some(parcel.to_text()?)));
+        rows.push(row(outcome, Some(task.kind()), Some(serialized.to_text()?)));
     }
-    for outcome in agenda.left {
+    for outcome in round_plan.left {
         rows.push(row(outcome, None, None));
     }
     Ok(rows)
@@ -61,7 +61,7 @@ fn row(outcome: Outcome, kind: Option<Kind>, task: Option<String>) -> Vec<Value>
     ]
 }
 
-impl FromArgument for TaskParcel {
+impl FromArgument for SerializedTask {
     fn from_argument(value: &Value) -> Result<Self, String> {
         Self::from_text(&String::from_argument(value)?)
     }
@@ -69,31 +69,31 @@ impl FromArgument for TaskParcel {
 
 /// Writes the files of one task, and commits nothing.
 fn execute(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let parcel: TaskParcel = arguments::required(call, "task")?;
-    let table = parcel.task.table();
+    let serialized: SerializedTask = arguments::required(call, "task")?;
+    let table = serialized.task.table();
     let result = if call.argument("lake").is_some() {
-        compaction::open(call, Access::Read)?.execute_parcel(parcel)?
+        compaction::open(call, Access::Read)?.execute_serialized(serialized)?
     } else if table.is_encrypted() {
         let problem = format!("{table} is encrypted, and its keys are in the catalog: attach the lake and name it");
         return Err(Error::argument("lake", problem));
     } else {
         let options = compaction::options(call, settings::given(call)?)?;
         let rewriter = Rewriter::new(&call.connect()?, options.limits, call.cancel.clone())?;
-        execute_parcel(parcel, &rewriter, &options)?
+        execute_serialized(serialized, &rewriter, &options)?
     };
     Ok(vec![vec![result.to_text()?.into()]])
 }
 
-impl FromArgument for Vec<ResultParcel> {
+impl FromArgument for Vec<SerializedResult> {
     fn from_argument(value: &Value) -> Result<Self, String> {
         let items = if let Value::List(items) = value { items } else { std::slice::from_ref(value) };
-        items.iter().map(|item| ResultParcel::from_text(&String::from_argument(item)?)).collect()
+        items.iter().map(|item| SerializedResult::from_text(&String::from_argument(item)?)).collect()
     }
 }
 
 /// Commits executed tasks, in as few snapshots as it can.
 fn commit(call: &Call) -> Result<Vec<Vec<Value>>> {
-    let parcels: Vec<ResultParcel> = arguments::required(call, "results")?;
+    let results: Vec<SerializedResult> = arguments::required(call, "results")?;
     let compactor = compaction::open(call, Access::Write)?;
-    compaction::rows(call, compactor.commit_parcels(parcels)?, compactor.options.of_call().on_error)
+    compaction::rows(call, compactor.commit_results(results)?, compactor.options.of_call().on_error)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::table_cache::{CachedPlan, CachedTable, TableCache};
 use super::{events, history, policies, queue};
 use crate::catalog::Catalog;
-use crate::compact::{Agenda, Compaction, Compactor};
+use crate::compact::{Compaction, Compactor, RoundPlan};
 use crate::model::{
     Cancel, Kind, PartitionFilter, Queue, RequestId, Result, SnapshotId, State, Status, TableId, Timestamp, Work,
 };
@@ -76,7 +76,7 @@ fn plan(compactor: &Compactor, tables: &mut [&mut CachedTable]) -> Result<()> {
             Err(error) => findings.entry(cached.table.id).or_default().push(failure(None, error.to_string())),
         }
     }
-    let Agenda { tasks, left, look_again } = compactor.choose_tasks(&Compaction::of(&subjects))?;
+    let RoundPlan { tasks, left, look_again } = compactor.choose_tasks(&Compaction::of(&subjects))?;
     for task in tasks {
         findings.entry(task.table().id).or_default().push(Finding {
             kind: task.kind(),

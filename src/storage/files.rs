@@ -20,12 +20,12 @@ pub struct Storage {
     downloaders: Mutex<Vec<Connection>>,
     /// The files that it has created. It removes no other.
     created: Mutex<foldhash::HashSet<String>>,
-    litter: Mutex<Litter>,
+    discarded: Mutex<DiscardedFiles>,
 }
 
 /// Discarded files that are still in storage.
 #[derive(Default)]
-pub struct Litter {
+pub struct DiscardedFiles {
     /// These are remote, so DuckDB's C API cannot remove them.
     pub created_here: Vec<String>,
     /// Only a task's result says that these are its own, so they must pass the gate.
@@ -40,7 +40,7 @@ impl Storage {
             set_if_allowed(&connection, UPLOAD_LIMIT, "50GB".into());
         }
         connection.execute("BEGIN", &[])?;
-        Ok(Self { connection, downloaders: Mutex::default(), created: Mutex::default(), litter: Mutex::default() })
+        Ok(Self { connection, downloaders: Mutex::default(), created: Mutex::default(), discarded: Mutex::default() })
     }
 
     /// The same storage, asked afresh whether a file is there.
@@ -141,21 +141,21 @@ impl Storage {
         paths.is_some_and(|paths| sync_file_system(&paths).is_ok())
     }
 
-    /// Removes new files that will not be committed. Those that it cannot or may not remove wait for `take_litter`.
+    /// Removes new files that will not be committed. Those that it cannot or may not remove wait for `take_discarded`.
     pub fn discard<'p>(&self, paths: impl Iterator<Item = &'p str>) {
         for path in paths {
             let was_created_here = self.created.lock().contains(path);
             match local(path) {
-                _ if !was_created_here => self.litter.lock().from_elsewhere.push(path.into()),
+                _ if !was_created_here => self.discarded.lock().from_elsewhere.push(path.into()),
                 // What cannot be removed is left to the removal of orphans.
                 Some(path) => _ = std::fs::remove_file(path),
-                None => self.litter.lock().created_here.push(path.into()),
+                None => self.discarded.lock().created_here.push(path.into()),
             }
         }
     }
 
-    pub fn take_litter(&self) -> Litter {
-        std::mem::take(&mut self.litter.lock())
+    pub fn take_discarded(&self) -> DiscardedFiles {
+        std::mem::take(&mut self.discarded.lock())
     }
 }
 

@@ -12,7 +12,7 @@ mod staging;
 mod sync;
 
 pub use drafts::{Draft, Drafts};
-pub use files::{Litter, Storage};
+pub use files::{DiscardedFiles, Storage};
 pub use listing::ListedFile;
 pub use spill::{SpillFile, Spilled};
 pub use staging::{Staging, StagingFolder};

@@ -64,7 +64,7 @@ def test_a_flushed_file_with_two_deleted_versions_of_a_row_stays_as_it_is(open_l
     lake.fill(files=2, start=100)
     assert ["two deleted versions" in reason for reason in reasons(lake.merge(dry_run=True))] == [True]
     with unchanged(lake):
-        assert [row["files_processed"] for row in lake.merge()] == [2]
+        assert [(row["status"], row["files_processed"]) for row in lake.merge()] == [("dated", 0), ("merged", 2)]
 
 
 def test_deletion_vectors_wait_for_expiry_or_a_major_compaction(lake):

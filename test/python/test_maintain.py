@@ -84,7 +84,7 @@ def test_a_table_is_flushed_once_enough_is_inlined(open_lake):
     lake.fill(files=2, rows=5)
     lake.fill("off", files=2, rows=10)
     lake.sql("CALL lake.set_option('auto_compact', false, table_name => 'off')")
-    assert "no table reaches flush_threshold" in of_step(maintain(lake), "flush")[0]["reason"]
+    assert "no table has enough to flush" in of_step(maintain(lake), "flush")[0]["reason"]
     with unchanged(lake):
         rows = of_step(maintain(lake, flush_threshold=10), "flush")
     found = [(row["table_name"], row["status"], row["row_count"], row["files_created"]) for row in rows]

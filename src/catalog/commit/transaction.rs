@@ -29,14 +29,14 @@ enum SnapshotRow {
 
 /// How one attempt gets past writers.
 #[derive(Clone, Copy)]
-struct Tactic {
+struct CommitStrategy {
     snapshot_row: SnapshotRow,
     /// Whether writers wait from the attempt's first write on. The last look at storage then comes before that.
     holds_writers: bool,
     headroom: i64,
 }
 
-impl Tactic {
+impl CommitStrategy {
     fn of(dialect: Dialect, attempt: u32) -> Self {
         let insists = attempt >= YIELDING_ATTEMPTS;
         match dialect {
@@ -61,8 +61,8 @@ impl Catalog {
         let verdicts = self.patiently(cancel, |attempt| {
             self.check_pause(batch)?;
             self.shut_out_readers()?;
-            let tactic = Tactic::of(self.lake.dialect, attempt);
-            if tactic.holds_writers {
+            let strategy = CommitStrategy::of(self.lake.dialect, attempt);
+            if strategy.holds_writers {
                 (batch.last_look)(batch.changes)?;
             }
             if self.lake.dialect == Dialect::Postgres {
@@ -75,7 +75,7 @@ impl Catalog {
             let sound = sound_changes(batch, &objections);
             let mut unopposed = Verdict::Postponed;
             if !sound.is_empty() {
-                let snapshot = self.record(&Batch { changes: &sound, ..*batch }, base, tactic)?;
+                let snapshot = self.record(&Batch { changes: &sound, ..*batch }, base, strategy)?;
                 self.check_pause(batch)?;
                 sent = Some(snapshot);
                 unopposed = Verdict::Committed(snapshot);
@@ -107,25 +107,25 @@ impl Catalog {
     }
 
     /// Writes the rows of a snapshot, for changes whose inputs were found unchanged after `base` was read.
-    fn record(&self, batch: &Batch, base: Snapshot, tactic: Tactic) -> Result<SnapshotId> {
-        let first_id = FileId(base.next_file_id + tactic.headroom);
+    fn record(&self, batch: &Batch, base: Snapshot, strategy: CommitStrategy) -> Result<SnapshotId> {
+        let first_id = FileId(base.next_file_id + strategy.headroom);
         let expected_id = SnapshotId(base.id.0 + 1);
         let files = NewFiles::of(batch.changes, first_id, expected_id);
         // `next_file_id` advances even without new files, as DuckLake's cache of statistics is keyed on it.
         let mut snapshot = base.successor(files.next_id.0 + 1, Timestamp::now());
 
-        if tactic.snapshot_row == SnapshotRow::First {
+        if strategy.snapshot_row == SnapshotRow::First {
             self.take_snapshot_id(snapshot)?;
-        } else if tactic.holds_writers {
+        } else if strategy.holds_writers {
             self.hold_totals(batch)?;
         }
         self.insert_new_files(&files)?;
         self.remove_descriptions(batch)?;
-        if !tactic.holds_writers {
+        if !strategy.holds_writers {
             (batch.last_look)(batch.changes)?;
         }
         self.note_replaced(batch)?;
-        if tactic.snapshot_row == SnapshotRow::AfterLastLook {
+        if strategy.snapshot_row == SnapshotRow::AfterLastLook {
             snapshot = self.step_past_writers(batch, base, first_id, snapshot)?;
             self.take_snapshot_id(snapshot)?;
         }
@@ -133,7 +133,7 @@ impl Catalog {
         let mut statements = end_retained_inputs(batch, snapshot.id);
         statements.extend(end_succeeded_deletes(batch, snapshot.id));
         statements.extend(self.update_totals(batch));
-        if tactic.snapshot_row == SnapshotRow::Last {
+        if strategy.snapshot_row == SnapshotRow::Last {
             self.execute_all(&std::mem::take(&mut statements))?;
             // Our own transaction does not see what has been committed since it began.
             snapshot = self.sibling()?.step_past_writers(batch, base, first_id, snapshot)?;

@@ -9,7 +9,7 @@ use super::readers::FilesInUse;
 use crate::catalog::{Access, Catalog, Import};
 use crate::model::{Cancel, FileId, Resolver, Result, TableId};
 use crate::storage::spelling::{FileSet, below, is_relative};
-use crate::storage::{Litter, Storage};
+use crate::storage::{DiscardedFiles, Storage};
 
 /// A file that seems to be needed no longer.
 #[derive(Clone, Copy, Debug)]
@@ -152,8 +152,8 @@ fn was_written_by_the_lake(file: &UnneededFile, folders: &Folders, imports: &Fil
 
 impl Catalog {
     /// Removes the files of failed tasks that storage has set aside. What stays is an orphan, which a clean-up finds.
-    pub fn remove_litter(&self, storage: &Storage) {
-        let Litter { created_here, from_elsewhere } = storage.take_litter();
+    pub fn remove_discarded(&self, storage: &Storage) {
+        let DiscardedFiles { created_here, from_elsewhere } = storage.take_discarded();
         // An interrupt must not leave them behind.
         let regardless = Cancel::default();
         let _ = self.remove_files(&Vec::from_iter(created_here.iter().map(String::as_str)), &regardless);

@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 
 use super::compaction::{Compaction, Flush};
-use super::fate::{Ended, Fate};
 use super::plan::{Subject, TablePlan};
+use super::task_ending::{Ended, TaskEnding};
 use crate::model::{DataFile, Error, FileId, Outcome};
 
 /// How many rounds a table gets for inputs that turn out to hold a later schema than their plan assumed.
@@ -12,7 +12,7 @@ const MOST_NEW_PLANS: usize = 8;
 /// How many rounds may try to flush a table.
 const MOST_FLUSHES: usize = 3;
 
-pub(super) struct Turn<'a> {
+pub(super) struct TableState<'a> {
     pub subject: &'a Subject,
     /// A major compaction has lost its race with writers. The files are then at least merged.
     pub minor_only: bool,
@@ -44,7 +44,7 @@ struct LastRound {
     learned_for_next_plan: bool,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> TableState<'a> {
     pub fn all_of(compaction: &'a Compaction) -> Vec<Self> {
         compaction
             .subjects
@@ -112,9 +112,9 @@ impl<'a> Turn<'a> {
     pub fn note_task(&mut self, ended: Ended) -> Vec<Outcome> {
         self.bad_paths.extend(ended.bad_files.iter().map(|file| file.path.clone()));
         let task = &ended.task;
-        let flush_may_yet_succeed = match ended.fate {
-            Fate::Committed(..) => false,
-            Fate::Conflict(_) if task.is_flush => true,
+        let flush_may_yet_succeed = match ended.ending {
+            TaskEnding::Committed(..) => false,
+            TaskEnding::Conflict(_) if task.is_flush => true,
             _ => !task.is_flush && task.takes_inlined_rows(),
         };
         if flush_may_yet_succeed && self.flush.is_some() && self.flushes < MOST_FLUSHES {
@@ -123,25 +123,27 @@ impl<'a> Turn<'a> {
                 return ended.outcomes_of_bad_files();
             }
         }
-        match &ended.fate {
-            Fate::Committed(rewritten, _) => {
+        match &ended.ending {
+            TaskEnding::Committed(rewritten, _) => {
                 self.round.committed = true;
                 self.round.may_leave_work |= rewritten.outputs.len() > 1 || !ended.bad_files.is_empty();
                 self.files_created += if task.is_flush { 0 } else { rewritten.outputs.len() as u64 };
                 self.own_outputs.extend(rewritten.outputs.iter().map(|output| output.stored.path.clone()));
             }
             // These files may yet fit with what the other groups have become.
-            Fate::NoGain | Fate::NothingLeft | Fate::Deferred(_) => {}
-            Fate::NeedsNewPlan(error) if self.new_plans < MOST_NEW_PLANS && !self.later_schemas.contains(error) => {
+            TaskEnding::NoGain | TaskEnding::NothingLeft | TaskEnding::Deferred(_) => {}
+            TaskEnding::NeedsNewPlan(error)
+                if self.new_plans < MOST_NEW_PLANS && !self.later_schemas.contains(error) =>
+            {
                 self.later_schemas.push(error.clone());
                 self.round.learned_for_next_plan = true;
                 return ended.outcomes_of_bad_files();
             }
-            Fate::Conflict(_) if ended.task.history.ends_inputs() && self.new_plans < MOST_NEW_PLANS => {
+            TaskEnding::Conflict(_) if ended.task.history.ends_inputs() && self.new_plans < MOST_NEW_PLANS => {
                 self.minor_only = true;
                 self.round.learned_for_next_plan = true;
             }
-            Fate::NeedsNewPlan(_) | Fate::Conflict(_) | Fate::Failed(_) => {
+            TaskEnding::NeedsNewPlan(_) | TaskEnding::Conflict(_) | TaskEnding::Failed(_) => {
                 self.tried.extend(ended.task.inputs.iter().map(|input| input.id));
             }
         }

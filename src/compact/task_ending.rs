@@ -15,13 +15,13 @@ pub struct Executed {
     pub number: usize,
     pub task: Task,
     pub bad_files: Vec<BadFile>,
-    pub written: Result<Rewritten, Fate>,
+    pub written: Result<Rewritten, TaskEnding>,
 }
 
 /// How a task ended.
 #[derive(Clone, Debug)]
-pub enum Fate {
-    Committed(Rewritten, SnapshotId),
+pub enum TaskEnding {
+    Committed(Box<Rewritten>, SnapshotId),
     /// Its outputs were no fewer than its inputs.
     NoGain,
     /// Without its bad files, too few inputs were left.
@@ -34,7 +34,7 @@ pub enum Fate {
     Failed(String),
 }
 
-impl From<Error> for Fate {
+impl From<Error> for TaskEnding {
     fn from(error: Error) -> Self {
         match error {
             Error::Deferred(cause) => Self::Deferred(cause),
@@ -49,7 +49,7 @@ pub struct Ended {
     pub number: usize,
     pub task: Task,
     pub bad_files: Vec<BadFile>,
-    pub fate: Fate,
+    pub ending: TaskEnding,
 }
 
 impl Ended {
@@ -71,14 +71,14 @@ impl Ended {
     }
 
     fn own_outcome(&self) -> Option<Outcome> {
-        Some(match &self.fate {
-            Fate::Committed(rewritten, snapshot) => self.committed(rewritten, *snapshot),
-            Fate::NoGain => self.outcome(Status::Skipped, "merged, the files would be no fewer"),
-            Fate::NothingLeft => return None,
-            Fate::Deferred(cause) => Outcome { deferred: true, ..self.outcome(Status::Skipped, cause) },
-            Fate::Conflict(cause) => self.outcome(Status::Conflict, cause),
-            Fate::NeedsNewPlan(error) => self.outcome(Status::Failed, error),
-            Fate::Failed(cause) => self.outcome(Status::Failed, cause),
+        Some(match &self.ending {
+            TaskEnding::Committed(rewritten, snapshot) => self.committed(rewritten, *snapshot),
+            TaskEnding::NoGain => self.outcome(Status::Skipped, "merged, the files would be no fewer"),
+            TaskEnding::NothingLeft => return None,
+            TaskEnding::Deferred(cause) => Outcome { deferred: true, ..self.outcome(Status::Skipped, cause) },
+            TaskEnding::Conflict(cause) => self.outcome(Status::Conflict, cause),
+            TaskEnding::NeedsNewPlan(error) => self.outcome(Status::Failed, error),
+            TaskEnding::Failed(cause) => self.outcome(Status::Failed, cause),
         })
     }
 

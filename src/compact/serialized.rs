@@ -9,15 +9,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::fate::{BadFile, Executed};
+use super::task_ending::{BadFile, Executed};
 use crate::model::size::{MB, show};
 use crate::model::{Error, Key, Result, Rewritten, Statistics, StoredFile, Task};
 use crate::parquet::Cipher;
 
 /// It changes with every release that changes what a task or a result holds or means. No other format is read.
 const FORMAT: &str = "2";
-/// The most that a parcel may unpack to. A task of 100,000 files takes about 30 MB.
-const LARGEST_PARCEL: u64 = 500 * MB;
+/// The most that the text may unpack to. A task of 100,000 files takes about 30 MB.
+const LARGEST_UNPACKED: u64 = 500 * MB;
 
 /// Tells a table from those of other lakes, and from itself in a copy of the lake.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,13 +27,13 @@ pub struct TableIdentity {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct TaskParcel {
+pub struct SerializedTask {
     pub origin: TableIdentity,
     pub task: Task,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct ResultParcel {
+pub struct SerializedResult {
     pub(super) origin: TableIdentity,
     pub(super) task: Task,
     pub(super) rewritten: Rewritten,
@@ -49,7 +49,7 @@ struct Secrets {
     statistics: Vec<Vec<Statistics>>,
 }
 
-pub trait Parcel: Serialize + DeserializeOwned {
+pub trait Serialized: Serialize + DeserializeOwned {
     const NAME: &str;
     /// The SQL function that makes one.
     const MAKER: &str;
@@ -75,17 +75,17 @@ pub trait Parcel: Serialize + DeserializeOwned {
         }
         let damaged = || format!("the {name} is damaged; pass it on exactly as {maker} gave it");
         let json = unpack(body).ok_or_else(damaged)?;
-        if json.len() as u64 > LARGEST_PARCEL {
-            return Err(format!("the {name} unpacks to more than {}", show(LARGEST_PARCEL)));
+        if json.len() as u64 > LARGEST_UNPACKED {
+            return Err(format!("the {name} unpacks to more than {}", show(LARGEST_UNPACKED)));
         }
         serde_json::from_slice(&json).map_err(|_| damaged())
     }
 }
 
-fn pack(parcel: &impl Serialize) -> std::io::Result<Vec<u8>> {
+fn pack(serialized: &impl Serialize) -> std::io::Result<Vec<u8>> {
     let mut packer = zstd::Encoder::new(Vec::new(), 1)?;
     packer.include_checksum(true)?;
-    packer.write_all(&serde_json::to_vec(parcel)?)?;
+    packer.write_all(&serde_json::to_vec(serialized)?)?;
     packer.finish()
 }
 
@@ -93,21 +93,21 @@ fn pack(parcel: &impl Serialize) -> std::io::Result<Vec<u8>> {
 fn unpack(body: &str) -> Option<Vec<u8>> {
     let packed = BASE64_STANDARD.decode(body).ok()?;
     let mut json = Vec::new();
-    zstd::Decoder::new(&packed[..]).ok()?.take(LARGEST_PARCEL + 1).read_to_end(&mut json).ok()?;
+    zstd::Decoder::new(&packed[..]).ok()?.take(LARGEST_UNPACKED + 1).read_to_end(&mut json).ok()?;
     Some(json)
 }
 
-impl Parcel for TaskParcel {
+impl Serialized for SerializedTask {
     const NAME: &str = "task";
     const MAKER: &str = "plan_compaction";
 }
 
-impl Parcel for ResultParcel {
+impl Serialized for SerializedResult {
     const NAME: &str = "result";
     const MAKER: &str = "execute_compaction";
 }
 
-impl ResultParcel {
+impl SerializedResult {
     pub(super) fn seal(
         origin: TableIdentity,
         task: Task,
@@ -115,22 +115,22 @@ impl ResultParcel {
         bad_files: Vec<BadFile>,
     ) -> Result<Self> {
         let first_key = task.inputs.first().and_then(|input| input.stored.key.clone());
-        let mut parcel = Self { origin, task, rewritten, bad_files, sealed: None };
-        let Some(first_key) = first_key else { return Ok(parcel) };
+        let mut serialized = Self { origin, task, rewritten, bad_files, sealed: None };
+        let Some(first_key) = first_key else { return Ok(serialized) };
         let mut secrets = Secrets { keys: Vec::new(), statistics: Vec::new() };
-        for file in parcel.files_mut() {
+        for file in serialized.files_mut() {
             if let Some(key) = file.key.take() {
                 secrets.keys.push((file.path.clone(), key.0));
             }
         }
-        for output in &mut parcel.rewritten.outputs {
+        for output in &mut serialized.rewritten.outputs {
             secrets.statistics.push(std::mem::take(&mut output.statistics));
         }
         let plain = serde_json::to_vec(&secrets).map_err(|error| Error::Internal(error.to_string()))?;
         let mut sealed = Vec::new();
         Cipher::new(&first_key)?.seal(&plain, &mut sealed)?;
-        parcel.sealed = Some(BASE64_STANDARD.encode(sealed));
-        Ok(parcel)
+        serialized.sealed = Some(BASE64_STANDARD.encode(sealed));
+        Ok(serialized)
     }
 
     /// The input whose key opens the seal, if there is a seal.
