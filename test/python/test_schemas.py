@@ -138,7 +138,7 @@ def test_the_call_that_a_reason_names_frees_the_files(lake):
         ("TIMETZ DEFAULT '24:00:00+00'", "nor 24:00"),
         ("INTERVAL DEFAULT '2 microseconds'", "cannot hold an interval"),
         ("INTERVAL DEFAULT '2000 hours'", "cannot hold an interval"),
-        ("INTERVAL DEFAULT '-1 day'", "negative intervals"),
+        ("INTERVAL DEFAULT '-1 day'", "or a negative one"),
         ("TIMETZ DEFAULT '01:02:03+00'", None),
         ("INTERVAL DEFAULT '1 month 2 days 30:00:00.125'", None),
     ],
