@@ -24,7 +24,7 @@
 
 
 {% macro _now(action, table, lake, arguments) %}
-  {% set act = lake_compactor._maintain if action == 'maintain' else lake_compactor._compact %}
+  {% set act = {'maintain': lake_compactor._maintain, 'repair': lake_compactor._repair}.get(action, lake_compactor._compact) %}
   {% set lakes = run_query("select database_name from duckdb_databases() where type = 'ducklake'").columns[0] | list %}
   {% if action in ('pin_snapshot', 'unpin_snapshot') %}
     {% do lake_compactor._change_pin(action, lake or lake_compactor._default_lake(action, lakes), arguments) %}

@@ -12,7 +12,8 @@
     select step, schema_name, table_name, status, sum(files_processed)::bigint, sum(files_created)::bigint, min(reason)
     from {{ lake_compactor._call('maintain_lake', lake, arguments) }}
     group by step, schema_name, table_name, status
-    order by list_position(['flush', 'compact', 'expire', 'cleanup', 'orphans'], step), schema_name, table_name, status
+    order by list_position(['repair', 'expire_rows', 'flush', 'compact', 'expire', 'cleanup', 'orphans'], step),
+      schema_name, table_name, status
   {% endset %}
 
   {% for step, schema, table, status, files_in, files_out, reason in run_query(query) %}

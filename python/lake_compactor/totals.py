@@ -63,6 +63,8 @@ def describe_work(rows: list[Record]) -> list[str]:
     done = [row for row in rows if row["status"] not in ("skipped", "conflict", "failed", "retained")]
     compactions = [row for row in done if row.get("step", "compact") == "compact"]
     deeds = []
+    if repairs := [row for row in done if row.get("step") == "repair"]:
+        deeds.append(("repaired", "would repair", count(len(repairs), "problem")))
     if deleted := total([row for row in done if row.get("step") == "expire_rows"], "row_count"):
         deeds.append(("deleted", "would delete", count(deleted, "expired row")))
     if flushed := total([row for row in done if row.get("step") == "flush"], "row_count"):

@@ -1,4 +1,4 @@
-"""A lake's upkeep and its check. Keyword arguments are those of the SQL function."""
+"""A lake's upkeep, its check and its repair. Keyword arguments are those of the SQL function."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -46,6 +46,20 @@ class Problem(NamedTuple):
     remedy: str
 
 
+class Repair(NamedTuple):
+    """What became of one problem."""
+
+    schema_name: str | None
+    table_name: str | None
+    path: str | None
+    problem: str
+    status: str
+    reason: str
+    snapshot_id: int | None
+    rows_lost: int | None
+    lost_between: str | None
+
+
 class Takeover(NamedTuple):
     """Which catalog owns a data path now, and which did."""
 
@@ -78,6 +92,19 @@ def check_lake(
     """Lists a lake's problems, and changes nothing."""
     rows = run_watched(con, function_call("check_lake", [lake], {"table_name": table, **arguments}), progress)
     return [Problem(**only(row, Problem._fields)) for row in rows]
+
+
+def repair_lake(
+    con: duckdb.DuckDBPyConnection,
+    lake: str,
+    table: str | None = None,
+    *,
+    progress: bool | None = None,
+    **arguments: object,
+) -> list[Repair]:
+    """Mends what `check_lake` finds. It gives up rows only under `drop_unreadable=True`."""
+    rows = run_watched(con, function_call("repair_lake", [lake], {"table_name": table, **arguments}), progress)
+    return [Repair(**only(row, Repair._fields)) for row in rows]
 
 
 def claim_lake(con: duckdb.DuckDBPyConnection, lake: str, **arguments: object) -> Takeover:

@@ -39,7 +39,7 @@ fn rewrite_good_inputs(
         let mut found = Vec::new();
         match &error {
             _ if starts == MOST_STARTS => {}
-            Error::File { path, cause } if task.inputs.iter().any(|input| is_made_of(input, path)) => {
+            Error::File { path, cause, .. } if task.inputs.iter().any(|input| is_made_of(input, path)) => {
                 found.push(BadFile { path: path.clone(), cause: cause.clone() });
                 set_aside(task, &found);
                 if starts == START_AFTER_WHICH_ALL_ARE_READ {
@@ -102,7 +102,7 @@ fn read_all(rewriter: &Rewriter, task: &Task, execution: Execution) -> Result<Ve
                 Ok(None)
             }
             Err(error) if start.elapsed() > OUTAGE && !any_was_read.load(Ordering::Relaxed) => Err(error),
-            Err(Error::File { path, cause }) if is_made_of(input, &path) => Ok(Some(BadFile { path, cause })),
+            Err(Error::File { path, cause, .. }) if is_made_of(input, &path) => Ok(Some(BadFile { path, cause })),
             Err(error) => Err(error),
         }
     })?;

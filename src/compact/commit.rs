@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::journal;
 use super::options::Options;
 use super::pauses::WriterPauses;
 use super::task_ending::{BadFile, Ended, Executed, TaskEnding};
@@ -170,7 +171,8 @@ impl Committer<'_> {
         let changes: Vec<_> = all.iter().map(Pending::change).collect();
         let last_look = &|changes: &[Change]| self.look_for_outputs(changes)?.into_iter().collect();
         let keeps_imported = &|table| self.options.settings(table).keep_imported_files;
-        let batch = Batch { changes: &changes, keeps_imported, stays_together, pause, last_look };
+        let journal = &|changes: &[Change]| journal::rows(changes, self.rewriter.storage());
+        let batch = Batch { changes: &changes, keeps_imported, stays_together, pause, last_look, journal };
         let Commit { verdicts, sent } = self.catalog.commit(&batch, self.rewriter.cancel());
         let verdicts = match verdicts {
             Ok(verdicts) => verdicts,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::budget::Meter;
+use super::budget::{Budget, Meter};
 use super::choose::Chooser;
 use super::commit::{Committer, Provenance, remove_discarded};
 use super::compaction::{Compaction, RoundPlan};
@@ -11,8 +11,9 @@ use super::flush::InlinedStager;
 use super::options::Options;
 use super::plan::forecast;
 use super::table_state::TableState;
+use super::task_ending::Ended;
 use crate::catalog::{Catalog, Scope};
-use crate::model::{Cancel, Outcome, Result, Status, Table, TableId};
+use crate::model::{Cancel, Outcome, Result, Status, Table, TableId, Task};
 use crate::rewrite::Rewriter;
 
 /// One lake, for the length of one call.
@@ -92,6 +93,14 @@ impl Compactor {
         Ok(outcomes)
     }
 
+    /// Executes and commits tasks that no policy has planned.
+    pub(super) fn execute(&self, tasks: Vec<Task>) -> Result<Vec<Outcome>> {
+        let meter = Meter::start(Budget::default());
+        let committer = self.committer(Provenance::ThisCall);
+        let ended = Executor { committer, options: &self.options, meter: &meter }.run(tasks)?;
+        Ok(ended.iter().flat_map(Ended::outcomes).collect())
+    }
+
     fn chooser<'a>(&'a self, compaction: &'a Compaction, meter: &'a Meter) -> Result<Chooser<'a>> {
         let mut partitions = None;
         if let Some(filter) = &compaction.selection.partition {
@@ -125,6 +134,10 @@ impl Compactor {
         }
         // The result tells the same, and must not be lost because the catalog cannot be written.
         let _ = self.catalog.record_failures(&failures, self.cancel());
+        // For a lake that only DuckLake's own clean-up looks after. What is left waits for the next call.
+        if !failures.is_empty() {
+            let _ = self.catalog.trim_journal(self.cancel());
+        }
     }
 }
 

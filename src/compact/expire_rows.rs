@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use super::budget::{Budget, Meter};
-use super::commit::Provenance;
 use super::compactor::Compactor;
-use super::execute::Executor;
 use super::flush::{fold_deletes, unplanned_task};
 use super::plan::Bound;
-use super::task_ending::Ended;
 use crate::catalog::{FileBounds, Listing, PartitionFiles, TableField};
 use crate::model::{DataFile, Error, History, Outcome, Partition, Result, RowLimit, Status, Task, parallel};
 
@@ -44,13 +40,6 @@ impl Compactor {
             outcomes.extend(self.execute(folds)?.into_iter().filter(|outcome| !outcome.status.is_committed()));
         }
         Ok(outcomes)
-    }
-
-    fn execute(&self, tasks: Vec<Task>) -> Result<Vec<Outcome>> {
-        let meter = Meter::start(Budget::default());
-        let committer = self.committer(Provenance::ThisCall);
-        let ended = Executor { committer, options: &self.options, meter: &meter }.run(tasks)?;
-        Ok(ended.iter().flat_map(Ended::outcomes).collect())
     }
 
     /// The tasks, and an outcome for each file that cannot be read.
@@ -105,7 +94,7 @@ fn too_old(listing: &Listing, limit: &RowLimit, bounds: &FileBounds, file: &Data
 }
 
 fn ending(listing: &Listing, partition: &Partition, files: &[DataFile]) -> Task {
-    let task = unplanned_task(listing, History::FilesExpired, partition.clone(), files.to_vec(), "".into());
+    let task = unplanned_task(listing, History::FilesExpired, partition.clone(), files.to_vec(), "expired".into());
     Task { columns: Arc::new(listing.definition.columns.clone()), ..task }
 }
 

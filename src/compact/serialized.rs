@@ -3,7 +3,7 @@
 //! No key travels in the clear. A task has none: its executor reads them from the catalog. A result carries its keys,
 //! and the statistics that tell of its rows, sealed with the key of the task's first input.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
@@ -55,8 +55,7 @@ pub trait Serialized: Serialize + DeserializeOwned {
     const MAKER: &str;
 
     fn to_text(&self) -> Result<String> {
-        let packed = pack(self).map_err(|error| Error::Internal(error.to_string()))?;
-        Ok(format!("lake_compactor:{}:{FORMAT}:{}", Self::NAME, BASE64_STANDARD.encode(packed)))
+        Ok(format!("lake_compactor:{}:{FORMAT}:{}", Self::NAME, pack(self)?))
     }
 
     /// The error says what is wrong with the text.
@@ -82,15 +81,18 @@ pub trait Serialized: Serialize + DeserializeOwned {
     }
 }
 
-fn pack(serialized: &impl Serialize) -> std::io::Result<Vec<u8>> {
-    let mut packer = zstd::Encoder::new(Vec::new(), 1)?;
-    packer.include_checksum(true)?;
-    packer.write_all(&serde_json::to_vec(serialized)?)?;
-    packer.finish()
+/// JSON, compressed, as base64.
+pub(super) fn pack(value: &impl Serialize) -> Result<String> {
+    let compress = || {
+        let mut packer = zstd::bulk::Compressor::new(1)?;
+        packer.include_checksum(true)?;
+        packer.compress(&serde_json::to_vec(value)?)
+    };
+    compress().map(|packed| BASE64_STANDARD.encode(packed)).map_err(|error| Error::Internal(error.to_string()))
 }
 
 /// It stops one byte past the limit.
-fn unpack(body: &str) -> Option<Vec<u8>> {
+pub(super) fn unpack(body: &str) -> Option<Vec<u8>> {
     let packed = BASE64_STANDARD.decode(body).ok()?;
     let mut json = Vec::new();
     zstd::Decoder::new(&packed[..]).ok()?.take(LARGEST_UNPACKED + 1).read_to_end(&mut json).ok()?;
@@ -126,10 +128,7 @@ impl SerializedResult {
         for output in &mut serialized.rewritten.outputs {
             secrets.statistics.push(std::mem::take(&mut output.statistics));
         }
-        let plain = serde_json::to_vec(&secrets).map_err(|error| Error::Internal(error.to_string()))?;
-        let mut sealed = Vec::new();
-        Cipher::new(&first_key)?.seal(&plain, &mut sealed)?;
-        serialized.sealed = Some(BASE64_STANDARD.encode(sealed));
+        serialized.sealed = Some(seal(&secrets, &first_key)?);
         Ok(serialized)
     }
 
@@ -144,8 +143,8 @@ impl SerializedResult {
         if let Some(path) = self.key_holder().map(|input| input.stored.path.clone())
             && let Some(key) = keys.get(&path)
         {
-            let secrets =
-                self.secrets(key).ok_or_else(|| Error::file(&path, "its key does not open the result of its task"))?;
+            let secrets: Option<Secrets> = self.sealed.as_ref().and_then(|sealed| unseal(sealed, key));
+            let secrets = secrets.ok_or_else(|| Error::file(&path, "its key does not open the result of its task"))?;
             let own_keys = secrets.keys.into_iter().map(|(path, key)| (path, Key(key))).collect();
             give_keys(self.files_mut(), &own_keys);
             for (output, statistics) in self.rewritten.outputs.iter_mut().zip(secrets.statistics) {
@@ -155,15 +154,22 @@ impl SerializedResult {
         Ok(Executed { number, task: self.task, bad_files: self.bad_files, written: Ok(self.rewritten) })
     }
 
-    fn secrets(&self, key: &Key) -> Option<Secrets> {
-        let sealed = BASE64_STANDARD.decode(self.sealed.as_ref()?).ok()?;
-        let plain = Cipher::new(key).ok()?.unseal(&sealed).ok()?;
-        serde_json::from_slice(&plain).ok()
-    }
-
     fn files_mut(&mut self) -> impl Iterator<Item = &mut StoredFile> {
         self.task.files_mut().chain(self.rewritten.files_mut())
     }
+}
+
+/// JSON, encrypted, as base64.
+pub(super) fn seal(secret: &impl Serialize, key: &Key) -> Result<String> {
+    let plain = serde_json::to_vec(secret).map_err(|error| Error::Internal(error.to_string()))?;
+    let mut sealed = Vec::new();
+    Cipher::new(key)?.seal(&plain, &mut sealed)?;
+    Ok(BASE64_STANDARD.encode(sealed))
+}
+
+pub(super) fn unseal<T: DeserializeOwned>(sealed: &str, key: &Key) -> Option<T> {
+    let plain = Cipher::new(key).ok()?.unseal(&BASE64_STANDARD.decode(sealed).ok()?).ok()?;
+    serde_json::from_slice(&plain).ok()
 }
 
 pub(super) fn give_keys<'a>(files: impl Iterator<Item = &'a mut StoredFile>, keys: &foldhash::HashMap<String, Key>) {

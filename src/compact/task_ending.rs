@@ -87,7 +87,9 @@ impl Ended {
             History::Kept { .. } => Status::Merged,
             History::BegunAnew => Status::Rewritten,
             History::DeletesFolded => Status::Dated,
-            History::FilesExpired | History::RowsExpired => return self.outcome(Status::Rewritten, &self.task.reason),
+            History::FilesExpired | History::RowsExpired => {
+                return Outcome { snapshot: Some(snapshot), ..self.outcome(Status::Rewritten, &self.task.reason) };
+            }
         };
         // A flush counts every file that it writes.
         let files_created = if self.task.is_flush { rewritten.files().count() } else { rewritten.outputs.len() };

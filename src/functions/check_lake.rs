@@ -38,6 +38,6 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
 }
 
 fn row(problem: Problem) -> Vec<Value> {
-    let Problem { severity, schema, table, path, what, remedy } = problem;
+    let Problem { severity, schema, table, path, what, remedy, .. } = problem;
     vec![severity.name().into(), schema.into(), table.into(), path.into(), what.into(), remedy.into()]
 }

@@ -15,6 +15,7 @@ mod merge_adjacent_files;
 mod pins;
 mod policies;
 mod reorganize_files;
+mod repair_lake;
 mod replace_policies;
 mod requests;
 mod rewrite_data_files;
@@ -37,6 +38,7 @@ pub fn all() -> Vec<Function> {
         compaction_settings::function(),
         maintain_lake::function(),
         check_lake::function(),
+        repair_lake::function(),
         claim_lake::function(),
         lake_storage::function(),
         replace_policies::function(),

@@ -78,7 +78,7 @@ unsafe fn failure(path: &str, error: ffi::duckdb_error_data) -> Error {
     // SAFETY: the caller's promise.
     unsafe {
         let error = Owned::new(error, ffi::duckdb_destroy_error_data);
-        Error::file(path, text_of(ffi::duckdb_error_data_message(error.raw())))
+        Error::storage(path, text_of(ffi::duckdb_error_data_message(error.raw())))
     }
 }
 
@@ -100,7 +100,7 @@ impl<'c> FileReader<'c> {
     /// Appends exactly `length` bytes from `offset` to `buffer`.
     pub fn read(&mut self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> Result<()> {
         let OpenFile { handle, path, .. } = &self.0;
-        buffer.try_reserve_exact(length).map_err(|error| Error::file(path, error))?;
+        buffer.try_reserve_exact(length).map_err(|error| Error::storage(path, error))?;
         let end = buffer.len() + length;
         // SAFETY: the handle is alive, and the buffer grows only by the bytes that were read into its spare room.
         unsafe {
@@ -111,7 +111,7 @@ impl<'c> FileReader<'c> {
                     ffi::duckdb_file_handle_read(*handle, buffer.spare_capacity_mut().as_mut_ptr().cast(), wanted);
                 self.0.check(read >= 0)?;
                 if read == 0 {
-                    return Err(Error::file(path, "it ends early"));
+                    return Err(Error::storage(path, "it ends early"));
                 }
                 buffer.set_len(buffer.len() + read.min(wanted) as usize);
             }

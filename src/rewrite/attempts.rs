@@ -39,7 +39,7 @@ pub fn stream(
                 if prepared.engine_helped {
                     rewritten.method = Method::Engine;
                 }
-                return Ok(Some(rewritten));
+                return Ok(Some(*rewritten));
             }
             Ok(Attempted::FoundInOrder) => prepared.order = RowOrder::by(Vec::new()),
             Err(AttemptError::SchemaMismatch(SchemaMismatch::HasRowIds)) => found_row_ids = true,

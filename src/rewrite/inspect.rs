@@ -1,21 +1,42 @@
 //! Reads one file, to tell whether it is sound and what it holds.
 
 use parquet::basic::{ConvertedType, Type as Physical};
+use roaring::RoaringTreemap;
 
 use super::columns::{Form, Node, Shape, is_internal, types};
 use super::input::{Files, Reader, check_against_catalog, deletes, shape_of};
 use super::output::{WrittenColumn, statistics};
 use crate::model::{Column, ColumnType, DataFile, Definition, FieldId, Result, Statistics, StoredFile, Task};
-use crate::parquet::{Bounds, Leaf, Order};
+use crate::parquet::{Bounds, Leaf, Order, Summary, puffin};
 
 /// What reading a file has shown.
 #[derive(Default)]
 pub struct Inspection {
     pub footer_size: u64,
-    /// After a deep inspection: the true counts and bounds of each leaf field, in the type that the file stores.
-    pub statistics: Vec<Statistics>,
+    /// After a deep inspection, one for each leaf field.
+    pub statistics: Vec<TrueStatistics>,
     /// Of a data file. A row that its deletes name twice counts once.
     pub deleted_rows: u64,
+}
+
+/// The counts and bounds of a leaf field's values, in the type that the file stores.
+///
+/// Once a FLOAT column is a DOUBLE, a writer may spell a bound as either type, and neither is a fault. Read as doubles
+/// the two differ. For any other type both fields are equal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TrueStatistics {
+    /// The catalog's bounds must cover these.
+    pub inner: Statistics,
+    /// These are right under either type.
+    pub outer: Statistics,
+}
+
+/// The row groups of a file that are damaged.
+#[derive(Default)]
+pub struct UnreadableRows {
+    pub positions: RoaringTreemap,
+    /// What the footer says of them, for each leaf field.
+    pub statistics: Vec<Statistics>,
 }
 
 /// Fails where a task would fail on this input or on its delete files.
@@ -61,12 +82,7 @@ pub fn inspect(files: &Files, definition: &Definition, file: &DataFile, deep: bo
     let reader = open(files, &file.stored)?.expect_rows(file.rows)?;
     let mut inspection = Inspection { footer_size: reader.footer_size, ..Inspection::default() };
     if deep {
-        let shape = Shape::of_file(reader.schema(), file, definition, &definition.columns)?;
-        let mut field_of_leaf = vec![None; reader.schema().num_columns()];
-        for column in &definition.columns {
-            note_leaves(column, shape.find(column.id), &mut field_of_leaf);
-        }
-        for (leaf, field) in field_of_leaf.into_iter().enumerate() {
+        for (leaf, field) in field_of_each_leaf(&reader, definition, file)?.into_iter().enumerate() {
             let (kind, column) = true_column(&reader, leaf)?;
             inspection.statistics.extend(field.map(|field| true_statistics(field, &kind, &column)));
         }
@@ -76,6 +92,48 @@ pub fn inspect(files: &Files, definition: &Definition, file: &DataFile, deep: bo
     }
     inspection.deleted_rows = deletes::read_listed(files, file)?.count();
     Ok(inspection)
+}
+
+/// The file with its true sizes, and the count of its rows or deletes.
+pub fn measure(files: &Files, file: &StoredFile, is_vector: bool) -> Result<(StoredFile, u64)> {
+    let found = StoredFile { size: files.storage.size(&file.path)?, ..file.clone() };
+    if is_vector {
+        let bytes = files.storage.read(&found, 0..found.size)?;
+        let vectors = puffin::read(&bytes).map_err(|error| error.in_file(&file.path))?;
+        let deleted = vectors.into_iter().fold(RoaringTreemap::new(), |all, vector| all | vector.positions);
+        return Ok((found, deleted.len()));
+    }
+    let reader = Reader::open_footer(files, &found)?;
+    let rows = reader.rows();
+    Ok((StoredFile { footer_size: reader.footer_size, ..found.clone() }, rows))
+}
+
+/// It fails if the footer is damaged, or if storage does not answer.
+pub fn unreadable_rows(files: &Files, definition: &Definition, file: &DataFile) -> Result<UnreadableRows> {
+    let reader = Reader::open(files, &file.stored)?.expect_rows(file.rows)?;
+    let schema = reader.schema();
+    let mut unreadable = UnreadableRows::default();
+    let mut damaged_groups = Vec::new();
+    for (row_group, rows) in reader.row_groups().into_iter().enumerate() {
+        let check = |(leaf, column)| reader.true_summary(row_group, leaf, Leaf::of(column)).map(drop);
+        match schema.columns().iter().map(|column| &**column).enumerate().try_for_each(check) {
+            Err(error) if error.is_damage() => {
+                unreadable.positions.insert_range(rows);
+                damaged_groups.push(reader.metadata.row_group(row_group));
+            }
+            checked => checked?,
+        }
+    }
+    for (leaf, field) in field_of_each_leaf(&reader, definition, file)?.into_iter().enumerate() {
+        let (Some(field), Some(kind)) = (field, types::stored_type(&schema.column(leaf))) else { continue };
+        let stored = Leaf { order: types::order(&kind), ..Leaf::of(&schema.column(leaf)) };
+        let mut column = WrittenColumn::default();
+        for group in &damaged_groups {
+            column.summary.add(stored.order, &Summary::read(stored, group.column(leaf)));
+        }
+        unreadable.statistics.push(statistics::of_leaf(field, &kind, &column));
+    }
+    Ok(unreadable)
 }
 
 /// A leaf's counts and its exact bounds, with the type that the bounds are spelled in. A type that we do not know has
@@ -137,18 +195,29 @@ fn integer(bytes: &[u8], is_little_endian: bool) -> i128 {
     if is_little_endian { bytes.iter().rfold(sign, shift_in) } else { bytes.iter().fold(sign, shift_in) }
 }
 
-/// Once a FLOAT column is a DOUBLE, a writer may spell a bound as either type, and neither is a fault. So each bound is
-/// given in the spelling that, read as a double, lies further inside.
-fn true_statistics(field: FieldId, kind: &ColumnType, column: &WrittenColumn) -> Statistics {
-    let mut found = statistics::of_leaf(field, kind, column);
-    if *kind == ColumnType::Float32 {
-        let spell = |bound: String, choose: fn(f64, f64) -> f64| {
-            Some(format!("{:?}", choose(bound.parse().ok()?, bound.parse::<f32>().ok()?.into())))
-        };
-        found.min = found.min.and_then(|bound| spell(bound, f64::max));
-        found.max = found.max.and_then(|bound| spell(bound, f64::min));
+fn true_statistics(field: FieldId, kind: &ColumnType, column: &WrittenColumn) -> TrueStatistics {
+    let found = statistics::of_leaf(field, kind, column);
+    if *kind != ColumnType::Float32 {
+        return TrueStatistics { inner: found.clone(), outer: found };
     }
-    found
+    let spell = |bound: &Option<String>, choose: fn(f64, f64) -> f64| {
+        let bound = bound.as_ref()?;
+        Some(format!("{:?}", choose(bound.parse().ok()?, bound.parse::<f32>().ok()?.into())))
+    };
+    TrueStatistics {
+        inner: Statistics { min: spell(&found.min, f64::max), max: spell(&found.max, f64::min), ..found.clone() },
+        outer: Statistics { min: spell(&found.min, f64::min), max: spell(&found.max, f64::max), ..found },
+    }
+}
+
+/// `None` for a leaf that is no field of the table today.
+fn field_of_each_leaf(reader: &Reader, definition: &Definition, file: &DataFile) -> Result<Vec<Option<FieldId>>> {
+    let shape = Shape::of_file(reader.schema(), file, definition, &definition.columns)?;
+    let mut field_of_leaf = vec![None; reader.schema().num_columns()];
+    for column in &definition.columns {
+        note_leaves(column, shape.find(column.id), &mut field_of_leaf);
+    }
+    Ok(field_of_leaf)
 }
 
 fn note_leaves(column: &Column, node: Option<&Node>, field_of_leaf: &mut [Option<FieldId>]) {

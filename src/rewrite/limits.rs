@@ -1,7 +1,7 @@
 //! How a call's threads and memory are shared out.
 
-use crate::model::is_remote;
 use crate::model::size::MIB;
+use crate::model::{Sorting, is_remote};
 
 /// The most requests to remote storage that are in flight.
 const REQUESTS: usize = 32;
@@ -50,7 +50,18 @@ pub struct TaskShare {
     tasks: usize,
 }
 
+impl From<Sorting> for TaskShare {
+    fn from(Sorting { threads, memory, beside, .. }: Sorting) -> Self {
+        Limits::new(threads, memory).share(beside.max(1))
+    }
+}
+
 impl TaskShare {
+    /// The record of a sort within this share.
+    pub fn sorting(&self, checksum: u32) -> Sorting {
+        Sorting { checksum, threads: self.of.threads, memory: self.of.memory, beside: self.tasks }
+    }
+
     pub fn threads(&self) -> usize {
         self.of.threads.div_ceil(self.tasks)
     }

@@ -15,7 +15,7 @@ mod rewriter;
 
 pub use encode::STITCHED_ROWS;
 pub use engine::{InlinedQuery, why_not_written};
-pub use inspect::Inspection;
+pub use inspect::{Inspection, TrueStatistics};
 pub use limits::Limits;
 pub use pipeline::{Execution, OnWrite, SAMPLE_BYTES};
 pub use rewriter::Rewriter;

@@ -13,7 +13,7 @@ use super::limits::TaskShare;
 use super::output::Outputs;
 use crate::model::quota::{Cores, Quota};
 use crate::model::size::MIB;
-use crate::model::{Arrangement, FieldId, Partition, Result, Rewritten, Task, parallel};
+use crate::model::{Arrangement, FieldId, Key, Partition, Result, Rewritten, Sorting, Task, parallel};
 use crate::storage::Drafts;
 
 /// What the levels, indices and values of the column that is being joined take.
@@ -32,7 +32,7 @@ pub struct Pipeline<'a> {
 
 /// What `Pipeline::run` did, if it did not end early.
 pub enum Attempted {
-    Wrote(Rewritten),
+    Wrote(Box<Rewritten>),
     /// It wrote nothing, since no row would move. Joined end to end, the rows may need no row id column.
     FoundInOrder,
 }
@@ -48,7 +48,7 @@ impl Pipeline<'_> {
         sample: Option<&Sample>,
     ) -> Result<Attempted, AttemptError> {
         let task = self.task;
-        let Some(first_file) = prepared.inputs.first() else { return Ok(Attempted::Wrote(Rewritten::default())) };
+        let Some(first_file) = prepared.inputs.first() else { return Ok(Attempted::Wrote(Box::default())) };
         let first = Reader::open(self.files, &first_file.stored)?;
         let example = shape_of(&first, task, first_file)?;
         let settings = WriteSettings::of(task.table())?;
@@ -67,10 +67,13 @@ impl Pipeline<'_> {
             cores: self.cores,
             cancel: &self.files.cancel,
             check_pages: self.execution.check_pages,
+            is_sorting: !prepared.order.is_as_inserted(),
         };
         let builder = Builder { joiner, inputs: &inputs, largest_output: task.largest_output() };
         if prepared.order.is_as_inserted() {
-            return self.concatenate(source, &builder, drafts, sample).map(Attempted::Wrote);
+            return self
+                .concatenate(source, &builder, drafts, sample)
+                .map(|rewritten| Attempted::Wrote(rewritten.into()));
         }
         let spill_buffer = SpillBuffer::new(&read_layout, &self.files.storage, self.share);
         let (sort, plan) = Sort::plan(source, &prepared.order, &self.partition_of_outputs(), spill_buffer)?;
@@ -86,10 +89,16 @@ impl Pipeline<'_> {
                 }
             };
             let mut outputs = Outputs::new(drafts, task, &written_layout, &sort.sections);
+            let mut id_checksum = crc32fast::Hasher::new();
             for built in parallel::try_map(scope, self.share.threads(), sort.rows_in_order(scope, plan), build) {
-                self.write(built?, &mut outputs)?;
+                let placed = built?;
+                for Placed { group, .. } in &placed {
+                    id_checksum.combine(&group.id_checksum);
+                }
+                self.write(placed, &mut outputs)?;
             }
-            Ok(Attempted::Wrote(outputs.finish()?))
+            let sorting = Some(self.share.sorting(id_checksum.finalize()));
+            Ok(Attempted::Wrote(Rewritten { sorting, ..outputs.finish()? }.into()))
         })
     }
 
@@ -165,11 +174,15 @@ pub struct Execution<'a> {
     pub verify: bool,
     pub check_pages: bool,
     pub on_write: &'a OnWrite<'a>,
+    /// An earlier sort of the same task, whose share of the limits it takes in place of its own.
+    pub repeats: Option<Sorting>,
+    /// The key of the outputs in an encrypted lake, in place of fresh ones.
+    pub key: Option<&'a Key>,
 }
 
 impl Default for Execution<'_> {
     fn default() -> Self {
-        Self { beside: 1, verify: false, check_pages: false, on_write: &|_, _| Ok(()) }
+        Self { beside: 1, verify: false, check_pages: false, on_write: &|_, _| Ok(()), repeats: None, key: None }
     }
 }
 

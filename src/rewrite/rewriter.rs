@@ -10,17 +10,17 @@ use super::attempts::{stream, write_outputs};
 use super::columns::any_field;
 use super::encode::{Buffers, RecodeChoices};
 use super::engine::{Engine, InlinedQuery, Preparer, Stager, expired_rows, stage_inlined_rows, verify};
-use super::input::Files;
 use super::input::row_ids::{self, KeptRows};
-use super::inspect::{self, Inspection};
+use super::input::{Files, deletes};
+use super::inspect::{self, Inspection, UnreadableRows};
 use super::limits::Limits;
-use super::output::{add_expired_rows, catch_up, fold_deletes};
+use super::output::{add_expired_rows, carry_deletes_again, catch_up, fold_deletes};
 use super::pipeline::{Execution, Pipeline, Sample};
 use crate::host::Connection;
 use crate::model::quota::Cores;
 use crate::model::{
-    Cancel, ColumnType, DataFile, Definition, Deletes, Error, FieldId, FileId, Method, Result, Rewritten, RowLimit,
-    SnapshotId, StoredFile, TableId, Task, is_remote,
+    Cancel, ColumnType, DataFile, Definition, Deletes, Error, FieldId, FileId, Key, Method, NewDeleteFile, Output,
+    Result, Rewritten, RowLimit, SnapshotId, StoredFile, TableId, Task, is_remote,
 };
 use crate::storage::{Drafts, Staging, StagingFolder, Storage};
 
@@ -47,7 +47,7 @@ impl Rewriter {
     /// Writes a task's outputs. After an error nothing is left of them.
     pub fn rewrite(&self, task: &Task, execution: Execution) -> Result<Rewritten> {
         let start = Instant::now();
-        let drafts = Drafts::new(self.storage(), first_input(task));
+        let drafts = Drafts::new(self.storage(), first_input(task)).with_key(execution.key);
         // DuckDB's shredding of variants can fail, or lose data such as keys that differ only in case.
         let mut rewritten = match self.write(task, execution, &drafts, true) {
             Err(Error::Internal(_) | Error::File { .. } | Error::Database(_)) if has_variants(task) => {
@@ -113,6 +113,22 @@ impl Rewriter {
         Ok(())
     }
 
+    /// Writes the delete file that the task once gave to this output.
+    pub fn carry_deletes_again(&self, task: &Task, output: &Output, key: Option<&Key>) -> Result<NewDeleteFile> {
+        let drafts = Drafts::new(self.storage(), first_input(task)).with_key(key);
+        let written = carry_deletes_again(&self.files, &drafts, task, output)?;
+        drafts.keep([written.stored.path.as_str()].into_iter());
+        Ok(written)
+    }
+
+    /// The positions of a file's rows that were deleted before a snapshot.
+    pub fn deleted_before(&self, file: &DataFile, snapshot: SnapshotId) -> Result<RoaringTreemap> {
+        if !file.deletes.any_before(snapshot) {
+            return Ok(RoaringTreemap::new());
+        }
+        Ok(deletes::read(&self.files, file)?.take_before(snapshot))
+    }
+
     /// Writes the rows of a query into a staged file.
     pub fn stage_inlined_rows(&self, rows: &InlinedQuery, folder: &StagingFolder) -> Result<DataFile> {
         stage_inlined_rows(&self.files, rows, folder)
@@ -153,6 +169,15 @@ impl Rewriter {
         inspect::inspect_stored(&self.files, file, rows)
     }
 
+    /// A file with the size and the footer that it really has, and the count of its rows or deletes.
+    pub fn measure(&self, file: &StoredFile, is_vector: bool) -> Result<(StoredFile, u64)> {
+        inspect::measure(&self.files, file, is_vector)
+    }
+
+    pub fn unreadable_rows(&self, definition: &Definition, file: &DataFile) -> Result<UnreadableRows> {
+        inspect::unreadable_rows(&self.files, definition, file)
+    }
+
     pub fn storage(&self) -> &Storage {
         &self.files.storage
     }
@@ -175,7 +200,7 @@ impl Rewriter {
         execution: Execution<'a>,
         recode_choices: &'a RecodeChoices,
     ) -> Pipeline<'a> {
-        let share = self.limits.share(execution.beside);
+        let share = execution.repeats.map_or(self.limits.share(execution.beside), Into::into);
         Pipeline {
             files: &self.files,
             cores: &self.cores,

@@ -53,7 +53,13 @@ impl<'a> Round<'a> {
     /// What comes before the workers.
     pub fn prepare(&mut self, now: Timestamp) -> Result<()> {
         if self.process.settings.cleaner {
-            let reports = self.upkeep().expire_rows()?;
+            let mut reports = Vec::new();
+            if !self.cache.has_repaired {
+                reports = self.upkeep().repair()?;
+                self.cache.has_repaired =
+                    self.extent.tables.iter().any(|table| self.rules.settings(Some(table.id)).repair);
+            }
+            reports.extend(self.upkeep().expire_rows()?);
             self.note(&reports);
             self.flush()?;
         }

@@ -25,6 +25,8 @@ pub(super) struct TableCache {
     bookmark_date: Option<Timestamp>,
     pub tables: BTreeMap<TableId, CachedTable>,
     pub orphans_listed: Option<Timestamp>,
+    /// A repair opens every file, so it runs once in the cache's life.
+    pub has_repaired: bool,
     /// The newest request when the history was last trimmed.
     pub trimmed_at: Option<RequestId>,
 }
@@ -70,6 +72,7 @@ impl TableCache {
             bookmark_date: None,
             tables: BTreeMap::new(),
             orphans_listed: None,
+            has_repaired: false,
             trimmed_at: None,
         }
     }

@@ -6,19 +6,22 @@ use super::early_sync::EarlySync;
 use super::files::Storage;
 use super::paths::{Role, local, new_path};
 use crate::host::FileWriter;
-use crate::model::{Error, FileId, Result};
+use crate::model::{Error, FileId, Key, Result};
 
 /// The new files of one task. Dropping it removes them.
 pub struct Drafts<'a> {
     /// `None` in a trial, which writes nothing.
     storage: Option<&'a Storage>,
     first_input: FileId,
+    key: Option<Key>,
     paths: Mutex<Vec<String>>,
 }
 
 /// One new file that is being written.
 pub struct Draft<'a> {
     pub path: String,
+    /// The key that it is to have, where that is no fresh one.
+    pub key: Option<Key>,
     file: Option<FileWriter<'a>>,
     /// `None` for a remote file, and in a trial.
     early_sync: Option<EarlySync>,
@@ -26,12 +29,17 @@ pub struct Draft<'a> {
 
 impl<'a> Drafts<'a> {
     pub fn new(storage: &'a Storage, first_input: FileId) -> Self {
-        Self { storage: Some(storage), first_input, paths: Mutex::default() }
+        Self { storage: Some(storage), first_input, key: None, paths: Mutex::default() }
+    }
+
+    pub fn with_key(mut self, key: Option<&Key>) -> Self {
+        self.key = key.cloned();
+        self
     }
 
     /// Drafts whose bytes go nowhere, so that their sizes can be learned.
     pub fn for_trial() -> Self {
-        Self { storage: None, first_input: FileId::default(), paths: Mutex::default() }
+        Self { storage: None, first_input: FileId::default(), key: None, paths: Mutex::default() }
     }
 
     pub fn create(&self, folder: &str, role: Role) -> Result<Draft<'a>> {
@@ -39,7 +47,7 @@ impl<'a> Drafts<'a> {
         self.paths.lock().push(path.clone());
         let file = self.storage.map(|storage| storage.create(&path)).transpose()?;
         let early_sync = if file.is_some() { local(&path).map(EarlySync::new) } else { None };
-        Ok(Draft { path, file, early_sync })
+        Ok(Draft { path, key: self.key.clone(), file, early_sync })
     }
 
     /// Keeps these files. Any others are removed.

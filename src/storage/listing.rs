@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::Storage;
 use super::paths::local;
-use super::spelling::is_relative;
+use super::spelling::{below, is_relative};
 use crate::model::{Cancel, Error, Result, Timestamp, is_remote, parallel};
 
 /// Requests to remote storage that wait at once.
@@ -67,6 +67,15 @@ impl Storage {
             size.is_err() && !is_relative(path) && found().is_ok_and(|found| found.is_empty())
         };
         Ok(paths.iter().zip(self.sizes(paths, cancel)?).map(is_gone).collect())
+    }
+
+    /// Whether storage has answered that a file is not there. An empty folder in place of the data path, or of an
+    /// import's folder, is taken for a disk that is not mounted.
+    pub fn has_lost(&self, path: &str, data_path: &str, cancel: &Cancel) -> Result<bool> {
+        let Some(file) = local(path) else { return Ok(self.are_gone(&[path], cancel)?[0]) };
+        let root = if below(data_path, path).is_some() { local(data_path) } else { file.parent().map(Into::into) };
+        let is_mounted = root.is_some_and(|root| std::fs::read_dir(root).is_ok_and(|mut all| all.next().is_some()));
+        Ok(is_mounted && file.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound))
     }
 }
 

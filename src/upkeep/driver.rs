@@ -1,6 +1,7 @@
 //! The steps of upkeep in their order, for `maintain_lake` and the unattended compactor alike.
 
 use super::extent::Extent;
+use super::repair::{self, RepairSettings};
 use super::report::{Report, Step, StepStatus};
 use super::rules::{Caller, Rules};
 use super::{cleanup, expire, expire_rows, flush, orphans, purge};
@@ -18,7 +19,8 @@ pub struct Upkeep<'a> {
 impl Upkeep<'_> {
     /// Every step. A major compaction leaves files that only expiry frees, so the compaction comes first.
     pub fn run(&self, compaction: Compaction) -> Result<(Vec<Report>, Vec<Outcome>)> {
-        let mut reports = self.expire_rows()?;
+        let mut reports = self.repair()?;
+        reports.extend(self.expire_rows()?);
         let (of_flush, outcomes) = flush::run_with(self.compactor, compaction, &self.extent.tables, self.rules)?;
         reports.extend(of_flush);
         if outcomes.is_empty() {
@@ -28,7 +30,27 @@ impl Upkeep<'_> {
         Ok((reports, outcomes))
     }
 
-    /// The first step, so that no file is compacted which is about to end.
+    /// The first step, for the tables that have `repair`. It reads no page that seems sound, and gives up no row.
+    pub fn repair(&self) -> Result<Vec<Report>> {
+        let Self { compactor, extent, rules, dry_run } = *self;
+        let is_asked_for = |table: &&Table| rules.looks_after(table) && rules.settings(Some(table.id)).repair;
+        let tables: Vec<Table> = extent.tables.iter().filter(is_asked_for).cloned().collect();
+        if tables.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_whole_lake = extent.is_whole_lake && tables.len() == extent.tables.len();
+        let extent = Extent::new(tables, is_whole_lake);
+        Step::Repair.attempt(|| {
+            let mut reports = Vec::new();
+            for repair in repair::run(compactor, &extent, RepairSettings { dry_run, ..RepairSettings::default() })? {
+                let table = repair.problem.table_id.and_then(|id| extent.table(id));
+                reports.push(Report::new(Step::Repair, table, repair.status, repair.to_string()));
+            }
+            Ok(reports)
+        })
+    }
+
+    /// It comes before compaction, so that no file is compacted which is about to end.
     pub fn expire_rows(&self) -> Result<Vec<Report>> {
         expire_rows::run(self.compactor, &self.extent.tables, self.rules, self.dry_run)
     }
@@ -59,6 +81,9 @@ impl Upkeep<'_> {
         })?);
         if reports.iter().any(|report| report.status.has_changed_the_lake()) {
             reports.extend(Step::Cleanup.attempt(|| self.tidy_policies())?);
+        }
+        if !dry_run && (is_by_hand || reports.iter().any(|report| report.status == StepStatus::Removed)) {
+            reports.extend(Step::Cleanup.attempt(|| catalog.trim_journal(cancel).map(|()| Vec::new()))?);
         }
         if with_orphans {
             reports.extend(Step::Orphans.attempt(|| orphans::run(catalog, extent, rules, dry_run, cancel))?);

@@ -11,6 +11,7 @@ mod obstacles;
 mod order;
 pub mod orphans;
 pub mod purge;
+pub mod repair;
 mod report;
 mod rules;
 

@@ -27,6 +27,13 @@ impl Ranks {
     pub fn get(&self, text: &str) -> Option<u64> {
         self.0.get(text).copied()
     }
+
+    /// The least and the greatest of these texts. It passes over those that are no value.
+    pub fn extremes<'a>(&self, texts: impl Iterator<Item = &'a str>) -> (Option<String>, Option<String>) {
+        let ranked: Vec<(u64, &str)> = texts.filter_map(|text| Some((self.get(text)?, text))).collect();
+        let text_of = |extreme: Option<&(u64, &str)>| extreme.map(|(_, text)| text.to_string());
+        (text_of(ranked.iter().min()), text_of(ranked.iter().max()))
+    }
 }
 
 /// `None` where DuckLake compares the text itself.

@@ -5,6 +5,7 @@ use crate::model::{Error, Result, Table, Timestamp};
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
+    Repair,
     ExpireRows,
     Flush,
     Compact,
@@ -16,6 +17,7 @@ pub enum Step {
 impl Step {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Repair => "repair",
             Self::ExpireRows => "expire_rows",
             Self::Flush => "flush",
             Self::Compact => "compact",
@@ -36,6 +38,9 @@ impl Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepStatus {
+    Repaired,
+    /// Rows that could not be read were given up.
+    Dropped,
     Flushed,
     Expired,
     Removed,
@@ -51,6 +56,8 @@ pub enum StepStatus {
 impl StepStatus {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Repaired => "repaired",
+            Self::Dropped => "dropped",
             Self::Flushed => "flushed",
             Self::Expired => "expired",
             Self::Removed => "removed",
@@ -63,7 +70,7 @@ impl StepStatus {
     }
 
     pub fn has_changed_the_lake(self) -> bool {
-        matches!(self, Self::Flushed | Self::Expired | Self::Removed)
+        matches!(self, Self::Repaired | Self::Dropped | Self::Flushed | Self::Expired | Self::Removed)
     }
 }
 

@@ -26,13 +26,13 @@ class Disk:
         self.shim = ctypes.CDLL(None)
         self.shim.broken_step.restype = ctypes.c_char_p
 
-    def merge(self, catalog: Catalog, store: Store, step: int) -> tuple[str, str]:
-        """Merges with one step broken. Returns that step, if the call got to it, and the error, if any."""
+    def call(self, catalog: Catalog, store: Store, step: int, function: str) -> tuple[str, str]:
+        """Calls a function with one step broken. Returns that step, if the call got to it, and the error, if any."""
         with Lake(catalog, store, **ATTACH) as lake:
             self.shim.break_step(bytes(Path(store.path).parent), step, self.kills)
             error = ""
             try:
-                lake.merge()
+                lake.call(function)
             except duckdb.Error as raised:
                 error = str(raised)
             broken: str = self.shim.broken_step().decode()

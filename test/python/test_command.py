@@ -127,6 +127,7 @@ def test_claim_takes_a_data_path_over_as_the_python_function_does(run, lake):
 
 
 @pytest.mark.damages_lake
+@pytest.mark.damages_lake
 def test_check_exits_with_1_only_for_an_error(run, lake):
     lake.fill()
     assert run("check", lake, "--deep").status == 0
@@ -135,6 +136,15 @@ def test_check_exits_with_1_only_for_an_error(run, lake):
     ended = run("check", lake)
     assert ended.status == 1
     assert re.search(f"error .*{re.escape(Path(missing).name)} ", ended.out)
+
+
+@pytest.mark.damages_lake
+def test_repair_exits_with_1_while_a_problem_remains(run, lake):
+    lake.fill()
+    Path(lake.files()[0]).unlink()
+    assert run("repair", lake).status == 1
+    ended = run("repair", lake, "--drop-unreadable", "--json")
+    assert (ended.status, [(row["status"], row["rows_lost"]) for row in ended.rows]) == (0, [("dropped", 100)])
 
 
 @pytest.mark.parametrize(

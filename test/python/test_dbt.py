@@ -121,6 +121,16 @@ def test_a_hook_pins_the_snapshot_that_its_model_has_committed(project):
         assert lake.value(f"SELECT count(*) FROM lake.m AT (VERSION => {pin['snapshot_id']})") == 100
 
 
+def test_run_operation_repairs_a_table(project):
+    with project.lake() as lake:
+        lake.fill()
+        lake.merge()
+        (output,) = lake.files()
+    (project.user.project / output).unlink()
+    (said,) = project.dbt("run-operation", "lake_compactor.repair", "--args", "{table: t}")
+    assert said.startswith("lake.main.t: repaired: ")
+
+
 def test_run_operation_passes_text_and_nested_values_on_as_they_are(project):
     name = "it's {{ 1 / 0 }}"
     with project.lake() as lake:

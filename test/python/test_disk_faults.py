@@ -28,7 +28,7 @@ def test_a_failing_disk_loses_nothing(trials, env):
     with Child(Disk, kills=False, env=env) as child:
         for step in count():
             with copies.copy() as place:
-                broken, error = child.run(Disk.merge, *place, step)
+                broken, error = child.run(Disk.call, *place, step, "merge_adjacent_files")
                 judge.attach(*place)
                 assert any(cause in error for cause in CAUSES) if error else len(judge.files()) == 1, (broken, error)
                 if not broken:
@@ -47,7 +47,7 @@ def test_sigkill_loses_nothing(trials, env):
     for step in count():
         with copies.copy() as place, Child(Disk, kills=True, env=env) as child:
             try:
-                assert child.run(Disk.merge, *place, step) == ("", "")
+                assert child.run(Disk.call, *place, step, "merge_adjacent_files") == ("", "")
                 break
             except Died as death:
                 (status,) = death.args

@@ -26,6 +26,7 @@ COMMANDS = {
     "maintain": Command("maintain_lake", "flush, compact, expire snapshots, and remove files that are not needed"),
     "compact": Command("compact_lake", "do the compactions that each table's policy finds due"),
     "check": Command("check_lake", "list the lake's problems, and change nothing"),
+    "repair": Command("repair_lake", "mend what check finds"),
     "claim": Command("claim_lake", "let this catalog remove the lake's files, after a move or a restore"),
     "status": Command("compaction_status", "show each table's files, and what is due"),
     "pin": Command("pin_snapshot", "keep a snapshot from expiring, or move a pin"),

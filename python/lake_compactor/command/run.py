@@ -107,7 +107,7 @@ def _run_command(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> list
 def _call_and_print(con: duckdb.DuckDBPyConnection, invocation: Invocation) -> list[Record]:
     arguments = invocation.arguments
     does_work = invocation.command in ("maintain", "compact")
-    if does_work:
+    if does_work or invocation.command == "repair":
         # An error would hide the rows of the groups that did not fail.
         arguments = {"on_error": "report"} | arguments
     rows = run_watched(con, function_call(invocation.function, [LAKE], arguments), show=None)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::writers::Pause;
+use crate::catalog::JournalRow;
 use crate::model::{DataFile, Deletes, Result, Rewritten, SnapshotId, TableId, Task};
 
 /// A task with the files that are to take its inputs' place.
@@ -24,6 +25,8 @@ pub struct Batch<'a> {
     /// Sees the changes that are about to be committed, as late as it can without holding up a writer. Its error
     /// ends the commit.
     pub last_look: &'a dyn Fn(&[Change]) -> Result<()>,
+    /// Gives the journal's rows for the changes that are committed.
+    pub journal: &'a dyn Fn(&[Change]) -> Result<Vec<JournalRow>>,
 }
 
 impl<'a> Batch<'a> {

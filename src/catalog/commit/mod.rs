@@ -14,4 +14,5 @@ mod writers;
 
 pub use batch::{Batch, Change, Commit, Verdict};
 pub use ownership::{FileNames, ListedInput};
+pub(super) use totals::set_sizes;
 pub use writers::{Pause, RecentDeletes, WriterCommit};

@@ -31,7 +31,7 @@ impl Catalog {
     /// `record_count` is never lowered. DuckLake answers `min` and `max` from the table's bounds while it equals the
     /// count of live rows, and those bounds still cover the rows that we have dropped.
     pub(super) fn update_totals(&self, batch: &Batch) -> Vec<Statement> {
-        let mut statements = vec![Statement::new(SET_SIZES, [table_list(batch.tables())])];
+        let mut statements = vec![set_sizes(batch.tables())];
         let mut with_dropped_rows = BTreeSet::new();
         for Change { task, rewritten } in batch.changes {
             if rewritten.rows() < task.input_rows() || task.history.expires_rows() {
@@ -58,6 +58,10 @@ impl Catalog {
         }
         statements
     }
+}
+
+pub(in crate::catalog) fn set_sizes(tables: impl IntoIterator<Item = TableId>) -> Statement {
+    Statement::new(SET_SIZES, [table_list(tables)])
 }
 
 fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {

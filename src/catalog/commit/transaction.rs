@@ -113,6 +113,7 @@ impl Catalog {
         let files = NewFiles::of(batch.changes, first_id, expected_id);
         // `next_file_id` advances even without new files, as DuckLake's cache of statistics is keyed on it.
         let mut snapshot = base.successor(files.next_id.0 + 1, Timestamp::now());
+        let journal = (batch.journal)(batch.changes)?;
 
         if strategy.snapshot_row == SnapshotRow::First {
             self.take_snapshot_id(snapshot)?;
@@ -125,6 +126,7 @@ impl Catalog {
             (batch.last_look)(batch.changes)?;
         }
         self.note_replaced(batch)?;
+        self.write_journal(&journal, first_id)?;
         if strategy.snapshot_row == SnapshotRow::AfterLastLook {
             snapshot = self.step_past_writers(batch, base, first_id, snapshot)?;
             self.take_snapshot_id(snapshot)?;
@@ -160,7 +162,7 @@ impl Catalog {
         Ok(latest.successor(ours.next_file_id, ours.time))
     }
 
-    fn take_snapshot_id(&self, snapshot: Snapshot) -> Result<()> {
+    pub(in crate::catalog) fn take_snapshot_id(&self, snapshot: Snapshot) -> Result<()> {
         self.insert_snapshot(snapshot)?;
         // The id is also free if others have just taken it, have gone on, and have already expired it.
         if self.lake.dialect == Dialect::Postgres && self.latest_snapshot()?.id != snapshot.id {
@@ -232,8 +234,10 @@ fn commit_message(batch: &Batch) -> String {
         (1, Some(change)) => change.task.table().to_string(),
         (count, _) => format!("{count} tables"),
     };
-    if batch.changes.iter().all(|change| change.task.history.expires_rows()) {
-        return format!("Delete the expired rows of {tables}");
+    if let Some(first) = batch.changes.first()
+        && batch.changes.iter().all(|change| change.task.history.expires_rows())
+    {
+        return format!("Delete the {} rows of {tables}", first.task.reason);
     }
     let outputs: usize = batch.changes.iter().map(|change| change.rewritten.outputs.len()).sum();
     let inlined_rows: u64 = batch.inlined_inputs().map(|input| input.rows).sum();

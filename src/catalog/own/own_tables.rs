@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Dialect};
 use crate::model::{Error, Result};
 
 const FORMATS: &str = "lake_compactor_format";
@@ -25,6 +25,19 @@ impl Catalog {
     /// Whether the table is there to be read. It writes nothing, so it serves a read-only lake.
     pub(in crate::catalog) fn has_own_table(&self, table: &OwnTable) -> Result<bool> {
         Ok(self.format_of_own_table(table)? > 0)
+    }
+
+    /// Whether our role may insert into the table or, if it is not there, create it. Only PostgreSQL has roles.
+    pub(super) fn may_write_own_table(&self, table: &OwnTable) -> Result<bool> {
+        if self.lake.dialect != Dialect::Postgres {
+            return Ok(true);
+        }
+        let sql = "SELECT coalesce(
+                       has_table_privilege(to_regclass(format('%I.%I', $1, $2)), 'INSERT'),
+                       has_schema_privilege($1, 'CREATE')
+                       AND coalesce(has_table_privilege(to_regclass(format('%I.%I', $1, $3)), 'INSERT'), true))";
+        let parameters = [self.lake.metadata_schema.as_str().into(), table.name.into(), FORMATS.into()];
+        Ok(self.query(sql, &parameters, |mut row| row.next::<bool>())? == [true])
     }
 
     /// The number of its steps that the table has taken.

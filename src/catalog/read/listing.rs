@@ -47,6 +47,14 @@ impl Listing {
         self.retained.oldest()
     }
 
+    pub fn files_by_id(&self) -> HashMap<FileId, (&Partition, &DataFile)> {
+        let mut by_id = HashMap::default();
+        for PartitionFiles { partition, files } in &self.partitions {
+            by_id.extend(files.iter().map(|file| (file.id, (partition, file))));
+        }
+        by_id
+    }
+
     /// For a file that begins at this snapshot.
     pub fn hole_at(&self, begin: SnapshotId) -> Option<Hole> {
         self.holes.at(begin)

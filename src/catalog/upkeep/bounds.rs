@@ -98,14 +98,25 @@ impl Catalog {
         })
     }
 
-    fn write_bounds(&self, table: TableId, field: FieldId, bounds: &ColumnBounds) -> Result<()> {
-        let mut assignments = String::from("min_value = $3, max_value = $4, extra_stats = $5");
-        if self.version().has_column("ducklake_table_column_stats", "min_is_exact") {
-            // A file's bound may be cut short, or belong to a deleted row.
-            assignments += ", min_is_exact = false, max_is_exact = false";
-        }
+    /// What the table's own statistics say of a column, and whether it has a NULL.
+    pub fn table_bounds(&self, table: TableId, field: FieldId) -> Result<Option<(ColumnBounds, Option<bool>)>> {
+        let sql = "SELECT true AS has_bounds, min_value, max_value, contains_nan, extra_stats, contains_null
+                   FROM {lake}.ducklake_table_column_stats WHERE table_id = $1 AND column_id = $2";
+        let read = |mut row: Row| Ok((read_bounds(&mut row)?.unwrap_or_default(), row.next()?));
+        Ok(self.query(sql, &[table.0.into(), field.0.into()], read)?.pop())
+    }
+
+    /// Further assignments for an UPDATE of bounds. A bound may be cut short, or belong to a deleted row.
+    pub(super) fn as_inexact(&self, catalog_table: &str) -> &'static str {
+        let has_flags = self.version().has_column(catalog_table, "min_is_exact");
+        if has_flags { ", min_is_exact = false, max_is_exact = false" } else { "" }
+    }
+
+    pub(super) fn write_bounds(&self, table: TableId, field: FieldId, bounds: &ColumnBounds) -> Result<()> {
         let sql = format!(
-            "UPDATE {{lake}}.ducklake_table_column_stats SET {assignments} WHERE table_id = $1 AND column_id = $2"
+            "UPDATE {{lake}}.ducklake_table_column_stats SET min_value = $3, max_value = $4, extra_stats = $5{}
+             WHERE table_id = $1 AND column_id = $2",
+            self.as_inexact("ducklake_table_column_stats")
         );
         let ColumnBounds { min, max, extra, .. } = bounds.clone();
         self.execute(&sql, &[table.0.into(), field.0.into(), min.into(), max.into(), extra.into()])

@@ -19,13 +19,21 @@ pub struct EndedFiles {
     pub last_read: Option<Timestamp>,
 }
 
-/// A data file that only earlier snapshots read, or a delete file of one.
+/// What the catalog says of a data or delete file's bytes.
 #[derive(Clone, Debug, PartialEq)]
-pub struct EndedFile {
+pub struct CatalogFile {
+    pub id: FileId,
     pub table: TableId,
     pub stored: StoredFile,
-    /// `None` for a file of deletion vectors, which is no Parquet file.
-    pub rows: Option<u64>,
+    /// Its rows, or its deletes.
+    pub rows: u64,
+    /// `None` where it is unknown.
+    pub row_groups: Option<u64>,
+    pub row_id_start: Option<i64>,
+    /// For a delete file, its data file.
+    pub deletes_from: Option<FileId>,
+    /// Whether it holds deletion vectors, and so is no Parquet file.
+    pub is_vector: bool,
 }
 
 /// A data file or a delete file that some snapshot may read.
@@ -68,21 +76,43 @@ impl Catalog {
         Ok(ended.into_iter().collect())
     }
 
-    pub fn ended_files(&self, tables: &[Table], cancel: &Cancel) -> Result<Vec<EndedFile>> {
+    /// The data files that only earlier snapshots read, and their delete files.
+    pub fn ended_files(&self, tables: &[Table], cancel: &Cancel) -> Result<Vec<CatalogFile>> {
+        self.catalog_files(tables, "f.end_snapshot IS NOT NULL", cancel)
+    }
+
+    /// The data and delete files that any snapshot reads.
+    pub fn all_files(&self, table: &Table, cancel: &Cancel) -> Result<Vec<CatalogFile>> {
+        self.catalog_files(std::slice::from_ref(table), &format!("f.table_id = {}", table.id), cancel)
+    }
+
+    /// The condition is on the data file `f`.
+    fn catalog_files(&self, tables: &[Table], condition: &str, cancel: &Cancel) -> Result<Vec<CatalogFile>> {
         let tables: BTreeMap<TableId, &Table> = tables.iter().map(|table| (table.id, table)).collect();
-        let sql = "SELECT table_id, path, path_is_relative, file_size_bytes, footer_size, encryption_key, record_count
-                   FROM {lake}.ducklake_data_file WHERE end_snapshot IS NOT NULL
-                   UNION ALL
-                   SELECT d.table_id, d.path, d.path_is_relative, d.file_size_bytes, d.footer_size, d.encryption_key,
-                          CASE WHEN d.format <> 'puffin' THEN d.delete_count END
-                   FROM {lake}.ducklake_delete_file d JOIN {lake}.ducklake_data_file f USING (data_file_id)
-                   WHERE f.end_snapshot IS NOT NULL";
+        let sql = format!(
+            "SELECT table_id, data_file_id, path, path_is_relative, file_size_bytes, footer_size, encryption_key,
+                    record_count, row_id_start, NULL::BIGINT AS deletes_from, false AS is_vector
+             FROM {{lake}}.ducklake_data_file f WHERE {condition}
+             UNION ALL
+             SELECT d.table_id, d.delete_file_id, d.path, d.path_is_relative, d.file_size_bytes, d.footer_size,
+                    d.encryption_key, d.delete_count, NULL, data_file_id, coalesce(lower(d.format) = 'puffin', false)
+             FROM {{lake}}.ducklake_delete_file d JOIN {{lake}}.ducklake_data_file f USING (data_file_id)
+             WHERE {condition}"
+        );
         self.patiently(cancel, |_| {
             let mut files = Vec::new();
-            self.for_each(sql, &[], |mut row| {
+            self.for_each(&sql, &[], |mut row| {
                 if let Some(table) = tables.get(&row.next()?) {
-                    let stored = stored_file(table, &mut row)?;
-                    files.push(EndedFile { table: table.id, stored, rows: row.next()? });
+                    files.push(CatalogFile {
+                        table: table.id,
+                        id: row.next()?,
+                        stored: stored_file(table, &mut row)?,
+                        rows: row.next()?,
+                        row_id_start: row.next()?,
+                        deletes_from: row.next()?,
+                        is_vector: row.next()?,
+                        row_groups: None,
+                    });
                 }
                 Ok(())
             })?;

@@ -10,25 +10,56 @@ struct Reference {
     to: &'static str,
     /// Whether readers lose rows, or fail, where it is broken.
     is_read: bool,
+    removal: Removal,
+}
+
+/// What it means to delete dangling rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Removal {
+    Harmless,
+    /// They lead to rows of a table, which a backup of the catalog could bring back.
+    GivesUpRows,
+    /// What they lack must be restored.
+    Wrong,
+}
+
+const fn reference(from: &'static str, column: &'static str, to: &'static str) -> Reference {
+    Reference { from, column, to, is_read: false, removal: Removal::Harmless }
+}
+
+impl Reference {
+    const fn read(self) -> Self {
+        Self { is_read: true, ..self }
+    }
+
+    const fn removal(self, removal: Removal) -> Self {
+        Self { removal, ..self }
+    }
+
+    /// Holds for the rows `r` that break it.
+    fn condition(&self) -> String {
+        let Self { from, column, to, .. } = self;
+        // DuckLake's expiry removes a dropped schema before an ended row of a table that was in it.
+        let relevant = if *from == "ducklake_table" { "r.end_snapshot IS NULL" } else { "true" };
+        format!(
+            "r.{column} IS NOT NULL AND {relevant}
+             AND NOT EXISTS (SELECT 1 FROM {{lake}}.{to} t WHERE t.{column} = r.{column})"
+        )
+    }
 }
 
 const REFERENCES: [Reference; 10] = [
-    Reference { from: "ducklake_table", column: "schema_id", to: "ducklake_schema", is_read: true },
-    Reference { from: "ducklake_data_file", column: "table_id", to: "ducklake_table", is_read: true },
-    Reference { from: "ducklake_data_file", column: "mapping_id", to: "ducklake_column_mapping", is_read: true },
-    Reference { from: "ducklake_data_file", column: "partition_id", to: "ducklake_partition_info", is_read: false },
+    reference("ducklake_table", "schema_id", "ducklake_schema").read().removal(Removal::Wrong),
+    reference("ducklake_data_file", "table_id", "ducklake_table").read().removal(Removal::GivesUpRows),
+    reference("ducklake_data_file", "mapping_id", "ducklake_column_mapping").read().removal(Removal::Wrong),
+    reference("ducklake_data_file", "partition_id", "ducklake_partition_info").removal(Removal::Wrong),
     // `count(*)` subtracts a delete file's rows without looking for its data file.
-    Reference { from: "ducklake_delete_file", column: "data_file_id", to: "ducklake_data_file", is_read: true },
-    Reference { from: "ducklake_file_column_stats", column: "data_file_id", to: "ducklake_data_file", is_read: false },
-    Reference { from: "ducklake_file_variant_stats", column: "data_file_id", to: "ducklake_data_file", is_read: false },
-    Reference {
-        from: "ducklake_file_partition_value",
-        column: "data_file_id",
-        to: "ducklake_data_file",
-        is_read: false,
-    },
-    Reference { from: "ducklake_column", column: "table_id", to: "ducklake_table", is_read: false },
-    Reference { from: "ducklake_table_column_stats", column: "table_id", to: "ducklake_table", is_read: false },
+    reference("ducklake_delete_file", "data_file_id", "ducklake_data_file").read(),
+    reference("ducklake_file_column_stats", "data_file_id", "ducklake_data_file"),
+    reference("ducklake_file_variant_stats", "data_file_id", "ducklake_data_file"),
+    reference("ducklake_file_partition_value", "data_file_id", "ducklake_data_file"),
+    reference("ducklake_column", "table_id", "ducklake_table"),
+    reference("ducklake_table_column_stats", "table_id", "ducklake_table"),
 ];
 
 /// The rows of one lake table that break one reference.
@@ -41,9 +72,21 @@ pub struct DanglingRows {
     /// What they name, such as `a data_file_id that ducklake_data_file lacks`.
     pub missing: String,
     pub is_read: bool,
+    pub removal: Removal,
+    /// Holds for them as `r`, given `$2`.
+    condition: String,
+    name: Option<String>,
 }
 
 impl Catalog {
+    pub fn delete_dangling_rows(&self, rows: &DanglingRows, cancel: &Cancel) -> Result<()> {
+        let DanglingRows { table, held_in, condition, name, .. } = rows;
+        let sql =
+            format!("DELETE FROM {{lake}}.{held_in} AS r WHERE r.table_id IS NOT DISTINCT FROM $1 AND {condition}");
+        let parameters = [table.map(|table| table.0).into(), name.clone().into()];
+        self.patiently(cancel, |_| self.execute(&sql, &parameters))
+    }
+
     pub fn dangling_rows(&self, cancel: &Cancel) -> Result<Vec<DanglingRows>> {
         self.patiently(cancel, |_| {
             let mut found = Vec::new();
@@ -56,16 +99,20 @@ impl Catalog {
     }
 
     fn rows_that_break(&self, reference: &Reference) -> Result<Vec<DanglingRows>> {
-        let Reference { from, column, to, is_read } = *reference;
-        // DuckLake's expiry removes a dropped schema before an ended row of a table that was in it.
-        let relevant = if from == "ducklake_table" { "r.end_snapshot IS NULL" } else { "true" };
-        let sql = format!(
-            "SELECT r.table_id, count(*) FROM {{lake}}.{from} r WHERE r.{column} IS NOT NULL AND {relevant}
-             AND NOT EXISTS (SELECT 1 FROM {{lake}}.{to} t WHERE t.{column} = r.{column}) GROUP BY r.table_id ORDER BY 1"
-        );
+        let Reference { from, column, to, is_read, removal } = *reference;
+        let condition = reference.condition();
+        let sql = format!("SELECT r.table_id, count(*) FROM {{lake}}.{from} r WHERE {condition} GROUP BY 1 ORDER BY 1");
         self.query(&sql, &[], |mut row| {
-            let missing = format!("a {column} that {to} lacks");
-            Ok(DanglingRows { table: row.next()?, held_in: from.into(), rows: row.next()?, missing, is_read })
+            Ok(DanglingRows {
+                table: row.next()?,
+                held_in: from.into(),
+                rows: row.next()?,
+                missing: format!("a {column} that {to} lacks"),
+                is_read,
+                removal,
+                condition: condition.clone(),
+                name: None,
+            })
         })
     }
 
@@ -77,9 +124,16 @@ impl Catalog {
         let mut found = Vec::new();
         for (table, name) in listed {
             if !existing.contains(&name) {
-                let missing = format!("the table {}, which the catalog lacks", sql::identifier(&name));
-                let held_in = "ducklake_inlined_data_tables".into();
-                found.push(DanglingRows { table, held_in, rows: 1, missing, is_read: true });
+                found.push(DanglingRows {
+                    table,
+                    held_in: "ducklake_inlined_data_tables".into(),
+                    rows: 1,
+                    missing: format!("the table {}, which the catalog lacks", sql::identifier(&name)),
+                    is_read: true,
+                    removal: Removal::GivesUpRows,
+                    condition: "r.table_name = $2".into(),
+                    name: Some(name),
+                });
             }
         }
         Ok(found)

@@ -1,6 +1,7 @@
 //! What upkeep and checks ask of the catalog.
 
 mod bounds;
+mod corrections;
 mod expiry;
 mod files;
 mod indexes;
@@ -12,11 +13,12 @@ mod snapshots;
 mod storage;
 
 pub use bounds::{ColumnBounds, ColumnEvidence, FileEvidence, Tightening};
+pub use corrections::Correction;
 pub use expiry::{ExpiryBatch, FreedFile, Unused, UnusedKind};
-pub use files::{EndedFile, EndedFiles, FileRow};
+pub use files::{CatalogFile, EndedFiles, FileRow};
 pub use indexes::MissingIndex;
 pub use inlined::Inlined;
-pub use integrity::DanglingRows;
+pub use integrity::{DanglingRows, Removal};
 pub use schedule::ScheduledFile;
 pub use snapshots::Expirable;
 pub use storage::{HeldFiles, Holder};

@@ -1,5 +1,6 @@
 //! Data files and their deletes, as the catalog lists them.
 
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Error, FieldId, FileId, InlinedRows, Result, SnapshotId, Timestamp};
@@ -121,16 +122,23 @@ pub struct Deletes {
     pub inlined: Vec<Delete>,
     /// The snapshot of a DELETE that took all the remaining rows, and so ended the file. Only a commit finds one.
     pub emptied: Option<SnapshotId>,
+    /// The positions of rows that a repair keeps out of its outputs, as if they had been deleted before every snapshot.
+    #[serde(skip)]
+    pub left_out: RoaringTreemap,
 }
 
 impl Deletes {
+    pub fn leaving_out(left_out: RoaringTreemap) -> Self {
+        Self { left_out, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.inlined.is_empty() && self.emptied.is_none()
+        self.files.is_empty() && self.inlined.is_empty() && self.emptied.is_none() && self.left_out.is_empty()
     }
 
     /// Whether a row may have been deleted before a snapshot.
     pub fn any_before(&self, snapshot: SnapshotId) -> bool {
-        self.first().is_some_and(|first| first < snapshot)
+        !self.left_out.is_empty() || self.first().is_some_and(|first| first < snapshot)
     }
 
     /// Whether a row may have been deleted at a snapshot or later.
@@ -153,6 +161,11 @@ impl Deletes {
 
     fn inlined_snapshots(&self) -> impl Iterator<Item = SnapshotId> {
         self.inlined.iter().map(|delete| delete.snapshot)
+    }
+
+    /// More than one is a fault, which racing writers can leave.
+    pub fn live_files(&self) -> usize {
+        self.files.iter().filter(|file| file.end.is_none()).count()
     }
 
     pub fn count(&self) -> u64 {

@@ -20,12 +20,15 @@ pub enum Error {
     #[error("{0}")]
     Format(String),
     #[error("file '{path}': {cause}")]
-    File { path: String, cause: String },
+    File { path: String, cause: String, fault: FileFault },
     /// An input holds a field that the task's columns lack, or holds it at a later type. A new plan can mend that.
     #[error(
         "file '{path}': it holds column '{column}' as a later schema has it, which this plan would lose; plan again"
     )]
     LaterSchema { path: String, column: String, field_id: i64 },
+    /// Why a lost output of a compaction can never be written again.
+    #[error("it cannot be rebuilt, as {0}")]
+    CannotRebuild(String),
     /// Work that was given up for now, which is no failure.
     #[error("{0}")]
     Deferred(String),
@@ -33,6 +36,14 @@ pub enum Error {
     Interrupted,
     #[error("internal error in lake_compactor, please report it: {0}")]
     Internal(String),
+}
+
+/// Whose fault it is that a file cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileFault {
+    /// Storage gave or took no bytes. The file may be missing, or only out of reach.
+    Storage,
+    Other,
 }
 
 /// How another transaction was in the way.
@@ -66,7 +77,16 @@ impl Error {
     }
 
     pub fn file(path: &str, cause: impl ToString) -> Self {
-        Self::File { path: path.into(), cause: cause.to_string() }
+        Self::File { path: path.into(), cause: cause.to_string(), fault: FileFault::Other }
+    }
+
+    pub fn storage(path: &str, cause: impl ToString) -> Self {
+        Self::File { path: path.into(), cause: cause.to_string(), fault: FileFault::Storage }
+    }
+
+    /// Whether storage gave a file's bytes, and they were wrong.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::File { fault: FileFault::Other, .. })
     }
 
     /// Names the file that a format error was found in.

@@ -36,13 +36,29 @@ pub struct Rewritten {
     /// The delete file with which `History::RowsExpired` succeeds its input's.
     #[serde(skip)]
     pub successor: Option<NewDeleteFile>,
+    /// `None` where the rows kept the order of the inputs.
+    pub sorting: Option<Sorting>,
+    /// The inputs that lost rows while the task ran, each with the snapshot of the first such delete.
+    #[serde(skip)]
+    pub late_deletes: Vec<(FileId, SnapshotId)>,
     /// The way that most bytes took.
     pub method: Method,
     pub duration: Duration,
 }
 
+/// What it takes to sort a task's rows into the same order again, and to know that it is the same.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sorting {
+    /// Of the row ids of all outputs, in their order.
+    pub checksum: u32,
+    /// The call's limits, and the tasks that shared them. They decide which rows a clustering samples.
+    pub threads: usize,
+    pub memory: u64,
+    pub beside: usize,
+}
+
 impl Rewritten {
-    /// The data files and the delete files.
+    /// The data files and the delete files, in the order in which a commit gives them ids.
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
         let mut files = Vec::new();
         for output in &self.outputs {

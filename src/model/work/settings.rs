@@ -161,6 +161,7 @@ const REORGANIZE: &[&str] = &["reorganize_files"];
 const BY_POLICY: &[&str] = &["compact_lake", "maintain_lake"];
 const MAINTAIN: &[&str] = &["maintain_lake"];
 const CHECK: &[&str] = &["check_lake"];
+const REPAIR: &[&str] = &["repair_lake"];
 const COMPACTOR: &[&str] = &["run_compactor", "start_compactor"];
 const PLAN: &[&str] = &["plan_compaction"];
 const EXECUTE: &[&str] = &["execute_compaction"];
@@ -282,6 +283,9 @@ declare! {
     /// The age at which a row is deleted, by the column expire_rows_by.
     expire_rows_after: Duration, AGE, UPKEEP,
         { scopes: &[PolicyScope::Table], functions: &[MAINTAIN], default_in_words: Some("never") }
+    /// Has upkeep begin with what repair_lake does by default; unattended, it does so once an hour.
+    repair: bool = false, Flag, UPKEEP,
+        { scopes: ANYWHERE, functions: &[MAINTAIN] }
 
     /// Takes only these partitions, such as year=2026/month=1.
     partition: PartitionFilter, Partition, LIMITS,
@@ -306,23 +310,26 @@ declare! {
         { functions: &[COMPACT, COMPACTOR] }
     /// The most threads that work at once.
     threads: usize = 1, POSITIVE, LIMITS,
-        { functions: &[COMPACT, COMPACTOR, EXECUTE, CHECK], default_in_words: Some("DuckDB's setting") }
+        { functions: &[COMPACT, COMPACTOR, EXECUTE, CHECK, REPAIR], default_in_words: Some("DuckDB's setting") }
     /// The memory that the work is to stay within.
     memory_limit: u64 = u64::MAX, SizeAboveZero, LIMITS,
-        { functions: &[COMPACT, COMPACTOR, EXECUTE, CHECK], default_in_words: Some("DuckDB's setting") }
+        { functions: &[COMPACT, COMPACTOR, EXECUTE, CHECK, REPAIR], default_in_words: Some("DuckDB's setting") }
 
     /// Changes nothing, and says what would be done and why the rest would not.
     dry_run: bool = false, Flag, CALL,
-        { functions: &[&["pin_snapshot", "unpin_snapshot"], COMPACT] }
+        { functions: &[&["pin_snapshot", "unpin_snapshot"], COMPACT, REPAIR] }
     /// Whether a failure is raised once the rest is done, or is only a row of the result.
     on_error: OnError = OnError::Raise, OneOf(&["raise", "report"]), CALL,
-        { functions: &[COMPACT, COMMIT, &["run_compactor"]], default_in_words: Some("raise; report in run_compactor and the command") }
+        { functions: &[COMPACT, COMMIT, REPAIR, &["run_compactor"]], default_in_words: Some("raise; report in run_compactor and the command") }
     /// Has DuckDB read the new files and their inputs, and compares them before the commit.
     verify: bool = false, Flag, CALL,
         { functions: &[COMPACT, COMPACTOR, EXECUTE] }
     /// Reads all data, and not only each file's footer.
     deep: bool = false, Flag, CALL,
-        { functions: &[CHECK] }
+        { functions: &[CHECK, REPAIR] }
+    /// Gives up the rows that can be neither read nor rebuilt, so that their table can be queried again.
+    drop_unreadable: bool = false, Flag, CALL,
+        { functions: &[REPAIR] }
 
     /// The requests that run at once; they share threads and memory_limit.
     workers: usize = 1, Count(0, 64), UNATTENDED,

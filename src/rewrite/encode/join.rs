@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 
+use crc32fast::Hasher;
 use parking_lot::Mutex;
 
 use super::buffers::{Buffers, ColumnEncoder};
 use super::recode_choice::{RecodeChoices, Saving, worth_taking};
-use super::row_group::{BytesByMethod, RowGroup};
+use super::row_group::{BytesByMethod, RowGroup, checksum_of_ids};
 use crate::model::quota::Cores;
 use crate::model::{Cancel, FieldId, Result, parallel};
-use crate::parquet::Chunk;
+use crate::parquet::{Chunk, Decoded};
 use crate::rewrite::columns::{FileLayout, Source};
 use crate::rewrite::input::{LoadedPiece, PieceChunk};
 
@@ -27,6 +28,7 @@ pub struct Joiner<'a> {
     pub cores: &'a Cores,
     pub cancel: &'a Cancel,
     pub check_pages: bool,
+    pub is_sorting: bool,
 }
 
 /// The cheapest way that the chunks of a column may take.
@@ -52,6 +54,7 @@ impl Joiner<'_> {
             chunks: Vec::new(),
             deletes: LoadedPiece::deletes_of_all(pieces),
             first_id: first_id(pieces),
+            id_checksum: if self.is_sorting { self.id_checksum(pieces)? } else { Hasher::new() },
             by_method: BytesByMethod::default(),
         };
         let mut untried = Vec::new();
@@ -68,6 +71,16 @@ impl Joiner<'_> {
             self.buffers.give_back_encoder(encoder);
         }
         Ok(group)
+    }
+
+    fn id_checksum(&self, pieces: &[LoadedPiece]) -> Result<Hasher> {
+        let Some(leaf) = self.layout.position(FieldId::ROW_ID) else { return Ok(Hasher::new()) };
+        let mut ids = Decoded::new(self.layout.targets[leaf].leaf);
+        let mut codecs = self.layout.settings.codecs();
+        for loaded in pieces {
+            loaded.decode(leaf, &mut ids, &mut codecs)?;
+        }
+        Ok(checksum_of_ids(&ids))
     }
 
     /// The columns of a large row group are built side by side on the cores that are idle, the largest first.

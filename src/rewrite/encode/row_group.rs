@@ -1,7 +1,9 @@
 //! A row group that is ready to be written.
 
+use crc32fast::Hasher;
+
 use crate::model::{Delete, Method};
-use crate::parquet::Chunk;
+use crate::parquet::{Chunk, Decoded};
 
 pub struct RowGroup {
     pub rows: u64,
@@ -10,7 +12,19 @@ pub struct RowGroup {
     pub deletes: Vec<Delete>,
     /// The id of its first row, as the catalog counts it.
     pub first_id: Option<i64>,
+    /// The checksum of its row ids. Only a sort computes it.
+    pub id_checksum: Hasher,
     pub by_method: BytesByMethod,
+}
+
+pub fn checksum_of_ids(ids: &Decoded) -> Hasher {
+    let mut bytes = Vec::with_capacity(8 * ids.rows());
+    for id in ids.integers().into_iter().flatten() {
+        bytes.extend(id.to_le_bytes());
+    }
+    let mut checksum = Hasher::new();
+    checksum.update(&bytes);
+    checksum
 }
 
 impl RowGroup {

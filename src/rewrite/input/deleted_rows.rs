@@ -48,6 +48,15 @@ impl DeletedRows {
         }
     }
 
+    /// Dates these rows at a snapshot, whenever they were deleted before.
+    pub fn redate(&mut self, positions: &RoaringTreemap, snapshot: SnapshotId) {
+        if !positions.is_empty() {
+            self.remove(positions);
+            self.all |= positions;
+            *self.by_snapshot.entry(snapshot).or_default() |= positions;
+        }
+    }
+
     pub fn positions(&self) -> &RoaringTreemap {
         &self.all
     }

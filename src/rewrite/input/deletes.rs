@@ -21,9 +21,13 @@ type Sets = BTreeMap<SnapshotId, RoaringTreemap>;
 /// All deleted rows of a file.
 pub fn read(files: &Files, file: &DataFile) -> Result<DeletedRows> {
     let mut deleted = read_listed(files, file)?;
+    if deleted.count() > file.deletes.count() {
+        return Err(Error::file(&file.stored.path, "it has several delete files at once, which repair_lake mends"));
+    }
     if let Some(snapshot) = file.deletes.emptied {
         deleted.delete_rest(file.rows, snapshot);
     }
+    deleted.redate(&file.deletes.left_out, BEFORE_ALL_SNAPSHOTS);
     Ok(deleted)
 }
 
@@ -49,7 +53,7 @@ pub fn read_listed(files: &Files, file: &DataFile) -> Result<DeletedRows> {
         return Err(Error::file(&file.stored.path, "its deletes name a row that it does not have"));
     }
     let were_undone = deletes.emptied.is_none() && deletes.files.last().is_some_and(|last| last.end.is_some());
-    if were_undone || deleted.count() > deletes.count() {
+    if were_undone || (deleted.count() > deletes.count() && deletes.live_files() < 2) {
         let cause = "rows that were deleted from it have come back, which one delete file cannot record";
         return Err(Error::file(&file.stored.path, cause));
     }

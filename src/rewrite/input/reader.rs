@@ -79,13 +79,14 @@ impl<'a> Reader<'a> {
         self.metadata.file_metadata().schema_descr_ptr()
     }
 
+    /// The sum of its row groups' rows. A negative count becomes one that no catalog has.
+    pub fn rows(&self) -> u64 {
+        self.metadata.row_groups().iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add)
+    }
+
     /// Refuses a file whose row groups do not add up to the rows that the catalog counts.
     pub fn expect_rows(self, rows: u64) -> Result<Self> {
-        let mut found = 0u64;
-        for group in self.metadata.row_groups() {
-            // A negative count becomes one that no catalog has.
-            found = found.saturating_add(group.num_rows() as u64);
-        }
+        let found = self.rows();
         if found != rows {
             return Err(Error::file(&self.stored.path, format!("it has {found} rows, and the catalog says {rows}")));
         }

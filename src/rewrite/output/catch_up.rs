@@ -26,7 +26,8 @@ pub fn catch_up(
         }
         let now = DataFile { deletes: deletes.clone(), ..planned.clone() };
         if task.history.has_outputs() {
-            add_late_deletes(files, planned, &now, &mut late_by_id)?;
+            let since = add_late_deletes(files, planned, &now, &mut late_by_id)?;
+            updated.late_deletes.extend(since.map(|snapshot| (now.id, snapshot)));
         }
         updated.folded.retain(|(input, _)| *input != now.id);
         updated.folded.extend(fold_deletes(files, drafts, task, &now)?);
@@ -39,16 +40,31 @@ pub fn catch_up(
         if !late.is_empty() {
             carried += late.len() as u64;
             deleted.extend(late);
-            let draft = drafts.create(&folder_of(task.table(), &output.partition), Role::Deletes)?;
-            let settings = WriteSettings::of(task.table())?;
-            let dates = Dates::under(task.history);
-            output.deletes = Some(write_delete_file(draft, settings, &output.stored.path, &deleted, dates)?);
+            output.deletes = Some(write_deletes_of(drafts, task, output, &deleted)?);
         }
     }
     if carried != late_by_id.count() {
         return Err(Error::Internal("the rows that were deleted meanwhile are not once each in the outputs".into()));
     }
     Ok(updated)
+}
+
+/// Writes the delete file of an output again. The task's inputs have their deletes, and leave out the dropped rows.
+pub fn carry_deletes_again(files: &Files, drafts: &Drafts, task: &Task, output: &Output) -> Result<NewDeleteFile> {
+    let mut by_id = DeletedRows::default();
+    for input in task.inputs.iter().filter(|input| input.deletes.count() > 0 || input.deletes.emptied.is_some()) {
+        let undeleted = DataFile { deletes: Deletes::leaving_out(input.deletes.left_out.clone()), ..input.clone() };
+        add_late_deletes(files, &undeleted, input, &mut by_id)?;
+    }
+    let mut deleted = DeletedRows::default();
+    deleted.extend(find_in_output(files, output, &DeletedRows::default(), &by_id)?);
+    write_deletes_of(drafts, task, output, &deleted)
+}
+
+fn write_deletes_of(drafts: &Drafts, task: &Task, output: &Output, deleted: &DeletedRows) -> Result<NewDeleteFile> {
+    let draft = drafts.create(&folder_of(task.table(), &output.partition), Role::Deletes)?;
+    let settings = WriteSettings::of(task.table())?;
+    write_delete_file(draft, settings, &output.stored.path, deleted, Dates::under(task.history))
 }
 
 /// One delete file with all deletes of an input, if the task's history asks for one.
@@ -95,14 +111,21 @@ pub fn add_expired_rows(
     write_delete_file(draft, settings, &input.stored.path, &deleted, Dates::OfTheFile).map(Some)
 }
 
-fn add_late_deletes(files: &Files, planned: &DataFile, now: &DataFile, by_id: &mut DeletedRows) -> Result<()> {
+/// It gives the snapshot of the first of them.
+fn add_late_deletes(
+    files: &Files,
+    planned: &DataFile,
+    now: &DataFile,
+    by_id: &mut DeletedRows,
+) -> Result<Option<SnapshotId>> {
     let mut late = deletes::read(files, now)?;
     late.remove(deletes::read(files, planned)?.positions());
     row_ids::for_each_row_group(files, planned, |first_row, ids| {
         for delete in late.within(first_row..first_row + ids.len() as u64) {
             by_id.insert(Delete { position: ids[(delete.position - first_row) as usize] as u64, ..delete });
         }
-    })
+    })?;
+    Ok(late.first_snapshot())
 }
 
 /// The live rows of an output that have these ids, by position.

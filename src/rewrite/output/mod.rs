@@ -8,7 +8,7 @@ pub mod statistics;
 mod variant_statistics;
 mod writer;
 
-pub use catch_up::{add_expired_rows, catch_up, fold_deletes};
+pub use catch_up::{add_expired_rows, carry_deletes_again, catch_up, fold_deletes};
 pub use delete_file::{Dates, write_delete_file};
 pub use outputs::Outputs;
 pub use writer::{WrittenColumn, size_of_file_with};

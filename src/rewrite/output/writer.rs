@@ -82,7 +82,7 @@ fn footer_share(layout: &FileLayout, chunks: &[Chunk]) -> u64 {
 impl<'a> Writer<'a> {
     pub fn new(layout: &'a FileLayout, file: Draft<'a>) -> Result<Self> {
         let encrypted = layout.settings.encrypted;
-        let key = encrypted.then(Key::generate).transpose()?;
+        let key = encrypted.then(|| file.key.clone().map_or_else(Key::generate, Ok)).transpose()?;
         let cipher = key.as_ref().map(Cipher::new).transpose()?;
         Ok(Self {
             layout,

@@ -1,17 +1,21 @@
 //! Compares the catalog's statistics with the values that files hold. A filter skips a file, or a whole table, by
 //! those statistics, so bounds that are too narrow make it lose rows.
 
-use super::problem::{Problem, Severity};
-use crate::catalog::{ColumnBounds, ColumnEvidence};
+use super::problem::{Fault, Problem, Severity};
+use crate::catalog::{ColumnBounds, ColumnEvidence, FileEvidence};
 use crate::host::Connection;
-use crate::model::{ColumnType, Definition, FileId, Result, Statistics};
+use crate::model::{ColumnType, DataFile, Definition, FileId, Result, Statistics};
+use crate::rewrite::TrueStatistics;
 use crate::upkeep::order::Ranks;
+
+const REMEDY: &str = "call repair_lake with deep => true";
 
 /// A file with the statistics of the values that were read from it.
 pub(super) struct ReadFile<'a> {
     pub id: FileId,
-    pub path: &'a str,
-    pub statistics: Vec<Statistics>,
+    /// `None` for inlined rows.
+    pub path: Option<&'a str>,
+    pub statistics: Vec<TrueStatistics>,
 }
 
 pub(super) fn check_column(
@@ -24,55 +28,87 @@ pub(super) fn check_column(
     if column.kind == ColumnType::Blob {
         return Ok(Vec::new());
     }
-    let table = &definition.table;
-    // Filters use no table's statistics of a nested field.
-    let is_top_level = definition.columns.iter().any(|top| top.id == column.field);
     let stated: foldhash::HashMap<FileId, _> = column.files.iter().map(|file| (file.file, file)).collect();
     let mut found = Vec::new();
-    for file in files {
-        let actual = file.statistics.iter().find(|actual| actual.field == column.field && actual.shredded.is_none());
-        // A file that has been replaced meanwhile has no statistics any more.
-        if let (Some(actual), Some(&stated)) = (actual, stated.get(&file.id)) {
-            found.push((file.path, actual, stated));
-        }
+    // A file that has been replaced meanwhile has no statistics any more.
+    for file in files.iter().filter(|file| file.path.is_none() || stated.contains_key(&file.id)) {
+        found.extend(file.statistics.iter().find(|it| it.inner.field == column.field).map(|actual| (file, actual)));
     }
     let all_stated = column.files.iter().flat_map(|file| &file.bounds).chain(&column.table);
     let mut texts: Vec<&Option<String>> = all_stated.flat_map(|bounds| [&bounds.min, &bounds.max]).collect();
-    texts.extend(found.iter().flat_map(|(_, actual, _)| [&actual.min, &actual.max]));
+    texts.extend(found.iter().flat_map(|(_, it)| [&it.inner.min, &it.inner.max, &it.outer.min, &it.outer.max]));
+    texts.push(&column.default);
     let ranks = Ranks::of(connection, &column.kind, texts.into_iter().filter_map(Option::as_deref))?;
 
     let name = &column.name;
+    let problem = |what, fault, file: &ReadFile| Problem {
+        path: file.path.map(String::from),
+        ..Problem::new(Severity::Error, Some(&definition.table), what, REMEDY).of(fault)
+    };
     let mut problems = Vec::new();
-    let mut fault_of_table = None;
-    for (path, actual, stated) in found {
+    for &(file, actual) in &found {
+        let Some(stated @ FileEvidence { bounds: Some(bounds), .. }) = stated.get(&file.id) else { continue };
         // DuckDB counts nothing in some types, such as INTERVAL, and DuckLake stores that as zeros.
         let has_null = stated.nulls.filter(|&nulls| nulls > 0 || stated.values != Some(0)).map(|nulls| nulls > 0);
-        if let Some(fault) = stated.bounds.as_ref().and_then(|bounds| fault_in(bounds, has_null, actual, &ranks)) {
+        if let Some(fault) = fault_in(bounds, has_null, &actual.inner, &ranks) {
             let what = format!("the file's statistics for column '{name}' {fault}, so a filter can lose its rows");
-            let remedy = format!(
-                "in ducklake_file_column_stats, correct the row with data_file_id {} and column_id {}, or set its \
-                 bounds and counts to NULL",
-                stated.file, column.field
-            );
-            problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(path));
-        }
-        if let (None, Some(bounds)) = (&fault_of_table, &column.table)
-            && is_top_level
-            && filters_use_table_statistics(&column.kind, bounds)
-        {
-            fault_of_table = fault_in(bounds, column.table_has_null, actual, &ranks).map(|fault| (fault, path));
+            let mut right = actual.outer.clone();
+            if definition.table.skips_statistics_of(column.field) {
+                (right.min, right.max) = (None, None);
+            }
+            problems.push(problem(what, Fault::FileBounds(file.id, right), file));
         }
     }
-    if let Some((fault, path)) = fault_of_table {
-        let what =
-            format!("the table's statistics for column '{name}' {fault} in this file, so a filter can lose rows");
-        let remedy = format!(
-            "in ducklake_table_column_stats, widen the row with table_id {} and column_id {}, and attach the lake again",
-            table.id, column.field
-        );
-        problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(path));
+    // Filters use no table's statistics of a nested field.
+    if let Some(bounds) = &column.table
+        && definition.columns.iter().any(|top| top.id == column.field)
+        && filters_use_table_statistics(&column.kind, bounds)
+        && let Some((fault, file)) = found
+            .iter()
+            .find_map(|(file, actual)| Some((fault_in(bounds, column.table_has_null, &actual.inner, &ranks)?, file)))
+    {
+        let place = if file.path.is_some() { "in this file" } else { "among its inlined rows" };
+        let what = format!("the table's statistics for column '{name}' {fault} {place}, so a filter can lose rows");
+        let found: Vec<&Statistics> = found.iter().map(|(_, actual)| &actual.outer).collect();
+        problems.push(problem(what, Fault::TableBounds(covering(column, &found, &ranks)), file));
     }
     Ok(problems)
+}
+
+/// Whether the values that were read from a file lie within the bounds that the catalog has for it.
+pub fn bounds_hold(
+    connection: &Connection,
+    definition: &Definition,
+    columns: &[ColumnEvidence],
+    file: &DataFile,
+    statistics: Vec<TrueStatistics>,
+) -> Result<bool> {
+    let read = [ReadFile { id: file.id, path: Some(&file.stored.path), statistics }];
+    for column in columns {
+        let problems = check_column(connection, definition, column, &read)?;
+        if problems.iter().any(|problem| matches!(problem.fault, Fault::FileBounds(..))) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Statistics that cover what was found, what only earlier snapshots read, and the default in older files.
+fn covering(column: &ColumnEvidence, found: &[&Statistics], ranks: &Ranks) -> Statistics {
+    let has_default = column.files.iter().any(|file| file.predates_column);
+    let stated = column.files.iter().flat_map(|file| &file.bounds).flat_map(|bounds| [&bounds.min, &bounds.max]);
+    let bounds =
+        found.iter().flat_map(|it| [&it.min, &it.max]).chain(stated).chain(has_default.then_some(&column.default));
+    let (min, max) = ranks.extremes(bounds.filter_map(Option::as_deref));
+    let nulls = found.iter().filter_map(|it| it.nulls).chain(column.files.iter().filter_map(|file| file.nulls));
+    Statistics {
+        field: column.field,
+        min,
+        max,
+        nulls: Some(nulls.fold(u64::from(has_default && column.default.is_none()), u64::max)),
+        has_nan: found.iter().map(|it| it.has_nan).max().flatten(),
+        ..Statistics::default()
+    }
 }
 
 fn filters_use_table_statistics(kind: &ColumnType, bounds: &ColumnBounds) -> bool {

@@ -1,10 +1,11 @@
 //! Opens every file that a retained snapshot reads, and compares it with the catalog.
 
 use super::bounds::{ReadFile, check_column};
-use super::problem::{Problem, Severity};
-use crate::catalog::{Catalog, Listing};
-use crate::model::{DataFile, Definition, Error, Result, Statistics, StoredFile, Table, is_remote, parallel};
-use crate::rewrite::Rewriter;
+use super::problem::{Fault, Problem, Severity};
+use crate::catalog::{Catalog, CatalogFile, Listing};
+use crate::model::{DataFile, Definition, Error, FileId, Result, SnapshotId, StoredFile, Table, is_remote, parallel};
+use crate::rewrite::{InlinedQuery, Rewriter, TrueStatistics, why_not_written};
+use crate::storage::StagingFolder;
 use crate::upkeep::extent::Extent;
 
 /// The tables whose files are in memory at once.
@@ -12,15 +13,16 @@ const TABLES_PER_LISTING: usize = 500;
 /// Footers that are fetched from remote storage at once.
 const REMOTE_REQUESTS: usize = 16;
 
-const RESTORE: &str = "if storage is in order, restore the file from a backup; until then, queries that need it fail";
-const REWRITE: &str = "rewrite the file with rewrite_data_files and delete_threshold => 0";
+const RESTORE: &str = "if storage is in order, call repair_lake, with deep => true for a damaged page, or restore the \
+                       file from a backup";
+const REPAIR: &str = "call repair_lake";
 
 /// What opening one data file and its delete files has found.
 #[derive(Default)]
 struct Opened {
     problems: Vec<Problem>,
     /// Of its values, after a deep check.
-    statistics: Vec<Statistics>,
+    statistics: Vec<TrueStatistics>,
 }
 
 /// Without `deep`, only delete files and footers are read.
@@ -51,7 +53,13 @@ fn check_live_files(catalog: &Catalog, rewriter: &Rewriter, listing: &Listing, d
     let mut read = Vec::new();
     for (file, opened) in files.iter().zip(opened) {
         problems.extend(opened.problems);
-        read.push(ReadFile { id: file.id, path: &file.stored.path, statistics: opened.statistics });
+        read.push(ReadFile { id: file.id, path: Some(&file.stored.path), statistics: opened.statistics });
+    }
+    if deep {
+        match read_inlined_rows(catalog, rewriter, listing) {
+            Ok(inlined) => read.extend(inlined),
+            Err(error) => problems.push(not_checked(table, "its inlined rows", error)?),
+        }
     }
     if deep && !read.is_empty() {
         for column in catalog.column_evidence(table.id, rewriter.cancel())? {
@@ -61,35 +69,68 @@ fn check_live_files(catalog: &Catalog, rewriter: &Rewriter, listing: &Listing, d
     Ok(problems)
 }
 
+/// The table's bounds must cover these too. They are read by way of a staged file.
+fn read_inlined_rows(catalog: &Catalog, rewriter: &Rewriter, listing: &Listing) -> Result<Vec<ReadFile<'static>>> {
+    let definition = &listing.definition;
+    let mut read = Vec::new();
+    for inlined in catalog.inlined_tables(listing, true, rewriter.cancel())? {
+        if why_not_written(&inlined.columns).is_some() {
+            continue;
+        }
+        let folder = StagingFolder::create(rewriter.storage())?;
+        let staged = catalog.read_inlined_rows(&inlined, SnapshotId(0), rewriter.cancel(), |connection, query| {
+            let rows = InlinedQuery { table: &definition.table, connection, query, columns: &inlined.columns };
+            rewriter.stage_inlined_rows(&rows, &folder)
+        })?;
+        let statistics = rewriter.inspect(definition, &staged, true)?.statistics;
+        read.push(ReadFile { id: FileId(-1), path: None, statistics });
+    }
+    Ok(read)
+}
+
 fn open_data_file(rewriter: &Rewriter, definition: &Definition, file: &DataFile, deep: bool) -> Result<Opened> {
     let table = &definition.table;
     let mut opened = Opened::default();
     for deletes in &file.deletes.files {
         let rows = if deletes.is_vector { None } else { Some(deletes.count) };
-        opened.problems.extend(check_stored(rewriter, table, &deletes.stored, rows)?);
+        opened.problems.extend(check_stored(rewriter, table, &deletes.stored, rows, Fault::DeleteFile(deletes.id))?);
     }
-    if file.deletes.count() > file.rows {
-        let what = format!("the catalog counts {} deleted rows in a file of {}", file.deletes.count(), file.rows);
-        let remedy = "correct delete_count in ducklake_delete_file, or record_count in ducklake_data_file";
-        opened.problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(&file.stored.path));
+    let doubled = |what: String| {
+        Problem::new(Severity::Error, Some(table), what, REPAIR)
+            .at(&file.stored.path)
+            .of(Fault::DoubledDeletes(file.id))
+    };
+    let (counted, live_delete_files) = (file.deletes.count(), file.deletes.live_files());
+    if counted > file.rows {
+        opened.problems.push(doubled(format!("the catalog counts {counted} deleted rows in a file of {}", file.rows)));
     }
-    let live_delete_files = file.deletes.files.iter().filter(|deletes| deletes.end.is_none()).count();
     if live_delete_files > 1 {
         let what = format!("it has {live_delete_files} delete files at once, so queries read its rows as many times");
-        let remedy = "in ducklake_delete_file, give all but one an end_snapshot, and delete their rows again";
-        opened.problems.push(Problem::new(Severity::Error, Some(table), what, remedy).at(&file.stored.path));
+        opened.problems.push(doubled(what));
     }
     match rewriter.inspect(definition, file, deep) {
         Ok(inspection) => {
-            opened.problems.extend(check_footer_size(table, &file.stored, inspection.footer_size));
-            opened.problems.extend(check_doubled_deletes(table, file, inspection.deleted_rows));
+            opened.problems.extend(check_footer_size(
+                table,
+                &file.stored,
+                inspection.footer_size,
+                Fault::DataFile(file.id),
+            ));
+            // Writers that race can record one delete twice: inlined, in a delete file, or in both.
+            if counted > inspection.deleted_rows {
+                let twice = counted - inspection.deleted_rows;
+                opened
+                    .problems
+                    .push(doubled(format!("{twice} of its deletes are recorded twice, so count(*) is too low")));
+            }
             opened.statistics = inspection.statistics;
         }
         Err(error) => {
-            let mut delete_files = file.deletes.files.iter().map(|deletes| &deletes.stored);
-            let is_at_fault = |stored: &&StoredFile| matches!(&error, Error::File { path, .. } if *path == stored.path);
-            let at_fault = delete_files.find(is_at_fault).unwrap_or(&file.stored);
-            let problem = problem_of(table, at_fault, error)?;
+            let is_at_fault = |stored: &StoredFile| matches!(&error, Error::File { path, .. } if *path == stored.path);
+            let problem = match file.deletes.files.iter().find(|deletes| is_at_fault(&deletes.stored)) {
+                Some(deletes) => problem_of(table, &deletes.stored, error, Fault::DeleteFile(deletes.id))?,
+                None => problem_of(table, &file.stored, error, Fault::DataFile(file.id))?,
+            };
             // A bad delete file has been found above already.
             if !opened.problems.iter().any(|known| known.path == problem.path) {
                 opened.problems.push(problem);
@@ -99,23 +140,13 @@ fn open_data_file(rewriter: &Rewriter, definition: &Definition, file: &DataFile,
     Ok(opened)
 }
 
-/// Writers that race can record one delete twice: inlined, in a delete file, or in both.
-fn check_doubled_deletes(table: &Table, file: &DataFile, deleted_rows: u64) -> Option<Problem> {
-    let doubled = file.deletes.count().saturating_sub(deleted_rows);
-    if doubled == 0 {
-        return None;
-    }
-    let what = format!("{doubled} of its deletes are recorded twice, so count(*) is too low");
-    Some(Problem::new(Severity::Error, Some(table), what, REWRITE).at(&file.stored.path))
-}
-
 fn check_ended_files(catalog: &Catalog, rewriter: &Rewriter, extent: &Extent) -> Result<Vec<Problem>> {
     let files = catalog.ended_files(&extent.tables, rewriter.cancel())?;
     let found = parallel::collect(width(rewriter, &catalog.lake.data_path, false), &files, |file| {
-        match extent.table(file.table) {
-            Some(table) => check_stored(rewriter, table, &file.stored, file.rows),
-            None => Ok(None),
-        }
+        let CatalogFile { id, stored, rows, deletes_from, is_vector, .. } = file;
+        let Some(table) = extent.table(file.table) else { return Ok(None) };
+        let fault = if deletes_from.is_some() { Fault::DeleteFile(*id) } else { Fault::DataFile(*id) };
+        check_stored(rewriter, table, stored, (!is_vector).then_some(*rows), fault)
     })?;
     let mut problems: Vec<Problem> = found.into_iter().flatten().collect();
     for problem in &mut problems {
@@ -125,36 +156,47 @@ fn check_ended_files(catalog: &Catalog, rewriter: &Rewriter, extent: &Extent) ->
 }
 
 /// `rows` is `None` for a file without a Parquet footer.
-fn check_stored(rewriter: &Rewriter, table: &Table, file: &StoredFile, rows: Option<u64>) -> Result<Option<Problem>> {
+fn check_stored(
+    rewriter: &Rewriter,
+    table: &Table,
+    file: &StoredFile,
+    rows: Option<u64>,
+    fault: Fault,
+) -> Result<Option<Problem>> {
     rewriter.cancel().check()?;
-    let checked = match rows {
-        Some(rows) => {
-            rewriter.inspect_stored(file, rows).map(|found| check_footer_size(table, file, found.footer_size))
-        }
-        None => rewriter.storage().expect(file).map(|()| None),
+    let footer_size = match rows {
+        Some(rows) => rewriter.inspect_stored(file, rows).map(|found| found.footer_size),
+        None => rewriter.storage().expect(file).map(|()| file.footer_size),
     };
-    checked.or_else(|error| problem_of(table, file, error).map(Some))
+    match footer_size {
+        Ok(found) => Ok(check_footer_size(table, file, found, fault)),
+        Err(error) => problem_of(table, file, error, fault).map(Some),
+    }
 }
 
-fn check_footer_size(table: &Table, file: &StoredFile, found: u64) -> Option<Problem> {
+fn check_footer_size(table: &Table, file: &StoredFile, found: u64, fault: Fault) -> Option<Problem> {
     if file.footer_size == 0 || file.footer_size == found {
         return None;
     }
     let what = format!("its footer has {found} bytes, and the catalog says {}", file.footer_size);
-    let remedy = format!("restore the file from a backup or, if it is the right one, set its footer_size to {found}");
-    Some(Problem::new(Severity::Error, Some(table), what, remedy).at(&file.path))
+    Some(Problem::new(Severity::Error, Some(table), what, RESTORE).at(&file.path).of(fault))
+}
+
+fn problem_of(table: &Table, file: &StoredFile, error: Error, fault: Fault) -> Result<Problem> {
+    let problem = match error {
+        Error::File { cause, .. } => Problem::new(Severity::Error, Some(table), cause, RESTORE).of(fault),
+        other => not_checked(table, "the file", other)?,
+    };
+    Ok(problem.at(&file.path))
 }
 
 /// An interrupt stays an error.
-fn problem_of(table: &Table, file: &StoredFile, error: Error) -> Result<Problem> {
-    Ok(match error {
-        Error::Interrupted => return Err(error),
-        Error::File { cause, .. } => Problem::new(Severity::Error, Some(table), cause, RESTORE).at(&file.path),
-        other => {
-            let what = format!("the file could not be checked: {other}");
-            Problem::new(Severity::Warning, Some(table), what, "query the table to see whether it reads").at(&file.path)
-        }
-    })
+fn not_checked(table: &Table, what: &str, error: Error) -> Result<Problem> {
+    if error == Error::Interrupted {
+        return Err(error);
+    }
+    let what = format!("{what} could not be checked: {error}");
+    Ok(Problem::new(Severity::Warning, Some(table), what, "query the table to see whether it reads"))
 }
 
 fn width(rewriter: &Rewriter, folder: &str, deep: bool) -> usize {

@@ -2,27 +2,32 @@
 
 use std::time::Duration;
 
-use super::problem::{Problem, Severity};
-use crate::catalog::{Catalog, DanglingRows, MissingIndex};
+use super::problem::{Fault, Problem, Severity};
+use crate::catalog::{Catalog, DanglingRows, MissingIndex, Removal};
 use crate::model::{Cancel, Result, size};
 use crate::upkeep::extent::Extent;
 use crate::upkeep::orphans;
 
 pub fn check_catalog_rows(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
-    for DanglingRows { table: id, held_in, rows, missing, is_read } in catalog.dangling_rows(cancel)? {
+    for dangling in catalog.dangling_rows(cancel)? {
+        let DanglingRows { table: id, held_in, rows, missing, is_read, removal, .. } = &dangling;
         let table = id.and_then(|id| extent.table(id));
         if !extent.includes(table) {
             continue;
         }
         let id = id.map_or("NULL".into(), |id| id.to_string());
         let what = format!("{rows} row(s) of {held_in} with table_id {id} name {missing}");
-        problems.push(if is_read {
-            let remedy = "restore the missing rows from a backup of the catalog, or else delete these";
-            Problem::new(Severity::Error, table, what, remedy)
-        } else {
-            Problem::new(Severity::Warning, table, what, "no query reads them; restore what they name, or delete them")
-        });
+        let remedy = match removal {
+            Removal::Harmless => "call repair_lake, which deletes them",
+            Removal::GivesUpRows => {
+                "restore what they name from a backup of the catalog, or give up the rows that they lead to with \
+                 repair_lake and drop_unreadable => true"
+            }
+            Removal::Wrong => "restore what they name from a backup of the catalog",
+        };
+        let severity = if *is_read { Severity::Error } else { Severity::Warning };
+        problems.push(Problem::new(severity, table, what, remedy).of(Fault::Dangling(dangling)));
     }
     Ok(problems)
 }

@@ -1,6 +1,7 @@
 //! One thing that is wrong, and what to do about it.
 
-use crate::model::Table;
+use crate::catalog::DanglingRows;
+use crate::model::{FileId, Statistics, Table, TableId};
 
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,9 +23,27 @@ impl Severity {
     }
 }
 
+/// What a repair needs to know of a problem.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// It is missing or damaged, or the catalog has its sizes or its count wrong.
+    DataFile(FileId),
+    DeleteFile(FileId),
+    /// Of this data file.
+    DoubledDeletes(FileId),
+    /// With the right statistics.
+    FileBounds(FileId, Statistics),
+    /// With statistics that cover all that was found in the column.
+    TableBounds(Statistics),
+    Dangling(DanglingRows),
+    Other,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub severity: Severity,
+    pub fault: Fault,
+    pub table_id: Option<TableId>,
     pub schema: Option<String>,
     pub table: Option<String>,
     pub path: Option<String>,
@@ -36,12 +55,18 @@ impl Problem {
     pub fn new(severity: Severity, table: Option<&Table>, what: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self {
             severity,
+            fault: Fault::Other,
+            table_id: table.map(|table| table.id),
             schema: table.map(|table| table.schema.clone()),
             table: table.map(|table| table.name.clone()),
             path: None,
             what: what.into(),
             remedy: remedy.into(),
         }
+    }
+
+    pub fn of(self, fault: Fault) -> Self {
+        Self { fault, ..self }
     }
 
     pub fn at(self, path: &str) -> Self {

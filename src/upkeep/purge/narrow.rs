@@ -43,9 +43,7 @@ fn narrowed_range(
     if values.iter().any(|value| ranks.get(value).is_none()) {
         return Ok(None);
     }
-    values.sort_by_key(|value| ranks.get(value));
-    let min = values.first().map(|value| value.to_string());
-    let max = values.last().map(|value| value.to_string());
+    let (min, max) = ranks.extremes(values.into_iter());
     Ok(Some(ColumnBounds { min, max, ..now.clone() }))
 }
 

@@ -1,0 +1,9 @@
+//! Mends what a check finds.
+
+mod driver;
+mod files;
+mod result;
+mod rows;
+
+pub use driver::{RepairSettings, run};
+pub use result::Repair;
