@@ -1,6 +1,6 @@
 # Read by DuckDB's build, through extension_config.cmake. cargo does the work, and knows when there is none.
 if(NOT COMMAND duckdb_extension_load)
-  message(FATAL_ERROR "Run make to build the extension alone, or see docs/install.md to build it inside DuckDB.")
+  message(FATAL_ERROR "Run make to build the extension alone, or see CONTRIBUTING.md to build it inside DuckDB.")
 endif()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)

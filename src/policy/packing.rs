@@ -60,7 +60,8 @@ impl Bin {
         }
     }
 
-    /// Whether the file holds a version of a row that the bin holds too.
+    /// Whether the file holds a version of a row that the bin holds too. An UPDATE writes a row again under its id.
+    /// The change feed looks a file's deletes up by row id, so it would confuse two versions in one file.
     pub fn shares_rows_with(&self, file: &Candidate) -> bool {
         file.row_ids.as_ref().is_some_and(|ids| !ids.is_disjoint(&self.row_ids))
     }

@@ -53,7 +53,8 @@ impl History {
         }
     }
 
-    /// Whether the outputs say for each row, and for each delete, at which snapshot it was committed.
+    /// Whether the outputs say for each row, and for each delete, at which snapshot it was committed. Those of a major
+    /// compaction must not: its inputs still serve the older snapshots, where a later merge would show the rows twice.
     pub fn dates_rows(self) -> bool {
         matches!(self, Self::Kept { .. })
     }
