@@ -32,6 +32,7 @@ def test_a_failing_disk_loses_nothing(trials, env):
                 judge.attach(*place)
                 assert any(cause in error for cause in CAUSES) if error else len(judge.files()) == 1, (broken, error)
                 if not broken:
+                    judge.detach()
                     break
                 if "/data/" in broken:
                     on_data_files.add(broken.split()[0] if broken.endswith(".parquet") else "sync of a folder")

@@ -102,14 +102,18 @@ def test_a_plot_refuses_arguments_that_nothing_would_use(lake):
 
 
 @pytest.mark.parametrize(
-    ("row", "function"), [(lake_compactor.Step, "maintain_lake"), (lake_compactor.Problem, "check_lake")]
+    ("row", "function"),
+    [
+        (lake_compactor.Step, "maintain_lake"),
+        (lake_compactor.Problem, "check_lake"),
+        (lake_compactor.Repair, "repair_lake"),
+    ],
 )
 def test_a_row_of_the_upkeep_has_every_column_of_its_sql_function(lake, row, function):
     assert list(row._fields) == lake.con.sql(f"FROM {function}('lake')").columns
 
 
-@pytest.mark.damages_lake
-def test_maintain_and_check_take_python_values_and_return_named_rows(lake):
+def test_maintain_check_and_repair_take_python_values_and_return_named_rows(lake):
     lake.fill()
     steps = lake_compactor.maintain_lake(
         lake.con, "lake", policy="bin_pack", expire_older_than=timedelta(0), longest_transaction=timedelta(0)
@@ -120,6 +124,9 @@ def test_maintain_and_check_take_python_values_and_return_named_rows(lake):
     Path(path).unlink()
     problems = lake_compactor.check_lake(lake.con, "lake", "t")
     assert [problem.path for problem in problems if problem.severity == "error"] == [path]
+    assert [(repair.path, repair.status) for repair in lake_compactor.repair_lake(lake.con, "lake")] == [
+        (path, "repaired")
+    ]
 
 
 def lines(ax):

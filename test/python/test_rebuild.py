@@ -17,7 +17,7 @@ from harness import Catalog, Lake, Store, catalog_faults, differences, history, 
 from harness.child import Child, Died
 from harness.disk_faults import Disk, preload
 from harness.proxy import Fault
-from harness.trials import LocalCopies
+from harness.trials import ATTACH, LocalCopies
 from harness.twins import Twins
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:8").split(":")))
@@ -109,11 +109,11 @@ def test_each_of_several_outputs_gets_its_own_rows_under_other_limits(lake, how)
     if how in layouts:
         lake.sql(f"ALTER TABLE lake.t SET {layouts[how]}")
     if how == "plain":
+        lake.sql("DELETE FROM lake.t WHERE id % 17 = 0")
         lake.rewrite(delete_threshold=0, target_file_size="20KB")
     else:
-        lake.call(
-            "reorganize_files", "t", target_file_size="30KB", cluster_by=["x", "y"] if how == "clustered" else None
-        )
+        keys = {"cluster_by": ["x", "y"]} if how == "clustered" else {}
+        lake.call("reorganize_files", "t", target_file_size="30KB", **keys)
     lake.sql("DELETE FROM lake.t WHERE id % 11 = 0; DELETE FROM lake.t WHERE id % 13 = 0")
     ours = f"SELECT rowid, * FROM lake.t AT (VERSION => {lake.snapshots()[-1]}) ORDER BY ALL"
     before, files = lake.sql(ours), lake.files()
@@ -296,7 +296,8 @@ def test_two_repairs_beside_a_writer_rebuild_the_file_once(open_lake, catalog_ki
     assert catalog_kind == "sqlite" or not stray_files(lake)
 
 
-def test_a_repair_can_be_killed_at_any_step(lake, tmp_path):
+def test_a_repair_can_be_killed_at_any_step(open_lake, tmp_path):
+    lake = open_lake(**ATTACH)
     lake.fill(files=2)
     lake.merge()
     rows = lake.sql("SELECT rowid, snapshot_id, * FROM lake.t ORDER BY ALL")

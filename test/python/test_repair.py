@@ -27,7 +27,7 @@ def assert_mended(lake, change, **named):
     snapshots = lake.snapshots()
     assert set(statuses(repair(lake, dry_run=True, **named))) == {"planned"}
     assert lake.snapshots() == snapshots
-    assert set(statuses(repair(lake, **named))) == {"repaired"}
+    assert {row["reason"] for row in repair(lake, **named) if row["status"] != "repaired"} == set()
     assert differences(before, lake) + catalog_faults(lake) == []
     assert lake.stored_files() >= files
     assert repair(lake, deep=True) == []
@@ -172,7 +172,7 @@ def test_a_lost_file_is_given_up_only_when_asked(open_lake, catalog_kind):
     lake = open_lake(catalog_kind, **INLINING)
     lake.fill(files=3)
     lake.sql("DELETE FROM lake.t WHERE id BETWEEN 100 AND 119; DELETE FROM lake.t WHERE id = 150")
-    lost = lake.files()[1]
+    lost = lake.value("SELECT data_file FROM ducklake_list_files('lake', 't') WHERE delete_file IS NOT NULL")
     Path(lost).unlink()
     snapshots = lake.snapshots()
     with pytest.raises(duckdb.Error, match=r"give up 79 row.*drop_unreadable => true"):
@@ -198,7 +198,7 @@ def test_the_row_groups_that_can_be_read_are_kept(open_lake, then):
     lake.sql("CALL lake.set_option('parquet_row_group_size', 2048); SET threads = 1")
     lake.fill(files=1, rows=3 * 2048)
     lake.sql(f"DELETE FROM lake.t WHERE id % 64 = 0; DELETE FROM lake.t WHERE id IN (1, 2049); {then}")
-    rows = lake.sql("SELECT rowid, * FROM lake.t WHERE id NOT BETWEEN 2048 AND 4095 ORDER BY ALL")
+    rows = [row for row in lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL") if not 2048 <= row[1] < 4096]
     path = Path(lake.files()[0])
     start = pq.read_metadata(path).row_group(1).column(1).data_page_offset
     content = bytearray(path.read_bytes())

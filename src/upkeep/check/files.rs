@@ -132,7 +132,7 @@ fn open_data_file(rewriter: &Rewriter, definition: &Definition, file: &DataFile,
                 None => problem_of(table, &file.stored, error, Fault::DataFile(file.id))?,
             };
             // A bad delete file has been found above already.
-            if !opened.problems.iter().any(|known| known.path == problem.path) {
+            if !opened.problems.iter().any(|known| known.fault == problem.fault) {
                 opened.problems.push(problem);
             }
         }
