@@ -186,8 +186,8 @@ fn cast(call: &Call, text: &str, kind: &str) -> Result<Option<i64>> {
     if kind == "TIMESTAMPTZ" {
         connection.set("TimeZone", &call.setting("TimeZone")?)?;
     }
-    let sql = format!("SELECT TRY(epoch_us($1::VARCHAR::{kind}))");
-    let mut rows = connection.query(&sql, &[text.into()], |mut row| row.next::<Option<i64>>())?;
+    let sql = format!("SELECT TRY(epoch_us($1::VARCHAR::{kind})) AS micros");
+    let mut rows = connection.query(&sql, &[text.into()], |row| row.get::<Option<i64>>("micros"))?;
     Ok(rows.pop().flatten())
 }
 

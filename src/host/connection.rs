@@ -72,7 +72,8 @@ impl Connection {
     /// too high.
     pub fn connections_of_others(&self) -> Result<Option<u64>> {
         let before = ConnectionCount::of(self.database_id());
-        let all = self.query("FROM system.main.duckdb_connection_count()", &[], |mut row| row.next::<u64>())?;
+        let sql = "FROM system.main.duckdb_connection_count() counted(connections)";
+        let all = self.query(sql, &[], |row| row.get::<u64>("connections"))?;
         if ConnectionCount::of(self.database_id()) != before {
             return Ok(None);
         }

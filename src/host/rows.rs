@@ -2,7 +2,7 @@
 
 use libduckdb_sys as ffi;
 
-use super::handle::Owned;
+use super::handle::{Owned, text_of};
 use crate::model::{Error, FieldId, FileId, Result, SnapshotId, TableId, Timestamp};
 
 /// One value of a result, which borrows any text from DuckDB.
@@ -52,33 +52,37 @@ impl<'a, T: FromCell<'a>> FromCell<'a> for Option<T> {
     }
 }
 
-struct ResultVector {
+struct ResultVector<'a> {
+    name: &'a str,
     kind: ffi::duckdb_type,
     data: *mut std::ffi::c_void,
     validity: *const u64,
 }
 
-/// One row. Its columns are taken in order with `next`.
+/// One row of a result. A query gives each expression an alias in lower case, since the databases' own names differ.
+#[derive(Clone, Copy)]
 pub struct Row<'a> {
-    vectors: &'a [ResultVector],
+    vectors: &'a [ResultVector<'a>],
     row: usize,
-    column: usize,
 }
 
 impl<'a> Row<'a> {
-    /// Reads the row's next column.
-    #[expect(clippy::should_implement_trait, reason = "each column has a type of its own")]
-    pub fn next<T: FromCell<'a>>(&mut self) -> Result<T> {
-        let cell = self.vectors.get(self.column).map_or(Cell::Other, |vector| self.cell(vector));
-        self.column += 1;
+    /// The value of the column with this name.
+    pub fn get<T: FromCell<'a>>(&self, name: &str) -> Result<T> {
+        // A result has a dozen columns at most, and most names differ in length, so a search is cheaper than a hash.
+        let Some(vector) = self.vectors.iter().find(|vector| vector.name == name) else {
+            let names: Vec<_> = self.vectors.iter().map(|vector| vector.name).collect();
+            return Err(Error::Internal(format!("a query gave no column '{name}', but only {names:?}")));
+        };
+        let cell = self.cell(vector);
         T::from_cell(cell).ok_or_else(|| {
             let found = if let Cell::Null = cell { "NULL" } else { "a value" };
             Error::Lake(format!("the catalog has {found} where {} is needed", std::any::type_name::<T>()))
         })
     }
 
-    fn cell(&self, vector: &'a ResultVector) -> Cell<'a> {
-        let ResultVector { kind, data, validity } = *vector;
+    fn cell(&self, vector: &ResultVector) -> Cell<'a> {
+        let ResultVector { kind, data, validity, .. } = *vector;
         let row = self.row;
         // SAFETY: a fetched chunk is flat, holds this row in the layout of its type, and outlives `'a`.
         unsafe {
@@ -108,6 +112,10 @@ impl<'a> Row<'a> {
 /// # Safety
 /// `result` is the live result of a query that succeeded.
 pub(super) unsafe fn for_each(result: &mut ffi::duckdb_result, visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    // SAFETY: the caller's promise; the result owns the names of its columns.
+    let names: Vec<String> = unsafe {
+        (0..ffi::duckdb_column_count(result)).map(|column| text_of(ffi::duckdb_column_name(result, column))).collect()
+    };
     loop {
         // SAFETY: the caller's promise; the vectors are used only while their chunk is.
         unsafe {
@@ -116,16 +124,17 @@ pub(super) unsafe fn for_each(result: &mut ffi::duckdb_result, visit: &mut dyn F
                 return Ok(());
             }
             let mut vectors = Vec::new();
-            for column in 0..ffi::duckdb_data_chunk_get_column_count(chunk.raw()) {
+            for (column, name) in (0..).zip(&names) {
                 let vector = ffi::duckdb_data_chunk_get_vector(chunk.raw(), column);
                 vectors.push(ResultVector {
+                    name,
                     kind: ffi::duckdb_column_type(result, column),
                     data: ffi::duckdb_vector_get_data(vector),
                     validity: ffi::duckdb_vector_get_validity(vector),
                 });
             }
             for row in 0..ffi::duckdb_data_chunk_get_size(chunk.raw()) as usize {
-                visit(Row { vectors: &vectors, row, column: 0 })?;
+                visit(Row { vectors: &vectors, row })?;
             }
         }
     }

@@ -26,11 +26,15 @@ impl Storage {
         let pattern = literal_in_pattern(folder);
         let Some(local_folder) = local(folder) else {
             // The store's listing has these columns, so no object is opened.
-            let sql = "SELECT filename, size, last_modified::TIMESTAMPTZ FROM system.main.read_blob($1)
+            let sql = "SELECT filename, size, last_modified::TIMESTAMPTZ AS modified FROM system.main.read_blob($1)
                        WHERE last_modified IS NOT NULL";
             return connection.interruptible(cancel, || {
-                connection.query(sql, &[format!("{pattern}**").into()], |mut row| {
-                    Ok(ListedFile { path: row.next()?, size: row.next()?, modified: row.next()? })
+                connection.query(sql, &[format!("{pattern}**").into()], |row| {
+                    Ok(ListedFile {
+                        path: row.get("filename")?,
+                        size: row.get("size")?,
+                        modified: row.get("modified")?,
+                    })
                 })
             });
         };

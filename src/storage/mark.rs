@@ -12,9 +12,9 @@ const PATTERN: &str = "lake_compactor.owne[r]";
 impl Storage {
     /// `None` where the data path has no mark.
     pub fn read_mark(&self, data_path: &str) -> Result<Option<String>> {
-        let sql = "SELECT coalesce(TRY(decode(content)), '') FROM system.main.read_blob($1)";
+        let sql = "SELECT coalesce(TRY(decode(content)), '') AS owner_text FROM system.main.read_blob($1)";
         let pattern = literal_in_pattern(data_path) + PATTERN;
-        let mut texts = self.connect()?.query(sql, &[pattern.into()], |mut row| row.next::<String>())?;
+        let mut texts = self.connect()?.query(sql, &[pattern.into()], |row| row.get::<String>("owner_text"))?;
         Ok(texts.pop().map(|text| text.trim().into()))
     }
 

@@ -15,12 +15,12 @@ impl Ranks {
             return Ok(Self(texts.into_iter().map(String::from).zip(0..).collect()));
         };
         let sql = format!(
-            "SELECT bound, dense_rank() OVER (ORDER BY value)
+            "SELECT bound, dense_rank() OVER (ORDER BY value) AS rank
              FROM (SELECT bound, TRY_CAST(bound AS {sql_type}) AS value FROM unnest($1) bounds(bound))
              WHERE value IS NOT NULL"
         );
         let texts = Value::List(texts.into_iter().map(Value::from).collect());
-        let ranks = connection.query(&sql, &[texts], |mut row| Ok((row.next()?, row.next()?)))?;
+        let ranks = connection.query(&sql, &[texts], |row| Ok((row.get("bound")?, row.get("rank")?)))?;
         Ok(Self(ranks.into_iter().collect()))
     }
 

@@ -40,7 +40,7 @@ impl Catalog {
         }
         let sql = "SELECT table_id FROM {lake}.ducklake_table WHERE end_snapshot IS NULL AND table_id IN $1";
         let tables = Value::List(tasks.iter().map(|task| task.table().id.0.into()).collect());
-        let live: HashSet<TableId> = self.query(sql, &[tables], |mut row| row.next())?.into_iter().collect();
+        let live: HashSet<TableId> = self.query(sql, &[tables], |row| row.get("table_id"))?.into_iter().collect();
         tasks.retain(|task| live.contains(&task.table().id));
         let files: Vec<_> = tasks.iter().flat_map(|task| task.inlined_inputs()).collect();
         self.deletes_of_copies(&files, &Cancel::default())

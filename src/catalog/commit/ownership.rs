@@ -45,8 +45,8 @@ impl Catalog {
                    UNION ALL SELECT path FROM {lake}.ducklake_files_scheduled_for_deletion";
         self.patiently(cancel, |_| {
             let mut named = HashSet::default();
-            self.for_each(sql, &[], |mut row| {
-                let name = file_name(row.next()?);
+            self.for_each(sql, &[], |row| {
+                let name = file_name(row.get("path")?);
                 if wanted.contains(name) {
                     named.insert(name.to_string());
                 }
@@ -62,13 +62,13 @@ impl Catalog {
                    FROM {lake}.ducklake_data_file WHERE data_file_id IN $1";
         self.patiently(cancel, |_| {
             let mut inputs = HashMap::default();
-            self.for_each(sql, &[id_list(files.iter().copied())], |mut row| {
-                let id = row.next()?;
+            self.for_each(sql, &[id_list(files.iter().copied())], |row| {
+                let id = row.get("data_file_id")?;
                 let input = ListedInput {
-                    table: row.next()?,
-                    mapping: row.next()?,
-                    path: row.next()?,
-                    path_is_relative: row.next::<Option<bool>>()? != Some(false),
+                    table: row.get("table_id")?,
+                    mapping: row.get("mapping_id")?,
+                    path: row.get("path")?,
+                    path_is_relative: row.get::<Option<bool>>("path_is_relative")? != Some(false),
                 };
                 inputs.insert(id, input);
                 Ok(())
@@ -79,8 +79,10 @@ impl Catalog {
 
     /// Of every table that the catalog knows, dropped ones included.
     pub fn table_uuids(&self, cancel: &Cancel) -> Result<HashMap<TableId, String>> {
-        let sql = "SELECT table_id, table_uuid::VARCHAR FROM {lake}.ducklake_table WHERE table_uuid IS NOT NULL";
-        let uuids = self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))?;
+        let sql =
+            "SELECT table_id, table_uuid::VARCHAR AS uuid FROM {lake}.ducklake_table WHERE table_uuid IS NOT NULL";
+        let uuids =
+            self.patiently(cancel, |_| self.query(sql, &[], |row| Ok((row.get("table_id")?, row.get("uuid")?))))?;
         Ok(uuids.into_iter().collect())
     }
 }

@@ -44,15 +44,15 @@ pub(super) fn description(snapshot: SnapshotId, changes_made: &str, message: &st
 
 impl Catalog {
     pub(in crate::catalog) fn latest_snapshot(&self) -> Result<Snapshot> {
-        let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ, schema_version, next_catalog_id, next_file_id
+        let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ AS made_at, schema_version, next_catalog_id, next_file_id
                    FROM {lake}.ducklake_snapshot WHERE snapshot_id = (SELECT max(snapshot_id) FROM {lake}.ducklake_snapshot)";
-        let mut latest = self.query(sql, &[], |mut row| {
+        let mut latest = self.query(sql, &[], |row| {
             Ok(Snapshot {
-                id: row.next()?,
-                time: row.next()?,
-                schema_version: row.next()?,
-                next_catalog_id: row.next()?,
-                next_file_id: row.next()?,
+                id: row.get("snapshot_id")?,
+                time: row.get("made_at")?,
+                schema_version: row.get("schema_version")?,
+                next_catalog_id: row.get("next_catalog_id")?,
+                next_file_id: row.get("next_file_id")?,
             })
         })?;
         latest.pop().ok_or_else(|| Error::Lake(format!("lake '{}' has no snapshot", self.lake.name)))
@@ -65,8 +65,8 @@ impl Catalog {
         };
         let sql =
             "SELECT changes_made FROM {lake}.ducklake_snapshot_changes WHERE snapshot_id > $1 AND snapshot_id <= $2";
-        let harmless = self.query(sql, &[since.id.0.into(), until.id.0.into()], |mut row| {
-            Ok(table_changes(row.next()?).all(is_harmless))
+        let harmless = self.query(sql, &[since.id.0.into(), until.id.0.into()], |row| {
+            Ok(table_changes(row.get("changes_made")?).all(is_harmless))
         })?;
         let none_expired = harmless.len() as i64 == until.id.0 - since.id.0;
         Ok(none_expired && !harmless.contains(&false) && since.schema_version == until.schema_version)

@@ -58,17 +58,17 @@ impl Catalog {
             None => format!("(SELECT max(snapshot_id) - {RECENT_SNAPSHOTS} FROM {{lake}}.ducklake_snapshot)"),
         };
         let sql = format!(
-            "SELECT s.snapshot_id, s.snapshot_time::TIMESTAMPTZ, coalesce(c.changes_made, '')
+            "SELECT s.snapshot_id, s.snapshot_time::TIMESTAMPTZ AS made_at, coalesce(c.changes_made, '') AS changes
              FROM {{lake}}.ducklake_snapshot s JOIN {{lake}}.ducklake_snapshot_changes c ON c.snapshot_id = s.snapshot_id
              WHERE s.snapshot_id > {start} AND c.snapshot_id > {start} ORDER BY s.snapshot_id"
         );
         self.patiently(cancel, |_| {
             let mut recent = RecentDeletes { commits: Vec::new(), seen: after.unwrap_or_default() };
-            self.for_each(&sql, &[], |mut row| {
-                recent.seen = row.next()?;
-                let time = row.next()?;
+            self.for_each(&sql, &[], |row| {
+                recent.seen = row.get("snapshot_id")?;
+                let time = row.get("made_at")?;
                 let mut tables = Vec::new();
-                for change in table_changes(row.next()?) {
+                for change in table_changes(row.get("changes")?) {
                     if matches!(change.action, "deleted_from_table" | "inlined_delete") {
                         tables.push(change.table);
                     }

@@ -20,21 +20,21 @@ pub(super) struct Attached {
 impl Attached {
     /// The database of exactly that name, else one whose name differs only in letter case.
     pub fn named(connection: &Connection, name: &str) -> Result<Option<Self>> {
-        let sql = "SELECT database_name, database_oid, type, coalesce(path, ''), readonly,
-                          coalesce(options['snapshot_version'], options['snapshot_time']) IS NOT NULL,
-                          options['metadata_catalog'], options['metadata_schema']
+        let sql = "SELECT database_name, database_oid, type, coalesce(path, '') AS path, readonly,
+                          coalesce(options['snapshot_version'], options['snapshot_time']) IS NOT NULL AS at_snapshot,
+                          options['metadata_catalog'] AS metadata_catalog, options['metadata_schema'] AS metadata_schema
                    FROM system.main.duckdb_databases()
                    WHERE lower(database_name) = lower($1) ORDER BY database_name = $1";
-        let mut found = connection.query(sql, &[name.into()], |mut row| {
+        let mut found = connection.query(sql, &[name.into()], |row| {
             Ok(Self {
-                name: row.next()?,
-                oid: row.next()?,
-                kind: row.next()?,
-                path: row.next()?,
-                read_only: row.next()?,
-                at_snapshot: row.next()?,
-                metadata_catalog: row.next()?,
-                metadata_schema: row.next()?,
+                name: row.get("database_name")?,
+                oid: row.get("database_oid")?,
+                kind: row.get("type")?,
+                path: row.get("path")?,
+                read_only: row.get("readonly")?,
+                at_snapshot: row.get("at_snapshot")?,
+                metadata_catalog: row.get("metadata_catalog")?,
+                metadata_schema: row.get("metadata_schema")?,
             })
         })?;
         Ok(found.pop())
@@ -83,7 +83,7 @@ pub(super) fn locate(connection: &Connection, given: &LakeName, attached: &Attac
         let named = given.metadata_catalog.clone().or(attached.metadata_catalog.clone());
         metadata_catalog = named.unwrap_or_else(|| format!("__ducklake_metadata_{}", attached.name));
         let sql = "SELECT data_path FROM system.main.ducklake_settings($1)";
-        let mut paths = connection.query(sql, &[attached.name.as_str().into()], |mut row| row.next())?;
+        let mut paths = connection.query(sql, &[attached.name.as_str().into()], |row| row.get("data_path"))?;
         data_path = paths.pop().unwrap_or_default();
     }
     // DuckLake's own word for the kind is no guide: it is as the user spelled it, and calls MotherDuck `duckdb`.
@@ -136,18 +136,23 @@ fn default_schema(connection: &Connection, database: &str) -> Result<String> {
     // USE would change how the connection's later statements find their functions.
     let probe = connection.sibling()?;
     probe.execute(&format!("USE {}", sql::identifier(database)), &[])?;
-    let mut schemas = probe.query("SELECT system.main.current_schema()", &[], |mut row| row.next())?;
+    let mut schemas =
+        probe.query("SELECT system.main.current_schema() AS schema_name", &[], |row| row.get("schema_name"))?;
     Ok(schemas.pop().unwrap_or_default())
 }
 
 /// The places that a secret may have given to the lake. DuckDB does not tell which secret a lake was attached
 /// through, so these come from each that has its address.
 pub(super) fn names_in_secrets(connection: &Connection, given: &LakeName, lake: &Attached) -> Result<Vec<LakeName>> {
-    let sql = "SELECT nullif(regexp_extract(secret_string, ';metadata_catalog=([^;]*)', 1), ''),
-                      nullif(regexp_extract(secret_string, ';metadata_schema=([^;]*)', 1), '')
+    let sql = "SELECT nullif(regexp_extract(secret_string, ';metadata_catalog=([^;]*)', 1), '') AS metadata_catalog,
+                      nullif(regexp_extract(secret_string, ';metadata_schema=([^;]*)', 1), '') AS metadata_schema
                FROM system.main.duckdb_secrets() WHERE type = 'ducklake' AND contains(secret_string, $1)";
-    connection.query(sql, &[lake.path.as_str().into()], |mut row| {
-        Ok(LakeName { metadata_catalog: row.next()?, metadata_schema: row.next()?, ..given.clone() })
+    connection.query(sql, &[lake.path.as_str().into()], |row| {
+        Ok(LakeName {
+            metadata_catalog: row.get("metadata_catalog")?,
+            metadata_schema: row.get("metadata_schema")?,
+            ..given.clone()
+        })
     })
 }
 

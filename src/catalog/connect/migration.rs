@@ -31,8 +31,8 @@ impl Catalog {
         let sql = "SELECT coalesce(max(CASE WHEN key = 'version' THEN value END), 'none') AS version,
                           coalesce(max(CASE WHEN key = 'data_path' THEN value END), '') AS data_path
                    FROM {lake}.ducklake_metadata WHERE scope IS NULL";
-        let mut rows =
-            self.query(sql, &[], |mut row| Ok(LakeHeader { version: row.next()?, data_path: row.next()? }))?;
+        let mut rows = self
+            .query(sql, &[], |row| Ok(LakeHeader { version: row.get("version")?, data_path: row.get("data_path")? }))?;
         rows.pop().ok_or_else(|| Error::Internal("an aggregate gave no row".into()))
     }
 
@@ -53,9 +53,9 @@ impl Catalog {
             return Ok(());
         }
         // DuckDB 2.0 has renamed the function.
-        let sql = "SELECT max(function_name) FROM system.main.duckdb_functions()
+        let sql = "SELECT max(function_name) AS name FROM system.main.duckdb_functions()
                    WHERE function_name IN ('pg_clear_cache', 'postgres_clear_cache')";
-        let function = self.connection.query(sql, &[], |mut row| row.next::<String>())?.concat();
+        let function = self.connection.query(sql, &[], |row| row.get::<String>("name"))?.concat();
         self.connection.execute(&format!("CALL {function}()"), &[])
     }
 }

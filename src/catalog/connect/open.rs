@@ -60,7 +60,7 @@ impl Catalog {
     /// Tells an overridden data path from another lake's, by the one that DuckLake finds in the lake's own catalog.
     fn check_identity(&self, stored_path: &str) -> Result<()> {
         let sql = "SELECT value FROM system.main.ducklake_options($1) WHERE option_name = 'data_path'";
-        let own = self.connection.query(sql, &[self.lake.name.as_str().into()], |mut row| row.next::<String>())?;
+        let own = self.connection.query(sql, &[self.lake.name.as_str().into()], |row| row.get::<String>("value"))?;
         if own == [stored_path] { Ok(()) } else { Err(self.misplaced()) }
     }
 }

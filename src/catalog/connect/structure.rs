@@ -19,11 +19,11 @@ impl Catalog {
             return Ok(HashSet::default());
         }
         let schema = self.lake.metadata_schema.as_str();
-        let name_in = |mut row: Row| row.next::<String>();
+        let name_in = |row: Row| row.get::<String>("name");
         let found = match self.lake.dialect {
             Dialect::DuckDb => self.transaction(|| self.connection.native_tables(&self.database, schema, names))?,
             Dialect::Postgres => {
-                let sql = "SELECT tablename::VARCHAR FROM pg_catalog.pg_tables WHERE schemaname = $1
+                let sql = "SELECT tablename::VARCHAR AS name FROM pg_catalog.pg_tables WHERE schemaname = $1
                            AND tablename IN (SELECT json_array_elements_text($2::JSON)::NAME)";
                 self.query(sql, &[schema.into(), serde_json::json!(names).to_string().into()], name_in)?
             }

@@ -123,8 +123,9 @@ impl Catalog {
     fn identity(&self, cancel: &Cancel) -> Result<String> {
         let schema = sql::text(&self.lake.metadata_schema.to_lowercase());
         if self.lake.dialect == Dialect::Postgres {
-            let sql = "SELECT current_database()::VARCHAR, system_identifier FROM pg_catalog.pg_control_system()";
-            let read = |mut row: Row| Ok((row.next::<String>()?, row.next::<i64>()?));
+            let sql =
+                "SELECT current_database()::VARCHAR AS name, system_identifier FROM pg_catalog.pg_control_system()";
+            let read = |row: Row| Ok((row.get::<String>("name")?, row.get::<i64>("system_identifier")?));
             let found = self.patiently(cancel, |_| self.query(sql, &[], read))?.pop();
             let (database, server) = found.ok_or_else(|| Error::Internal("PostgreSQL has no identifier".into()))?;
             let (schema, database) = (sql::text(&self.lake.metadata_schema), sql::text(&database));

@@ -51,10 +51,9 @@ impl Catalog {
         let sql = "SELECT data_file_id, path, path_is_relative FROM {lake}.ducklake_files_scheduled_for_deletion
                    WHERE schedule_start::TIMESTAMPTZ = $1::TIMESTAMPTZ";
         let mut ids = Vec::new();
-        self.for_each(sql, &[Timestamp(0).to_string().into()], |mut row| {
-            let id = row.next()?;
-            if paths.contains(path_under(&self.lake.data_path, &mut row)?.as_str()) {
-                ids.push(id);
+        self.for_each(sql, &[Timestamp(0).to_string().into()], |row| {
+            if paths.contains(path_under(&self.lake.data_path, row)?.as_str()) {
+                ids.push(row.get("data_file_id")?);
             }
             Ok(())
         })?;

@@ -66,9 +66,9 @@ impl Catalog {
         let mut failures = BTreeMap::new();
         if self.has_own_table(&FAILURES)? {
             let sql = "SELECT table_id, failed_at, reason FROM {lake}.lake_compactor_failure";
-            self.for_each(sql, &[], |mut row| {
-                let table = row.next()?;
-                failures.insert(table, Failure { at: row.next()?, reason: row.next()? });
+            self.for_each(sql, &[], |row| {
+                failures
+                    .insert(row.get("table_id")?, Failure { at: row.get("failed_at")?, reason: row.get("reason")? });
                 Ok(())
             })?;
         }

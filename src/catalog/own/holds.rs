@@ -42,9 +42,9 @@ impl Catalog {
             return Ok(Vec::new());
         }
         let sql = "SELECT table_id, coalesce(schema_id, 0) AS schema_id, folder FROM {lake}.lake_compactor_hold";
-        self.query(sql, &[], |mut row| {
-            let (table, schema): (Option<TableId>, i64) = (row.next()?, row.next()?);
-            Ok((table.map_or(PolicyOwner::Schema(schema), PolicyOwner::Table), row.next()?))
+        self.query(sql, &[], |row| {
+            let (table, schema): (Option<TableId>, i64) = (row.get("table_id")?, row.get("schema_id")?);
+            Ok((table.map_or(PolicyOwner::Schema(schema), PolicyOwner::Table), row.get("folder")?))
         })
     }
 
@@ -53,7 +53,7 @@ impl Catalog {
         let data_path = &self.lake.data_path;
         let sql = "SELECT schema_id, path, path_is_relative FROM {lake}.ducklake_schema";
         let mut folders =
-            self.query(sql, &[], |mut row| Ok((PolicyOwner::Schema(row.next()?), path_under(data_path, &mut row)?)))?;
+            self.query(sql, &[], |row| Ok((PolicyOwner::Schema(row.get("schema_id")?), path_under(data_path, row)?)))?;
         folders.extend(self.folders_of_all_tables()?.into_iter().map(|(id, folder)| (PolicyOwner::Table(id), folder)));
         Ok(folders.into_iter().filter_map(|(owner, folder)| Some((owner, below(data_path, &folder)?))).collect())
     }

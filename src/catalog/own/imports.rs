@@ -78,7 +78,7 @@ impl Catalog {
     pub fn note_ended_imports(&self, cancel: &Cancel) -> Result<()> {
         let sql = "SELECT data_file_id FROM {lake}.ducklake_data_file
                    WHERE mapping_id IS NOT NULL AND end_snapshot IS NOT NULL";
-        self.patiently(cancel, |_| self.note_imports(self.query(sql, &[], |mut row| row.next())?, false))
+        self.patiently(cancel, |_| self.note_imports(self.query(sql, &[], |row| row.get("data_file_id"))?, false))
     }
 
     /// Moves files from DuckLake's schedule into our notes, so that its own clean-up spares them too.
@@ -104,7 +104,7 @@ impl Catalog {
         let sql = "SELECT i.file_id, i.table_id FROM {lake}.lake_compactor_import i
                    JOIN {lake}.ducklake_files_scheduled_for_deletion s ON s.data_file_id = i.file_id
                    WHERE i.handed_over = 0";
-        self.query_imports(sql, cancel, |mut row| Ok((row.next()?, row.next()?)))
+        self.query_imports(sql, cancel, |row| Ok((row.get("file_id")?, row.get("table_id")?)))
     }
 
     /// The noted files that the catalog names no longer.
@@ -113,9 +113,9 @@ impl Catalog {
             "SELECT table_id, handed_over <> 0 AS is_handed_over, count(DISTINCT path) AS files, min(path) AS example
              FROM {LEFT_IMPORTS} GROUP BY table_id, handed_over"
         );
-        self.query_imports(&sql, cancel, |mut row| {
-            let (table, handed_over) = (row.next()?, row.next()?);
-            Ok(LeftImports { table, handed_over, files: SomeFiles { count: row.next()?, example: row.next()? } })
+        self.query_imports(&sql, cancel, |row| {
+            let files = SomeFiles { count: row.get("files")?, example: row.get("example")? };
+            Ok(LeftImports { table: row.get("table_id")?, handed_over: row.get("is_handed_over")?, files })
         })
     }
 
@@ -123,14 +123,14 @@ impl Catalog {
     pub(in crate::catalog) fn imports_with_lake_names(&self, cancel: &Cancel) -> Result<FileSet> {
         let sql = "SELECT path FROM {lake}.lake_compactor_import WHERE path LIKE '%ducklake-%'";
         let mut files = FileSet::default();
-        self.query_imports(sql, cancel, |mut row| row.next().map(|path| files.insert_by_name(path)))?;
+        self.query_imports(sql, cancel, |row| row.get("path").map(|path| files.insert_by_name(path)))?;
         Ok(files)
     }
 
     /// The full path of every noted file.
     pub fn paths_of_imports(&self, cancel: &Cancel) -> Result<Vec<String>> {
         let sql = "SELECT path, in_data_path <> 0 AS path_is_relative FROM {lake}.lake_compactor_import";
-        self.query_imports(sql, cancel, |mut row| path_under(&self.lake.data_path, &mut row))
+        self.query_imports(sql, cancel, |row| path_under(&self.lake.data_path, row))
     }
 
     /// Takes files off the schedule and out of our notes, without touching storage.

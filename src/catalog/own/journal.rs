@@ -52,7 +52,11 @@ impl Catalog {
             if !self.has_own_table(&JOURNAL)? {
                 return Ok(None);
             }
-            Ok(self.query(sql, &[table.0.into(), output.0.into()], |mut row| Ok((row.next()?, row.next()?)))?.pop())
+            Ok(self
+                .query(sql, &[table.0.into(), output.0.into()], |row| {
+                    Ok((row.get("first_output")?, row.get("entry")?))
+                })?
+                .pop())
         })
     }
 
@@ -70,7 +74,7 @@ impl Catalog {
             if self.has_own_table(&IMPORTS)? {
                 sql += " EXCEPT SELECT file_id FROM {lake}.lake_compactor_import";
             }
-            let gone = self.query(&sql, &[], |mut row| row.next())?;
+            let gone = self.query(&sql, &[], |row| row.get("input_id"))?;
             if gone.is_empty() {
                 return Ok(());
             }

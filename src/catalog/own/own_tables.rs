@@ -35,9 +35,10 @@ impl Catalog {
         let sql = "SELECT coalesce(
                        has_table_privilege(to_regclass(format('%I.%I', $1, $2)), 'INSERT'),
                        has_schema_privilege($1, 'CREATE')
-                       AND coalesce(has_table_privilege(to_regclass(format('%I.%I', $1, $3)), 'INSERT'), true))";
+                       AND coalesce(has_table_privilege(to_regclass(format('%I.%I', $1, $3)), 'INSERT'), true))
+                   AS may_write";
         let parameters = [self.lake.metadata_schema.as_str().into(), table.name.into(), FORMATS.into()];
-        Ok(self.query(sql, &parameters, |mut row| row.next::<bool>())? == [true])
+        Ok(self.query(sql, &parameters, |row| row.get::<bool>("may_write"))? == [true])
     }
 
     /// The number of its steps that the table has taken.
@@ -81,7 +82,7 @@ impl Catalog {
             return Ok(Formats::new());
         }
         let sql = format!("SELECT table_name, version FROM {{lake}}.{FORMATS}");
-        Ok(self.query(&sql, &[], |mut row| Ok((row.next()?, row.next()?)))?.into_iter().collect())
+        Ok(self.query(&sql, &[], |row| Ok((row.get("table_name")?, row.get("version")?)))?.into_iter().collect())
     }
 
     /// Zero where the table has not been created. A newer release's format is an error.

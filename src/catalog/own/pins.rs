@@ -78,11 +78,12 @@ impl Catalog {
         if !pin.changes {
             return Ok(None);
         }
-        let sql = "SELECT min(snapshot_id) + 1 FROM (
+        let sql = "SELECT min(snapshot_id) + 1 AS first_lost FROM (
                        SELECT snapshot_id, lead(snapshot_id) OVER (ORDER BY snapshot_id) AS next_id
                        FROM {lake}.ducklake_snapshot WHERE snapshot_id >= $1) AS later
                    WHERE next_id > snapshot_id + 1";
-        let mut first = self.patiently(cancel, |_| self.query(sql, &[pin.snapshot.0.into()], |mut row| row.next()))?;
+        let mut first =
+            self.patiently(cancel, |_| self.query(sql, &[pin.snapshot.0.into()], |row| row.get("first_lost")))?;
         Ok(first.pop().flatten())
     }
 
@@ -105,7 +106,7 @@ impl Catalog {
             is_kept("min(begin_snapshot)", "max(end_snapshot)"),
         );
         let mut tables =
-            BTreeSet::from_iter(self.patiently(cancel, |_| self.query(&sql, &parameters, |mut row| row.next()))?);
+            BTreeSet::from_iter(self.patiently(cancel, |_| self.query(&sql, &parameters, |row| row.get("table_id")))?);
         let InlinedColumns { begin_snapshot, end_snapshot, .. } = self.version().inlined_columns();
         for &table in with_inlined_deletes {
             self.patiently(cancel, |_| {
@@ -126,13 +127,13 @@ impl Catalog {
         }
         let sql = "SELECT name, snapshot_id, changes, pinned_at, expires_at FROM {lake}.lake_compactor_pin
                    ORDER BY snapshot_id, name";
-        self.query(sql, &[], |mut row| {
+        self.query(sql, &[], |row| {
             Ok(Pin {
-                name: row.next()?,
-                snapshot: row.next()?,
-                changes: row.next()?,
-                pinned_at: row.next()?,
-                expires_at: row.next()?,
+                name: row.get("name")?,
+                snapshot: row.get("snapshot_id")?,
+                changes: row.get("changes")?,
+                pinned_at: row.get("pinned_at")?,
+                expires_at: row.get("expires_at")?,
             })
         })
     }
@@ -143,7 +144,7 @@ impl Catalog {
             return Ok(SnapshotId(0));
         }
         let sql = "SELECT expired_before FROM {lake}.lake_compactor_retention";
-        Ok(self.query(sql, &[], |mut row| row.next())?.pop().unwrap_or_default())
+        Ok(self.query(sql, &[], |row| row.get("expired_before"))?.pop().unwrap_or_default())
     }
 
     /// Call it in `with_retention_locked`.

@@ -115,11 +115,11 @@ impl Catalog {
         let later_columns = match self.format_of_own_table(&POLICIES)? {
             0 => return Ok(PolicyRows::new()),
             1 => "'[]' AS table_names, NULL::BIGINT AS expiring_column",
-            _ => "coalesce(table_names, '[]'), expiring_column",
+            _ => "coalesce(table_names, '[]') AS table_names, expiring_column",
         };
         let sql = format!("SELECT table_id, settings, {later_columns} FROM {{lake}}.lake_compactor_policy");
-        let rows = self.query(&sql, &[], |mut row| {
-            let key: i64 = row.next()?;
+        let rows = self.query(&sql, &[], |row| {
+            let key: i64 = row.get("table_id")?;
             let unreadable = |cause: serde_json::Error| {
                 Error::Lake(format!(
                     "the row for table_id {key} of {} in the catalog of '{}' cannot be read ({cause}); upgrade \
@@ -127,9 +127,9 @@ impl Catalog {
                     POLICIES.name, self.lake.name
                 ))
             };
-            let settings = serde_json::from_str(row.next()?).map_err(unreadable)?;
-            let names = serde_json::from_str(row.next()?).map_err(unreadable)?;
-            Ok((owner_of(key), PolicyRow { settings, names, expiring_column: row.next()? }))
+            let settings = serde_json::from_str(row.get("settings")?).map_err(unreadable)?;
+            let names = serde_json::from_str(row.get("table_names")?).map_err(unreadable)?;
+            Ok((owner_of(key), PolicyRow { settings, names, expiring_column: row.get("expiring_column")? }))
         })?;
         Ok(rows.into_iter().collect())
     }
@@ -140,12 +140,12 @@ impl Catalog {
     }
 
     fn all_namings(&self) -> Result<Vec<Naming>> {
-        let sql = "SELECT table_id, schema_id, table_name, begin_snapshot, end_snapshot IS NULL
+        let sql = "SELECT table_id, schema_id, table_name, begin_snapshot, end_snapshot IS NULL AS is_live
                    FROM {lake}.ducklake_table ORDER BY begin_snapshot, table_id";
-        self.query(sql, &[], |mut row| {
-            let table = row.next()?;
-            let name = (row.next()?, row.next::<&str>()?.to_lowercase());
-            Ok(Naming { table, name, begin: row.next()?, is_live: row.next()? })
+        self.query(sql, &[], |row| {
+            let table = row.get("table_id")?;
+            let name = (row.get("schema_id")?, row.get::<&str>("table_name")?.to_lowercase());
+            Ok(Naming { table, name, begin: row.get("begin_snapshot")?, is_live: row.get("is_live")? })
         })
     }
 
@@ -190,10 +190,10 @@ impl Catalog {
             return Ok(());
         }
         let sql = "SELECT schema_id FROM {lake}.ducklake_schema";
-        in_use.extend(self.query(sql, &[], |mut row| row.next().map(PolicyOwner::Schema))?);
+        in_use.extend(self.query(sql, &[], |row| row.get("schema_id").map(PolicyOwner::Schema))?);
         if self.has_own_table(&REPLACED)? {
             let sql = "SELECT DISTINCT table_id FROM {lake}.lake_compactor_replaced";
-            in_use.extend(self.query(sql, &[], |mut row| row.next().map(PolicyOwner::Table))?);
+            in_use.extend(self.query(sql, &[], |row| row.get("table_id").map(PolicyOwner::Table))?);
         }
         rows.retain(|owner, _| in_use.contains(owner));
         Ok(())

@@ -68,9 +68,9 @@ impl Catalog {
     }
 
     fn read_queue(&self, states: &[State]) -> Result<Queue> {
-        let sql = "SELECT now(), last_id FROM {lake}.lake_compactor_queue";
-        let mut counters = self.query(sql, &[], |mut row| {
-            Ok(Queue { now: row.next()?, last_id: RequestId(row.next()?), requests: Vec::new() })
+        let sql = "SELECT now() AS read_at, last_id FROM {lake}.lake_compactor_queue";
+        let mut counters = self.query(sql, &[], |row| {
+            Ok(Queue { now: row.get("read_at")?, last_id: RequestId(row.get("last_id")?), requests: Vec::new() })
         })?;
         let Some(mut queue) = counters.pop() else {
             return Err(Error::Lake(format!(
@@ -85,9 +85,9 @@ impl Catalog {
 
     fn requests_where(&self, condition: &str, parameters: &[Value]) -> Result<Vec<Request>> {
         let sql = format!("SELECT id, details FROM {{lake}}.lake_compactor_request WHERE {condition} ORDER BY id");
-        self.query(&sql, parameters, |mut row| {
-            let id: i64 = row.next()?;
-            serde_json::from_str(row.next()?).map_err(|cause| {
+        self.query(&sql, parameters, |row| {
+            let id: i64 = row.get("id")?;
+            serde_json::from_str(row.get("details")?).map_err(|cause| {
                 let name = REQUESTS.name;
                 let lake = &self.lake.name;
                 Error::Lake(format!(

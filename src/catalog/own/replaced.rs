@@ -39,7 +39,7 @@ impl Catalog {
                    EXCEPT SELECT data_file_id FROM {lake}.ducklake_data_file WHERE end_snapshot IS NOT NULL
                    EXCEPT SELECT delete_file_id FROM {lake}.ducklake_delete_file WHERE end_snapshot IS NOT NULL";
         self.patiently(cancel, |_| {
-            let gone = self.query(sql, &[], |mut row| row.next())?;
+            let gone = self.query(sql, &[], |row| row.get("file_id"))?;
             if gone.is_empty() {
                 return Ok(());
             }
@@ -49,7 +49,7 @@ impl Catalog {
 
     pub fn requests_with_freed_files(&self, cancel: &Cancel) -> Result<BTreeSet<RequestId>> {
         let sql = format!("SELECT DISTINCT r.request_id FROM {SCHEDULED} WHERE r.request_id IS NOT NULL");
-        let ids = self.patiently(cancel, |_| self.query(&sql, &[], |mut row| row.next().map(RequestId)))?;
+        let ids = self.patiently(cancel, |_| self.query(&sql, &[], |row| row.get("request_id").map(RequestId)))?;
         Ok(ids.into_iter().collect())
     }
 }

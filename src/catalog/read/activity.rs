@@ -51,12 +51,13 @@ impl Catalog {
         if latest == after {
             return Ok(Some(touched));
         }
-        let sql = "SELECT coalesce(changes_made, '') AS changes, count(*) FROM {lake}.ducklake_snapshot_changes
+        let sql = "SELECT coalesce(changes_made, '') AS changes, count(*) AS snapshots
+                   FROM {lake}.ducklake_snapshot_changes
                    WHERE snapshot_id > $1 AND snapshot_id <= $2 GROUP BY changes_made";
         let mut snapshots = 0;
-        self.for_each(sql, &[after.0.into(), latest.0.into()], |mut row| {
-            touched.extend(ids_in(row.next()?));
-            snapshots += row.next::<i64>()?;
+        self.for_each(sql, &[after.0.into(), latest.0.into()], |row| {
+            touched.extend(ids_in(row.get("changes")?));
+            snapshots += row.get::<i64>("snapshots")?;
             Ok(())
         })?;
         if snapshots == latest.0 - after.0 { Ok(Some(touched)) } else { Ok(None) }

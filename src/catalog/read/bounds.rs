@@ -52,17 +52,15 @@ impl Catalog {
         let parameters = [table_list(&tables), Value::List(columns), FIELDS_IN_A_TABLE.into(), Value::List(pairs)];
         self.patiently(cancel, |_| {
             let mut found = HashMap::default();
-            self.for_each(sql, &parameters, |mut row| {
-                let file = row.next()?;
-                let field = row.next()?;
+            self.for_each(sql, &parameters, |row| {
                 let bounds = StoredBounds {
-                    min: row.next()?,
-                    max: row.next()?,
-                    values: count(row.next()?),
-                    nulls: count(row.next()?),
-                    has_nan: row.next()?,
+                    min: row.get("min_value")?,
+                    max: row.get("max_value")?,
+                    values: count(row.get("value_count")?),
+                    nulls: count(row.get("null_count")?),
+                    has_nan: row.get("contains_nan")?,
                 };
-                found.insert((file, field), bounds);
+                found.insert((row.get("data_file_id")?, row.get("column_id")?), bounds);
                 Ok(())
             })?;
             Ok(FileBounds(found))

@@ -43,23 +43,22 @@ pub(super) fn table_list(tables: &[TableId]) -> Value {
 }
 
 impl Catalog {
-    /// Runs a query whose first column is a table's id, and whose `$1` is the list of `tables`. `read` gets the id and
-    /// the other columns. Without tables, no query is made.
+    /// Runs a query that gives a `table_id`, and whose `$1` is the list of `tables`. Without tables, no query is made.
     pub(super) fn by_table<T>(
         &self,
         template: &str,
         tables: &[TableId],
-        mut read: impl FnMut(TableId, &mut Row) -> Result<T>,
+        mut read: impl FnMut(TableId, Row) -> Result<T>,
     ) -> Result<ByTable<T>> {
         let mut found = ByTable::default();
         if tables.is_empty() {
             return Ok(found);
         }
-        self.for_each(template, &[table_list(tables)], |mut row| {
-            let table = row.next()?;
+        self.for_each(template, &[table_list(tables)], |row| {
+            let table = row.get("table_id")?;
             let entry = found.0.entry(table).or_insert(Ok(Vec::new()));
             if let Ok(rows) = entry {
-                match read(table, &mut row) {
+                match read(table, row) {
                     Ok(value) => rows.push(value),
                     Err(error) => *entry = Err(error),
                 }

@@ -41,13 +41,18 @@ impl Catalog {
                    FROM {lake}.ducklake_column WHERE table_id IN $1 ORDER BY column_order, column_id, begin_snapshot";
         self.by_table(sql, tables, |_, row| {
             let column = Column {
-                id: row.next()?,
-                name: row.next()?,
-                kind: ColumnType::parse(row.next()?),
-                default: row.next()?,
+                id: row.get("column_id")?,
+                name: row.get("column_name")?,
+                kind: ColumnType::parse(row.get("column_type")?),
+                default: row.get("initial_default")?,
                 children: Vec::new(),
             };
-            Ok(ColumnVersion { column, parent: row.next()?, begin: row.next()?, end: row.next()? })
+            Ok(ColumnVersion {
+                column,
+                parent: row.get("parent_column")?,
+                begin: row.get("begin_snapshot")?,
+                end: row.get("end_snapshot")?,
+            })
         })
     }
 
@@ -58,7 +63,11 @@ impl Catalog {
                    FROM {lake}.ducklake_sort_info i JOIN {lake}.ducklake_sort_expression e USING (sort_id, table_id)
                    WHERE table_id IN $1 AND i.end_snapshot IS NULL AND e.dialect = 'duckdb' ORDER BY e.sort_key_index";
         self.by_table(sql, tables, |_, row| {
-            Ok(SortKey { expression: row.next()?, descending: row.next()?, nulls_first: row.next()? })
+            Ok(SortKey {
+                expression: row.get("expression")?,
+                descending: row.get("descending")?,
+                nulls_first: row.get("nulls_first")?,
+            })
         })
     }
 
@@ -69,13 +78,13 @@ impl Catalog {
                    WHERE m.table_id IN $1 ORDER BY mapping_id, n.column_id";
         self.by_table(sql, tables, |_, row| {
             Ok(MappingRow {
-                mapping: row.next()?,
-                id: row.next()?,
-                parent: row.next()?,
+                mapping: row.get("mapping_id")?,
+                id: row.get("column_id")?,
+                parent: row.get("parent_column")?,
                 name: MappedName {
-                    name: row.next()?,
-                    field: row.next()?,
-                    in_path: row.next::<Option<bool>>()? == Some(true),
+                    name: row.get("source_name")?,
+                    field: row.get("target_field_id")?,
+                    in_path: row.get::<Option<bool>>("is_partition")? == Some(true),
                     children: Vec::new(),
                 },
             })

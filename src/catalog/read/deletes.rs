@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use foldhash::HashMap;
 
 use super::by_table::ByTable;
-use super::files::{TablesById, inlined_deletes_table, last_snapshot, stored_file};
+use super::files::{TablesById, inlined_deletes_table, snapshots_of, stored_file};
 use crate::catalog::connect::{Catalog, union_all};
 use crate::model::{Delete, DeleteFile, Deletes, FileId, Result, TableId};
 
@@ -68,17 +68,20 @@ impl Catalog {
              WHERE table_id IN $1 AND data_file_id {in_range}"
         );
         self.by_table(&sql, &tables.ids(), |table, row| {
-            let data_file = row.next()?;
-            let id = row.next()?;
-            let stored = stored_file(tables.get(table)?, row)?;
-            let is_vector = row.next::<Option<&str>>()?.is_some_and(|format| format.eq_ignore_ascii_case("puffin"));
-            let count = row.next()?;
-            let begin = row.next()?;
-            let (last, is_dated) = last_snapshot(begin, row)?;
-            let end = row.next()?;
-            let may_reach = row.next()?;
-            let deletion = DeleteFile { id, stored, is_vector, count, begin, last, is_dated, may_reach, end };
-            Ok(Against { data_file, deletion })
+            let (begin, last, is_dated) = snapshots_of(row)?;
+            let format: Option<&str> = row.get("format")?;
+            let deletion = DeleteFile {
+                id: row.get("delete_file_id")?,
+                stored: stored_file(tables.get(table)?, row)?,
+                is_vector: format.is_some_and(|format| format.eq_ignore_ascii_case("puffin")),
+                count: row.get("delete_count")?,
+                begin,
+                last,
+                is_dated,
+                may_reach: row.get("may_reach")?,
+                end: row.get("end_snapshot")?,
+            };
+            Ok(Against { data_file: row.get("data_file_id")?, deletion })
         })
     }
 
@@ -97,8 +100,8 @@ impl Catalog {
         }
         let read = |selects: &[String]| {
             self.by_table(&union_all(selects), tables, |_, row| {
-                let data_file = row.next()?;
-                Ok(Against { data_file, deletion: Delete { position: row.next()?, snapshot: row.next()? } })
+                let deletion = Delete { position: row.get("row_id")?, snapshot: row.get("begin_snapshot")? };
+                Ok(Against { data_file: row.get("file_id")?, deletion })
             })
         };
         let mut found = ByTable::default();

@@ -17,12 +17,11 @@ pub(in crate::catalog) fn id_list(ids: impl IntoIterator<Item = FileId>) -> Valu
     Value::List(ids.into_iter().map(|id| id.0.into()).collect())
 }
 
-/// Reads `path, path_is_relative, file_size_bytes, footer_size, encryption_key`.
-pub(in crate::catalog) fn stored_file(table: &Table, row: &mut Row) -> Result<StoredFile> {
+pub(in crate::catalog) fn stored_file(table: &Table, row: Row) -> Result<StoredFile> {
     let path = path_under(&table.folder, row)?;
-    let size = row.next()?;
-    let footer_size = row.next::<Option<u64>>()?.unwrap_or(0);
-    let key = match row.next::<Option<&str>>()? {
+    let size = row.get("file_size_bytes")?;
+    let footer_size = row.get::<Option<u64>>("footer_size")?.unwrap_or(0);
+    let key = match row.get::<Option<&str>>("encryption_key")? {
         None | Some("") => None,
         Some(text) => match BASE64_STANDARD.decode(text) {
             Ok(bytes) => Some(Key(bytes.into())),
@@ -32,10 +31,11 @@ pub(in crate::catalog) fn stored_file(table: &Table, row: &mut Row) -> Result<St
     Ok(StoredFile { path, size, footer_size, key })
 }
 
-/// Reads `partial_max`: the snapshot of a file's newest rows, and whether it has a snapshot column.
-pub(super) fn last_snapshot(begin: SnapshotId, row: &mut Row) -> Result<(SnapshotId, bool)> {
-    let partial_max: Option<SnapshotId> = row.next()?;
-    Ok((partial_max.unwrap_or(begin).max(begin), partial_max.is_some()))
+/// The snapshots of a file's oldest and newest rows, and whether it has a snapshot column.
+pub(super) fn snapshots_of(row: Row) -> Result<(SnapshotId, SnapshotId, bool)> {
+    let begin = row.get("begin_snapshot")?;
+    let partial_max: Option<SnapshotId> = row.get("partial_max")?;
+    Ok((begin, partial_max.unwrap_or(begin).max(begin), partial_max.is_some()))
 }
 
 /// The tables that a query is about, for the rows that name them by id.
@@ -68,16 +68,15 @@ impl Catalog {
                           record_count, begin_snapshot, partial_max, row_id_start, mapping_id, partition_id
                    FROM {lake}.ducklake_data_file WHERE table_id IN $1 AND end_snapshot IS NULL";
         self.by_table(sql, &tables.ids(), |table, row| {
-            let id = row.next()?;
+            let id = row.get("data_file_id")?;
             let stored = stored_file(tables.get(table)?, row)?;
-            let rows = row.next()?;
-            let begin = row.next()?;
-            let (last, is_dated) = last_snapshot(begin, row)?;
-            let row_id_start = row.next()?;
-            let mapping = row.next()?;
+            let rows = row.get("record_count")?;
+            let (begin, last, is_dated) = snapshots_of(row)?;
+            let row_id_start = row.get("row_id_start")?;
+            let mapping = row.get("mapping_id")?;
             let file =
                 DataFile { id, stored, rows, begin, last, is_dated, row_id_start, mapping, ..DataFile::default() };
-            Ok(LiveFile { file, spec: row.next()? })
+            Ok(LiveFile { file, spec: row.get("partition_id")? })
         })
     }
 }

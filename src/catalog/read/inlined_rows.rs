@@ -94,7 +94,7 @@ impl Catalog {
                        (SELECT min(t.begin_snapshot) FROM {lake}.ducklake_table t WHERE t.table_id = $1)) AS schema_begin
                    FROM {lake}.ducklake_inlined_data_tables i WHERE i.table_id = $1 GROUP BY i.table_name, i.schema_version
                    ORDER BY i.schema_version";
-        self.query(sql, &[table.0.into()], |mut row| Ok((row.next()?, row.next()?)))
+        self.query(sql, &[table.0.into()], |row| Ok((row.get("table_name")?, row.get("schema_begin")?)))
     }
 
     /// As the snapshot `seen_at` has them.
@@ -109,15 +109,12 @@ impl Catalog {
             sql::identifier(catalog_table)
         );
         let additions = [format!("inlined_insert:{table}"), format!("inserted_into_table:{table}")];
-        let adds_rows = |changes| sql::split(changes, ',').any(|change| additions.iter().any(|added| added == change));
-        let found: Vec<(Option<SnapshotId>, u64, Option<String>)> =
-            self.query(&sql, &[seen_at.0.into()], |mut row| Ok((row.next()?, row.next()?, row.next()?)))?;
-        let mut by_end = Vec::new();
-        for (end, rows, changes) in &found {
-            let only_deleted = changes.as_deref().is_some_and(|changes| !adds_rows(changes));
-            by_end.push(RowsByEnd { end: *end, rows: *rows, only_deleted });
-        }
-        Ok(by_end)
+        let adds_rows =
+            |changes: &str| sql::split(changes, ',').any(|change| additions.iter().any(|added| added == change));
+        self.query(&sql, &[seen_at.0.into()], |row| {
+            let only_deleted = row.get::<Option<&str>>("changes_made")?.is_some_and(|changes| !adds_rows(changes));
+            Ok(RowsByEnd { end: row.get("ended")?, rows: row.get("row_count")?, only_deleted })
+        })
     }
 
     /// Runs `read` on the catalog's connection, with a query for the rows that began at `earliest` or later. The query
@@ -149,10 +146,8 @@ impl Catalog {
                 None => limit.column.default.as_deref().map_or("NULL".into(), sql::text),
             };
             rows += self.read_inlined_rows(&inlined, SnapshotId(0), cancel, |connection, query| {
-                let mut count = 0;
-                let sql = format!("SELECT count(*) FROM ({query}) WHERE {}", limit.condition(&value));
-                connection.for_each(&sql, &[], |mut row| row.next().map(|found: u64| count = found))?;
-                Ok(count)
+                let sql = format!("SELECT count(*) AS row_count FROM ({query}) WHERE {}", limit.condition(&value));
+                Ok(connection.query(&sql, &[], |row| row.get::<u64>("row_count"))?.iter().sum::<u64>())
             })?;
         }
         Ok(rows)
@@ -188,14 +183,15 @@ impl Catalog {
             for copied in copies.iter().filter(|copied| existing.contains(&copied.versions.catalog_table)) {
                 let (rows, parameters) = self.sql_for(copied);
                 let sql = format!(
-                    "SELECT CASE WHEN {end_snapshot} IS NOT NULL THEN {row_id} END AS deleted_row, {end_snapshot}, count(*)
+                    "SELECT CASE WHEN {end_snapshot} IS NOT NULL THEN {row_id} END AS deleted_row,
+                            {end_snapshot} AS deleted_at, count(*) AS row_count
                      FROM {rows} GROUP BY 1, 2"
                 );
                 let mut ends = HashMap::<i64, SnapshotId>::default();
                 let mut found = 0;
-                self.for_each(&sql, &parameters, |mut row| {
-                    ends.extend(row.next::<Option<i64>>()?.zip(row.next()?));
-                    found += row.next::<u64>()?;
+                self.for_each(&sql, &parameters, |row| {
+                    ends.extend(row.get::<Option<i64>>("deleted_row")?.zip(row.get("deleted_at")?));
+                    found += row.get::<u64>("row_count")?;
                     Ok(())
                 })?;
                 if found == copied.row_ids().count() as u64 {

@@ -128,12 +128,13 @@ impl Catalog {
 
     /// The oldest and the newest snapshot, and those of the first and the last rows of the tables' live files.
     fn snapshot_times(&self, tables: &[TableId]) -> Result<BTreeMap<SnapshotId, Timestamp>> {
-        let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ FROM {lake}.ducklake_snapshot WHERE snapshot_id IN (
+        let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ AS made_at
+                   FROM {lake}.ducklake_snapshot WHERE snapshot_id IN (
                        SELECT min(snapshot_id) FROM {lake}.ducklake_snapshot
                        UNION ALL SELECT max(snapshot_id) FROM {lake}.ducklake_snapshot
                        UNION ALL SELECT unnest(ARRAY[begin_snapshot, partial_max]) FROM {lake}.ducklake_data_file
                                  WHERE table_id IN $1 AND end_snapshot IS NULL)";
-        let times = self.query(sql, &[table_list(tables)], |mut row| Ok((row.next()?, row.next()?)))?;
+        let times = self.query(sql, &[table_list(tables)], |row| Ok((row.get("snapshot_id")?, row.get("made_at")?)))?;
         Ok(times.into_iter().collect())
     }
 }

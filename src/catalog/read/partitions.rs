@@ -112,11 +112,11 @@ impl Catalog {
                    WHERE table_id IN $1 ORDER BY partition_key_index";
         self.by_table(sql, tables, |_, row| {
             Ok(KeyRow {
-                spec: row.next()?,
-                is_in_force: row.next()?,
-                end: row.next()?,
-                field: row.next()?,
-                transform: row.next()?,
+                spec: row.get("partition_id")?,
+                is_in_force: row.get("in_force")?,
+                end: row.get("end_snapshot")?,
+                field: row.get("column_id")?,
+                transform: row.get("transform")?,
             })
         })
     }
@@ -125,6 +125,8 @@ impl Catalog {
     pub(super) fn partition_value_rows(&self, tables: &[TableId]) -> Result<ByTable<ValueRow>> {
         let sql = "SELECT table_id, data_file_id, partition_value FROM {lake}.ducklake_file_partition_value
                    WHERE table_id IN $1 ORDER BY partition_key_index";
-        self.by_table(sql, tables, |_, row| Ok(ValueRow { file: row.next()?, value: row.next()? }))
+        self.by_table(sql, tables, |_, row| {
+            Ok(ValueRow { file: row.get("data_file_id")?, value: row.get("partition_value")? })
+        })
     }
 }

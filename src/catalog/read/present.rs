@@ -31,8 +31,8 @@ impl Catalog {
         let (Some(&first), Some(&last)) = (ids.iter().min(), ids.iter().max()) else { return Ok(HashMap::default()) };
         let sql = "SELECT data_file_id, table_id, end_snapshot FROM {lake}.ducklake_data_file
                    WHERE data_file_id BETWEEN $1 AND $2 AND data_file_id IN $3";
-        let rows = self.query(sql, &[first.0.into(), last.0.into(), id_list(ids)], |mut row| {
-            Ok(FileRow { id: row.next()?, table: row.next()?, end: row.next()? })
+        let rows = self.query(sql, &[first.0.into(), last.0.into(), id_list(ids)], |row| {
+            Ok(FileRow { id: row.get("data_file_id")?, table: row.get("table_id")?, end: row.get("end_snapshot")? })
         })?;
 
         let tables = TablesById::new(inputs.iter().map(|of_table| of_table.table));
@@ -59,12 +59,12 @@ impl Catalog {
         if snapshots.is_empty() {
             return Ok(changes);
         }
-        let sql = "SELECT snapshot_id, coalesce(changes_made, '') FROM {lake}.ducklake_snapshot_changes
+        let sql = "SELECT snapshot_id, coalesce(changes_made, '') AS changes FROM {lake}.ducklake_snapshot_changes
                    JOIN {lake}.ducklake_snapshot USING (snapshot_id) WHERE snapshot_id IN $1";
         let listed = Value::List(snapshots.iter().map(|snapshot| snapshot.0.into()).collect());
-        self.for_each(sql, &[listed], |mut row| {
-            let snapshot = row.next()?;
-            changes.insert(snapshot, sql::split(row.next()?, ',').map(String::from).collect());
+        self.for_each(sql, &[listed], |row| {
+            let snapshot = row.get("snapshot_id")?;
+            changes.insert(snapshot, sql::split(row.get("changes")?, ',').map(String::from).collect());
             Ok(())
         })?;
         Ok(changes)

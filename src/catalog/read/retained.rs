@@ -53,16 +53,16 @@ impl Catalog {
     fn ranges_of(&self, snapshots: &str) -> Result<Vec<RangeRow>> {
         // Between two holes, each snapshot's id is the same distance from its rank.
         let sql = format!(
-            "SELECT first_id, last_id, snapshot_time::TIMESTAMPTZ, next_file_id
+            "SELECT first_id, last_id, snapshot_time::TIMESTAMPTZ AS made_at, next_file_id
              FROM (SELECT min(snapshot_id) AS first_id, max(snapshot_id) AS last_id
                    FROM (SELECT snapshot_id, snapshot_id - row_number() OVER (ORDER BY snapshot_id) AS distance
                          FROM {snapshots} AS ids) AS ranked
                    GROUP BY distance) AS ranges
              JOIN {{lake}}.ducklake_snapshot ON snapshot_id = first_id ORDER BY first_id"
         );
-        self.query(&sql, &[], |mut row| {
-            let range = SnapshotRange { first: row.next()?, last: row.next()? };
-            Ok(RangeRow { range, time: row.next()?, next_file_id: row.next()? })
+        self.query(&sql, &[], |row| {
+            let range = SnapshotRange { first: row.get("first_id")?, last: row.get("last_id")? };
+            Ok(RangeRow { range, time: row.get("made_at")?, next_file_id: row.get("next_file_id")? })
         })
     }
 }

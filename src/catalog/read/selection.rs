@@ -118,13 +118,13 @@ impl Catalog {
                    WHERE v.table_id IN $1 AND f.end_snapshot IS NULL AND f.partition_id IS NOT NULL
                    ORDER BY v.partition_key_index";
         self.by_table(sql, tables, |_, row| {
-            let keys = specs.entry(row.next()?).or_default();
-            let position = row.next::<u64>()? as usize;
+            let keys = specs.entry(row.get("partition_id")?).or_default();
+            let position = row.get::<u64>("partition_key_index")? as usize;
             if position == keys.len() {
                 keys.push(KeyInUse { name: unnamed_key(position), kind: ValueType::Text, stored: BTreeSet::new() });
             }
             if let Some(key) = keys.get_mut(position) {
-                key.stored.extend(row.next::<Option<String>>()?);
+                key.stored.extend(row.get::<Option<String>>("partition_value")?);
             }
             Ok(())
         })?;

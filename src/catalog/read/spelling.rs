@@ -91,9 +91,10 @@ fn cast(
         connection.set("TimeZone", &zone.as_str().into())?;
     }
     let listed = Value::List(texts.keys().map(|text| text.as_str().into()).collect());
-    let sql = format!("SELECT spelled, TRY(spelled::{kind}::VARCHAR) FROM unnest($1::VARCHAR[]) texts(spelled)");
-    connection.for_each(&sql, &[listed], |mut row| {
-        texts.insert(row.next()?, row.next()?);
+    let sql =
+        format!("SELECT spelled, TRY(spelled::{kind}::VARCHAR) AS canonical FROM unnest($1::VARCHAR[]) texts(spelled)");
+    connection.for_each(&sql, &[listed], |row| {
+        texts.insert(row.get("spelled")?, row.get("canonical")?);
         Ok(())
     })
 }

@@ -30,13 +30,21 @@ impl ScopedOptions {
     }
 }
 
-/// Reads a row's `path` and `path_is_relative` as a full path.
-pub(in crate::catalog) fn path_under(parent: &str, row: &mut Row) -> Result<String> {
-    let path: Option<&str> = row.next()?;
-    let is_relative: Option<bool> = row.next()?;
+/// The full path of a row's file or folder.
+pub(in crate::catalog) fn path_under(parent: &str, row: Row) -> Result<String> {
+    Ok(full_path(parent, row.get("path")?, row.get("path_is_relative")?))
+}
+
+/// The full path of a table's folder, from a row that joins the table with its schema.
+pub(in crate::catalog) fn table_folder(data_path: &str, row: Row) -> Result<String> {
+    let schema_folder = full_path(data_path, row.get("schema_path")?, row.get("in_lake")?);
+    Ok(full_path(&schema_folder, row.get("table_path")?, row.get("in_schema")?))
+}
+
+fn full_path(parent: &str, path: Option<&str>, is_relative: Option<bool>) -> String {
     match path {
-        Some(path) if is_relative == Some(false) => Ok(path.into()),
-        _ => Ok([parent, path.unwrap_or_default()].concat()),
+        Some(path) if is_relative == Some(false) => path.into(),
+        _ => [parent, path.unwrap_or_default()].concat(),
     }
 }
 
@@ -68,12 +76,12 @@ impl Catalog {
             "SELECT schema_id, schema_name, path, path_is_relative, {parent}
              FROM {{lake}}.ducklake_schema WHERE end_snapshot IS NULL"
         );
-        let rows = self.query(&sql, &[], |mut row| {
+        let rows = self.query(&sql, &[], |row| {
             Ok(SchemaRow {
-                id: row.next()?,
-                name: row.next()?,
-                folder: path_under(&self.lake.data_path, &mut row)?,
-                parent: row.next()?,
+                id: row.get("schema_id")?,
+                name: row.get("schema_name")?,
+                folder: path_under(&self.lake.data_path, row)?,
+                parent: row.get("parent_schema_id")?,
             })
         })?;
         Ok(Schemas::new(&rows))
@@ -84,16 +92,16 @@ impl Catalog {
         let sql = "SELECT schema_id, table_id, table_name, path, path_is_relative
                    FROM {lake}.ducklake_table WHERE end_snapshot IS NULL";
         let mut tables = Vec::new();
-        self.for_each(sql, &[], |mut row| {
-            let Some(schema) = schemas.get(&row.next()?) else { return Ok(()) };
-            let id = row.next()?;
+        self.for_each(sql, &[], |row| {
+            let Some(schema) = schemas.get(&row.get("schema_id")?) else { return Ok(()) };
+            let id = row.get("table_id")?;
             tables.push(Table {
                 id,
                 schema_id: schema.id,
                 schema: schema.label.clone(),
                 nested_path: if schema.path.len() > 1 { schema.path.clone() } else { Vec::new() },
-                name: row.next()?,
-                folder: path_under(&schema.folder, &mut row)?,
+                name: row.get("table_name")?,
+                folder: path_under(&schema.folder, row)?,
                 options: options.in_force(schema.id, id),
             });
             Ok(())
@@ -104,17 +112,17 @@ impl Catalog {
 
     fn scoped_options(&self) -> Result<ScopedOptions> {
         let mut options = ScopedOptions::default();
-        let sql = "SELECT scope, coalesce(scope_id, 0), key, value FROM {lake}.ducklake_metadata";
-        self.for_each(sql, &[], |mut row| {
-            let scope: Option<&str> = row.next()?;
-            let id: i64 = row.next()?;
+        let sql = "SELECT scope, coalesce(scope_id, 0) AS scope_id, key, value FROM {lake}.ducklake_metadata";
+        self.for_each(sql, &[], |row| {
+            let scope: Option<&str> = row.get("scope")?;
+            let id: i64 = row.get("scope_id")?;
             let of_scope = match scope {
                 None | Some("") => &mut options.lake,
                 Some("schema") => options.schemas.entry(id).or_default(),
                 Some("table") => options.tables.entry(TableId(id)).or_default(),
                 Some(_) => return Ok(()),
             };
-            of_scope.insert(row.next()?, row.next()?);
+            of_scope.insert(row.get("key")?, row.get("value")?);
             Ok(())
         })?;
         Ok(options)

@@ -61,7 +61,7 @@ impl Catalog {
                        HAVING t.extra_stats IS NOT NULL
                            OR t.min_value IS NOT NULL AND count(CASE WHEN f.min_value = t.min_value THEN 1 END) = 0
                            OR t.max_value IS NOT NULL AND count(CASE WHEN f.max_value = t.max_value THEN 1 END) = 0) loose";
-        let tables = self.patiently(cancel, |_| self.query(sql, &[], |mut row| row.next()))?;
+        let tables = self.patiently(cancel, |_| self.query(sql, &[], |row| row.get("table_id")))?;
         Ok(tables.into_iter().collect())
     }
 
@@ -100,9 +100,9 @@ impl Catalog {
 
     /// What the table's own statistics say of a column, and whether it has a NULL.
     pub fn table_bounds(&self, table: TableId, field: FieldId) -> Result<Option<(ColumnBounds, Option<bool>)>> {
-        let sql = "SELECT true AS has_bounds, min_value, max_value, contains_nan, extra_stats, contains_null
+        let sql = "SELECT min_value, max_value, contains_nan, extra_stats, contains_null
                    FROM {lake}.ducklake_table_column_stats WHERE table_id = $1 AND column_id = $2";
-        let read = |mut row: Row| Ok((read_bounds(&mut row)?.unwrap_or_default(), row.next()?));
+        let read = |row: Row| Ok((read_bounds(row)?, row.get("contains_null")?));
         Ok(self.query(sql, &[table.0.into(), field.0.into()], read)?.pop())
     }
 
@@ -133,15 +133,15 @@ impl Catalog {
                    LEFT JOIN (SELECT * FROM {lake}.ducklake_table_column_stats WHERE table_id = $1) t USING (column_id)
                    WHERE c.table_id = $1 AND lower(c.column_type) NOT IN ('struct', 'list', 'map')
                    ORDER BY c.begin_snapshot, c.end_snapshot NULLS LAST";
-        self.for_each(sql, &parameters, |mut row| {
+        self.for_each(sql, &parameters, |row| {
             let column = ColumnEvidence {
-                field: row.next()?,
-                name: row.next()?,
-                kind: ColumnType::parse(row.next()?),
-                default: row.next()?,
-                is_dropped: row.next()?,
-                table: read_bounds(&mut row)?,
-                table_has_null: row.next()?,
+                field: row.get("column_id")?,
+                name: row.get("column_name")?,
+                kind: ColumnType::parse(row.get("column_type")?),
+                default: row.get("initial_default")?,
+                is_dropped: row.get("has_ended")?,
+                table: row.get::<bool>("has_bounds")?.then_some(read_bounds(row)?),
+                table_has_null: row.get("contains_null")?,
                 files: Vec::new(),
             };
             columns.insert(column.field, column);
@@ -156,14 +156,14 @@ impl Catalog {
                    LEFT JOIN (SELECT * FROM {lake}.ducklake_file_column_stats WHERE table_id = $1) s
                           ON s.data_file_id = f.data_file_id AND s.column_id = c.column_id
                    WHERE f.table_id = $1";
-        self.for_each(sql, &parameters, |mut row| {
-            if let Some(column) = columns.get_mut(&row.next()?) {
+        self.for_each(sql, &parameters, |row| {
+            if let Some(column) = columns.get_mut(&row.get("column_id")?) {
                 column.files.push(FileEvidence {
-                    file: row.next()?,
-                    bounds: read_bounds(&mut row)?,
-                    values: row.next()?,
-                    nulls: row.next()?,
-                    predates_column: row.next()?,
+                    file: row.get("data_file_id")?,
+                    bounds: row.get::<bool>("has_bounds")?.then_some(read_bounds(row)?),
+                    values: row.get("value_count")?,
+                    nulls: row.get("null_count")?,
+                    predates_column: row.get("predates_column")?,
                 });
             }
             Ok(())
@@ -172,9 +172,11 @@ impl Catalog {
     }
 }
 
-/// Reads `has_bounds, min_value, max_value, contains_nan, extra_stats`.
-fn read_bounds(row: &mut Row) -> Result<Option<ColumnBounds>> {
-    let has_bounds: bool = row.next()?;
-    let bounds = ColumnBounds { min: row.next()?, max: row.next()?, has_nan: row.next()?, extra: row.next()? };
-    Ok(if has_bounds { Some(bounds) } else { None })
+fn read_bounds(row: Row) -> Result<ColumnBounds> {
+    Ok(ColumnBounds {
+        min: row.get("min_value")?,
+        max: row.get("max_value")?,
+        has_nan: row.get("contains_nan")?,
+        extra: row.get("extra_stats")?,
+    })
 }

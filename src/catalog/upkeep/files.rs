@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::schedule::ScheduledFile;
 use crate::catalog::read::files::{id_list, stored_file};
-use crate::catalog::read::tables::path_under;
+use crate::catalog::read::tables::{path_under, table_folder};
 use crate::catalog::{Catalog, Import};
 use crate::host::Value;
 use crate::model::{Cancel, FileId, Result, StoredFile, Table, TableId, Timestamp};
@@ -65,12 +65,15 @@ impl Catalog {
                        FROM (SELECT table_id, file_size_bytes, end_snapshot FROM {lake}.ducklake_data_file
                              UNION ALL SELECT table_id, file_size_bytes, end_snapshot FROM {lake}.ducklake_delete_file) f
                        WHERE end_snapshot IS NOT NULL GROUP BY table_id)
-                   SELECT table_id, files, bytes, snapshot_time::TIMESTAMPTZ
+                   SELECT table_id, files, bytes, snapshot_time::TIMESTAMPTZ AS last_read
                    FROM ended LEFT JOIN {lake}.ducklake_snapshot ON snapshot_id = last_end - 1";
         let ended = self.patiently(cancel, |_| {
-            self.query(sql, &[], |mut row| {
-                let table = row.next()?;
-                Ok((table, EndedFiles { files: row.next()?, bytes: row.next()?, last_read: row.next()? }))
+            self.query(sql, &[], |row| {
+                let table = row.get("table_id")?;
+                Ok((
+                    table,
+                    EndedFiles { files: row.get("files")?, bytes: row.get("bytes")?, last_read: row.get("last_read")? },
+                ))
             })
         })?;
         Ok(ended.into_iter().collect())
@@ -90,8 +93,8 @@ impl Catalog {
     fn catalog_files(&self, tables: &[Table], condition: &str, cancel: &Cancel) -> Result<Vec<CatalogFile>> {
         let tables: BTreeMap<TableId, &Table> = tables.iter().map(|table| (table.id, table)).collect();
         let sql = format!(
-            "SELECT table_id, data_file_id, path, path_is_relative, file_size_bytes, footer_size, encryption_key,
-                    record_count, row_id_start, NULL::BIGINT AS deletes_from, false AS is_vector
+            "SELECT table_id, data_file_id AS file_id, path, path_is_relative, file_size_bytes, footer_size,
+                    encryption_key, record_count, row_id_start, NULL::BIGINT AS deletes_from, false AS is_vector
              FROM {{lake}}.ducklake_data_file f WHERE {condition}
              UNION ALL
              SELECT d.table_id, d.delete_file_id, d.path, d.path_is_relative, d.file_size_bytes, d.footer_size,
@@ -101,16 +104,16 @@ impl Catalog {
         );
         self.patiently(cancel, |_| {
             let mut files = Vec::new();
-            self.for_each(&sql, &[], |mut row| {
-                if let Some(table) = tables.get(&row.next()?) {
+            self.for_each(&sql, &[], |row| {
+                if let Some(table) = tables.get(&row.get("table_id")?) {
                     files.push(CatalogFile {
                         table: table.id,
-                        id: row.next()?,
-                        stored: stored_file(table, &mut row)?,
-                        rows: row.next()?,
-                        row_id_start: row.next()?,
-                        deletes_from: row.next()?,
-                        is_vector: row.next()?,
+                        id: row.get("file_id")?,
+                        stored: stored_file(table, row)?,
+                        rows: row.get("record_count")?,
+                        row_id_start: row.get("row_id_start")?,
+                        deletes_from: row.get("deletes_from")?,
+                        is_vector: row.get("is_vector")?,
                         row_groups: None,
                     });
                 }
@@ -125,7 +128,7 @@ impl Catalog {
         let sql = "SELECT DISTINCT f.table_id
                    FROM {lake}.ducklake_delete_file d JOIN {lake}.ducklake_data_file f USING (data_file_id)
                    WHERE f.end_snapshot IS NULL";
-        let tables = self.patiently(cancel, |_| self.query(sql, &[], |mut row| row.next()))?;
+        let tables = self.patiently(cancel, |_| self.query(sql, &[], |row| row.get("table_id")))?;
         Ok(tables.into_iter().collect())
     }
 
@@ -137,7 +140,8 @@ impl Catalog {
                    LEFT JOIN {lake}.ducklake_file_column_stats s ON s.table_id = d.table_id AND s.column_id = d.column_id
                    LEFT JOIN {lake}.ducklake_data_file f ON f.data_file_id = s.data_file_id AND f.end_snapshot IS NULL
                    GROUP BY d.table_id";
-        let tables = self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))?;
+        let tables = self
+            .patiently(cancel, |_| self.query(sql, &[], |row| Ok((row.get("table_id")?, row.get("is_in_files")?))))?;
         Ok(tables.into_iter().collect())
     }
 
@@ -145,9 +149,10 @@ impl Catalog {
     pub fn dropped_tables_with_rows(&self, cancel: &Cancel) -> Result<Vec<(TableId, Option<Timestamp>)>> {
         let sql = "WITH dropped AS (SELECT table_id, max(end_snapshot) AS dropped_at FROM {lake}.ducklake_table
                                     GROUP BY table_id HAVING count(end_snapshot) = count(*))
-                   SELECT table_id, snapshot_time::TIMESTAMPTZ FROM dropped JOIN {lake}.ducklake_table_stats USING (table_id)
+                   SELECT table_id, snapshot_time::TIMESTAMPTZ AS last_read
+                   FROM dropped JOIN {lake}.ducklake_table_stats USING (table_id)
                    LEFT JOIN {lake}.ducklake_snapshot ON snapshot_id = dropped_at - 1";
-        self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))
+        self.patiently(cancel, |_| self.query(sql, &[], |row| Ok((row.get("table_id")?, row.get("last_read")?))))
     }
 
     /// Visits the data and delete files from an id on, of these tables or else of all.
@@ -197,14 +202,14 @@ impl Catalog {
         );
         self.patiently(cancel, |_| {
             let folders = self.folders_of_all_tables()?;
-            self.for_each(&sql, parameters, |mut row| {
-                let (id, table): (FileId, TableId) = (row.next()?, row.next()?);
-                let path = path_under(folders.get(&table).map_or("", String::as_str), &mut row)?;
-                let size = row.next::<Option<u64>>()?.unwrap_or(0);
-                let (is_live, is_imported, is_rewritten): (bool, bool, bool) = (row.next()?, row.next()?, row.next()?);
+            self.for_each(&sql, parameters, |row| {
+                let (id, table): (FileId, TableId) = (row.get("id")?, row.get("table_id")?);
+                let path = path_under(folders.get(&table).map_or("", String::as_str), row)?;
+                let size = row.get::<Option<u64>>("file_size_bytes")?.unwrap_or(0);
+                let (is_live, is_imported): (bool, bool) = (row.get("is_live")?, row.get("is_imported")?);
                 // In DuckLake's own names these bits are random, and so almost never as low as an id.
                 let names_an_input = first_input_of(&path).is_some_and(|input| i64::from(input) < id.0);
-                let may_be_output = !is_imported && (is_rewritten || names_an_input);
+                let may_be_output = !is_imported && (row.get("is_rewritten")? || names_an_input);
                 visit(FileRow { id, table, path, size, is_live, is_imported, may_be_output });
                 Ok(())
             })
@@ -221,8 +226,8 @@ impl Catalog {
         self.for_each_path_in_use(cancel, &mut visit)?;
         let sql = "SELECT path, path_is_relative FROM {lake}.ducklake_files_scheduled_for_deletion";
         self.patiently(cancel, |_| {
-            self.for_each(sql, &[], |mut row| {
-                visit(&path_under(&self.lake.data_path, &mut row)?);
+            self.for_each(sql, &[], |row| {
+                visit(&path_under(&self.lake.data_path, row)?);
                 Ok(())
             })
         })
@@ -234,23 +239,17 @@ impl Catalog {
                           t.path AS table_path, t.path_is_relative AS in_schema, f.path, f.path_is_relative
                    FROM {lake}.ducklake_data_file f JOIN {lake}.ducklake_table t USING (table_id)
                    JOIN {lake}.ducklake_schema s USING (schema_id) WHERE f.mapping_id IS NOT NULL";
-        let paths = self.query(sql, &[], |mut row| {
-            let schema_folder = path_under(&self.lake.data_path, &mut row)?;
-            let table_folder = path_under(&schema_folder, &mut row)?;
-            path_under(&table_folder, &mut row)
-        })?;
+        let paths = self.query(sql, &[], |row| path_under(&table_folder(&self.lake.data_path, row)?, row))?;
         Ok(paths.into_iter().collect())
     }
 
     /// Dropped tables are among them.
     pub(in crate::catalog) fn folders_of_all_tables(&self) -> Result<foldhash::HashMap<TableId, String>> {
-        let sql = "SELECT t.table_id, s.path AS schema_path, s.path_is_relative AS in_lake, t.path, t.path_is_relative
+        let sql = "SELECT t.table_id, s.path AS schema_path, s.path_is_relative AS in_lake,
+                          t.path AS table_path, t.path_is_relative AS in_schema
                    FROM {lake}.ducklake_table t JOIN {lake}.ducklake_schema s USING (schema_id)";
-        let folders = self.query(sql, &[], |mut row| {
-            let table = row.next()?;
-            let schema_folder = path_under(&self.lake.data_path, &mut row)?;
-            Ok((table, path_under(&schema_folder, &mut row)?))
-        })?;
+        let folders =
+            self.query(sql, &[], |row| Ok((row.get("table_id")?, table_folder(&self.lake.data_path, row)?)))?;
         Ok(folders.into_iter().collect())
     }
 
@@ -259,6 +258,6 @@ impl Catalog {
         let sql = "SELECT f.data_file_id FROM {lake}.ducklake_data_file f
                    LEFT JOIN {lake}.ducklake_snapshot_changes c ON c.snapshot_id = f.end_snapshot
                    WHERE f.end_snapshot IS NULL OR c.changes_made LIKE '%deleted_from_table:%'";
-        self.patiently(cancel, |_| self.query(sql, &[], |mut row| row.next()))
+        self.patiently(cancel, |_| self.query(sql, &[], |row| row.get("data_file_id")))
     }
 }

@@ -36,11 +36,11 @@ impl Catalog {
     pub(super) fn read_inlined(&self, tables: &BTreeSet<TableId>) -> Result<BTreeMap<TableId, Inlined>> {
         let mut inlined = BTreeMap::<TableId, Inlined>::new();
         let selects = self.selects_of_inlined(tables)?;
-        let mut add = |mut row: Row| {
-            let sum = inlined.entry(row.next()?).or_default();
-            sum.rows += row.next::<u64>()?;
-            sum.deletes += row.next::<u64>()?;
-            let first_delete: Option<SnapshotId> = row.next()?;
+        let mut add = |row: Row| {
+            let sum = inlined.entry(row.get("table_id")?).or_default();
+            sum.rows += row.get::<u64>("inlined_rows")?;
+            sum.deletes += row.get::<u64>("deletes")?;
+            let first_delete: Option<SnapshotId> = row.get("first_delete")?;
             sum.first_delete = sum.first_delete.into_iter().chain(first_delete).min();
             Ok(())
         };
@@ -55,9 +55,9 @@ impl Catalog {
     fn selects_of_inlined(&self, tables: &BTreeSet<TableId>) -> Result<Vec<String>> {
         let mut selects = BTreeMap::new();
         let end_snapshot = self.version().inlined_columns().end_snapshot;
-        self.for_each("SELECT table_id, table_name FROM {lake}.ducklake_inlined_data_tables", &[], |mut row| {
-            let table: TableId = row.next()?;
-            let name: String = row.next()?;
+        self.for_each("SELECT table_id, table_name FROM {lake}.ducklake_inlined_data_tables", &[], |row| {
+            let table: TableId = row.get("table_id")?;
+            let name: String = row.get("table_name")?;
             if tables.contains(&table) {
                 let select = format!(
                     "SELECT {table}::BIGINT AS table_id, count(*) AS inlined_rows, 0::BIGINT AS deletes,

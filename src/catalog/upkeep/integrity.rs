@@ -101,12 +101,15 @@ impl Catalog {
     fn rows_that_break(&self, reference: &Reference) -> Result<Vec<DanglingRows>> {
         let Reference { from, column, to, is_read, removal } = *reference;
         let condition = reference.condition();
-        let sql = format!("SELECT r.table_id, count(*) FROM {{lake}}.{from} r WHERE {condition} GROUP BY 1 ORDER BY 1");
-        self.query(&sql, &[], |mut row| {
+        let sql = format!(
+            "SELECT r.table_id, count(*) AS row_count FROM {{lake}}.{from} r
+             WHERE {condition} GROUP BY 1 ORDER BY 1"
+        );
+        self.query(&sql, &[], |row| {
             Ok(DanglingRows {
-                table: row.next()?,
+                table: row.get("table_id")?,
                 held_in: from.into(),
-                rows: row.next()?,
+                rows: row.get("row_count")?,
                 missing: format!("a {column} that {to} lacks"),
                 is_read,
                 removal,
@@ -118,7 +121,8 @@ impl Catalog {
 
     fn missing_inlined_tables(&self) -> Result<Vec<DanglingRows>> {
         let sql = "SELECT table_id, table_name FROM {lake}.ducklake_inlined_data_tables";
-        let listed: Vec<(Option<TableId>, String)> = self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?)))?;
+        let listed: Vec<(Option<TableId>, String)> =
+            self.query(sql, &[], |row| Ok((row.get("table_id")?, row.get("table_name")?)))?;
         let names: Vec<String> = listed.iter().map(|(_, name)| name.clone()).collect();
         let existing = self.existing_tables(&names)?;
         let mut found = Vec::new();

@@ -12,7 +12,7 @@ impl Catalog {
         let sql = "SELECT key, value FROM {lake}.ducklake_metadata
                    WHERE (scope IS NULL OR (scope = 'schema' AND scope_id = $1)) AND value <> ''
                    ORDER BY scope NULLS FIRST";
-        let read = |_| self.query(sql, &[schema.into()], |mut row| Ok((row.next()?, row.next()?)));
+        let read = |_| self.query(sql, &[schema.into()], |row| Ok((row.get("key")?, row.get("value")?)));
         Ok(self.patiently(cancel, read)?.into_iter().collect())
     }
 
@@ -22,8 +22,9 @@ impl Catalog {
             Error::Lake(format!("the option {name} of lake '{}': {problem}; change it with set_option", self.lake.name))
         };
         span::require_unit(text).map_err(|problem| refusal(&problem))?;
-        let sql = "SELECT TRY(epoch_us($1::VARCHAR::INTERVAL))";
-        let micros = self.connection().query(sql, &[text.into()], |mut row| row.next::<Option<i64>>())?.pop().flatten();
+        let sql = "SELECT TRY(epoch_us($1::VARCHAR::INTERVAL)) AS micros";
+        let micros =
+            self.connection().query(sql, &[text.into()], |row| row.get::<Option<i64>>("micros"))?.pop().flatten();
         let micros = micros.and_then(|micros| u64::try_from(micros).ok());
         micros.map(Duration::from_micros).ok_or_else(|| refusal(&format!("'{text}' is negative, or is no interval")))
     }

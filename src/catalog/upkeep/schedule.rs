@@ -74,18 +74,14 @@ impl Catalog {
             "SELECT NULL::BIGINT AS file_id, NULL::BIGINT AS table_id, NULL::BIGINT AS handed_over"
         };
         let sql = format!(
-            "SELECT s.data_file_id, s.path, s.path_is_relative, s.schedule_start::TIMESTAMPTZ, r.table_id,
-                    i.table_id AS imported_into, i.handed_over <> 0 AS handed_over
+            "SELECT s.data_file_id AS file_id, s.path, s.path_is_relative, s.schedule_start::TIMESTAMPTZ AS since,
+                    r.table_id AS replaced_in, i.table_id AS imported_into, i.handed_over <> 0 AS handed_over
              FROM {{lake}}.ducklake_files_scheduled_for_deletion s
              LEFT JOIN ({replaced}) r ON r.file_id = s.data_file_id LEFT JOIN ({imports}) i ON i.file_id = s.data_file_id
              WHERE s.data_file_id > $1 AND s.schedule_start::TIMESTAMPTZ <= $2::TIMESTAMPTZ
              ORDER BY s.data_file_id LIMIT $3"
         );
-        self.query(&sql, &[after.0.into(), until.to_string().into(), PAGE.into()], |mut row| {
-            let id = row.next()?;
-            let path = path_under(&self.lake.data_path, &mut row)?;
-            Ok(ScheduledFile { id, path, since: row.next()?, replaced_in: row.next()?, import: read_import(&mut row)? })
-        })
+        self.query(&sql, &[after.0.into(), until.to_string().into(), PAGE.into()], |row| self.scheduled_file(row))
     }
 
     fn page_of_left_imports(&self, after: FileId) -> Result<Vec<ScheduledFile>> {
@@ -93,14 +89,22 @@ impl Catalog {
             return Ok(Vec::new());
         }
         let sql = format!(
-            "SELECT file_id, path, in_data_path <> 0 AS path_is_relative, since, table_id, handed_over <> 0 AS handed_over
+            "SELECT file_id, path, in_data_path <> 0 AS path_is_relative, since, NULL::BIGINT AS replaced_in,
+                    table_id AS imported_into, handed_over <> 0 AS handed_over
              FROM {LEFT_IMPORTS} AND file_id > $1 ORDER BY file_id LIMIT $2"
         );
-        self.query(&sql, &[after.0.into(), PAGE.into()], |mut row| {
-            let id = row.next()?;
-            let path = path_under(&self.lake.data_path, &mut row)?;
-            let since = Timestamp(row.next()?);
-            Ok(ScheduledFile { id, path, since, replaced_in: None, import: read_import(&mut row)? })
+        self.query(&sql, &[after.0.into(), PAGE.into()], |row| self.scheduled_file(row))
+    }
+
+    fn scheduled_file(&self, row: Row) -> Result<ScheduledFile> {
+        let table = row.get("imported_into")?;
+        let import = row.get::<Option<bool>>("handed_over")?.map(|handed_over| Import { table, handed_over });
+        Ok(ScheduledFile {
+            id: row.get("file_id")?,
+            path: path_under(&self.lake.data_path, row)?,
+            since: row.get("since")?,
+            replaced_in: row.get("replaced_in")?,
+            import,
         })
     }
 
@@ -115,10 +119,4 @@ impl Catalog {
             Ok(())
         })
     }
-}
-
-/// Reads `table_id, handed_over`.
-fn read_import(row: &mut Row) -> Result<Option<Import>> {
-    let table = row.next()?;
-    Ok(row.next::<Option<bool>>()?.map(|handed_over| Import { table, handed_over }))
 }

@@ -57,14 +57,14 @@ impl Catalog {
         let read_until = pins.iter().filter(|pin| pin.changes).map(|pin| pin.snapshot.0).min();
         let parameters = [pinned, read_until.unwrap_or(i64::MAX).into()];
         let groups = self.patiently(cancel, |_| {
-            self.query(sql, &parameters, |mut row| {
-                let holder = match (row.next()?, row.next()?, row.next()?) {
+            self.query(sql, &parameters, |row| {
+                let holder = match (row.get("is_pinned")?, row.get("is_dropped")?, row.get("has_ended")?) {
                     (true, _, _) => Holder::Pins,
                     (_, true, _) => Holder::DroppedTables,
                     (_, _, true) => Holder::Snapshots,
                     _ => Holder::Tables,
                 };
-                Ok(HeldFiles { holder, files: row.next()?, bytes: row.next()? })
+                Ok(HeldFiles { holder, files: row.get("files")?, bytes: row.get("bytes")? })
             })
         })?;
         let total = |holder| {
@@ -79,7 +79,8 @@ impl Catalog {
     pub fn snapshots_and_first_date(&self, cancel: &Cancel) -> Result<(u64, Option<Timestamp>)> {
         let sql =
             "SELECT count(*) AS snapshots, min(snapshot_time::TIMESTAMPTZ) AS oldest FROM {lake}.ducklake_snapshot";
-        let mut found = self.patiently(cancel, |_| self.query(sql, &[], |mut row| Ok((row.next()?, row.next()?))))?;
+        let mut found =
+            self.patiently(cancel, |_| self.query(sql, &[], |row| Ok((row.get("snapshots")?, row.get("oldest")?))))?;
         Ok(found.pop().unwrap_or_default())
     }
 }

@@ -14,10 +14,11 @@ pub fn expired_rows(engine: &Engine, limit: &RowLimit) -> Result<RoaringTreemap>
     let selected = Selected { by_id: std::slice::from_ref(&limit.column), purpose: Purpose::Read, by_name: &[] };
     let mut scan = Scan::new(engine.connect()?);
     let source = scan.query(&inputs, selected)?;
-    let sql = format!("SELECT {ORIGIN} FROM ({source}) WHERE {}", limit.condition(&name_of(limit.column.id)));
+    let sql =
+        format!("SELECT {ORIGIN} AS expired_row FROM ({source}) WHERE {}", limit.condition(&name_of(limit.column.id)));
     let mut positions = RoaringTreemap::new();
-    engine.run(&scan.connection, &sql, &inputs, |mut row| {
-        positions.insert(row.next()?);
+    engine.run(&scan.connection, &sql, &inputs, |row| {
+        positions.insert(row.get("expired_row")?);
         Ok(())
     })?;
     Ok(positions - deletes::read(engine.files, inputs[0].file)?.positions())

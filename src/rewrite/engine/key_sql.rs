@@ -88,7 +88,7 @@ pub fn with_collations(connection: &Connection, definition: &Definition) -> Resu
         // Without the `unnest`, the key would be a constant, and the sort would be left out.
         let source = format!("SELECT unnest([k, k]) AS k FROM (SELECT {} AS k FROM {nulls})", expression(key));
         let sql = format!("EXPLAIN (FORMAT json) SELECT k FROM ({source}) ORDER BY k");
-        let plans = connection.query(&sql, &[], |mut row| row.next::<&str>().and_then(|_| row.next::<String>()))?;
+        let plans = connection.query(&sql, &[], |row| row.get::<String>("explain_value"))?;
         let plans = plans.concat();
         let Some((_, order_by)) = plans.rsplit_once(r#""Order By": ""#) else {
             return Err(Error::Internal(format!("DuckDB's plan for the sort key {} has no sort", key.expression)));
@@ -116,7 +116,7 @@ pub fn find_macros(connection: &Connection, definition: &Definition) -> Result<(
     if connection.execute(&trial, &[]).is_ok() {
         return Ok(());
     }
-    let default = connection.query("SELECT current_database()", &[], |mut row| row.next::<String>())?.concat();
+    let default = connection.query("SELECT current_database() AS name", &[], |row| row.get::<String>("name"))?.concat();
     let lake = sql::identifier(&definition.lake);
     let path =
         format!("{lake}.{},{lake}.main,{}.main", sql::identifier(&definition.table.schema), sql::identifier(&default));
@@ -142,9 +142,9 @@ pub fn is_in_order(engine: &Engine, inputs: &[ShapedFile], sort_key: &str) -> Re
              FROM (SELECT {sort_key} AS k, {ORIGIN} AS o FROM ({source}))
              QUALIFY astray OR o IN (0, {rows} - 1) LIMIT 3"
         );
-        engine.run(&scan.connection, &sql, sequence, |mut row: Row| {
-            let key = row.next::<&[u8]>()?.to_vec();
-            let is_astray: bool = row.next()?;
+        engine.run(&scan.connection, &sql, sequence, |row: Row| {
+            let key = row.get::<&[u8]>("k")?.to_vec();
+            let is_astray: bool = row.get("astray")?;
             in_order &= !is_astray && key >= highest;
             highest = key;
             Ok(())

@@ -77,16 +77,16 @@ fn digest(engine: &Engine, files: &[ShapedFile], later_views: &[Column]) -> Resu
         let origins = scan.variable(format!("{:?}", deleted.positions().iter().collect::<Vec<_>>()).into())?;
         // One row for each deleted row, in their order, and then one for all the others.
         let sql = format!(
-            "SELECT CASE WHEN {ORIGIN} IN (SELECT unnest({origins}::BIGINT[])) THEN {ORIGIN} END, count(*),
-                    (sum(hash({})) % (1::HUGEINT << 64))::UBIGINT
+            "SELECT CASE WHEN {ORIGIN} IN (SELECT unnest({origins}::BIGINT[])) THEN {ORIGIN} END AS deleted_row,
+                    count(*) AS row_count, (sum(hash({})) % (1::HUGEINT << 64))::UBIGINT AS hashes
              FROM ({source}) GROUP BY 1 ORDER BY 1 ASC NULLS LAST",
             hashed.join(", ")
         );
         let mut deletes = deleted.iter();
-        engine.run(&scan.connection, &sql, sequence, |mut row: Row| {
-            let origin: Option<u64> = row.next()?;
-            let rows: u64 = row.next()?;
-            let mut hash = row.next::<i64>()? as u64;
+        engine.run(&scan.connection, &sql, sequence, |row: Row| {
+            let origin: Option<u64> = row.get("deleted_row")?;
+            let rows: u64 = row.get("row_count")?;
+            let mut hash = row.get::<i64>("hashes")? as u64;
             if let Some(delete) = origin.and_then(|origin| deletes.find(|delete| delete.position == origin)) {
                 if delete.snapshot == deletes::BEFORE_ALL_SNAPSHOTS {
                     return Ok(());

@@ -56,8 +56,8 @@ impl Catalog {
             if self.pins_in_force(cancel)?.iter().any(|pin| batch.expirable.takes_from(pin)) {
                 return Ok(None);
             }
-            let counts =
-                self.query(&format!("SELECT count(*) FROM {snapshots}"), &bounds, |mut row| row.next::<u64>())?;
+            let sql = format!("SELECT count(*) AS snapshots FROM {snapshots}");
+            let counts = self.query(&sql, &bounds, |row| row.get::<u64>("snapshots"))?;
             self.execute(&format!("DELETE FROM {snapshots}"), &bounds)?;
             self.note_expired_before(*limit)?;
             self.free_files(batch.unused, cancel)?;

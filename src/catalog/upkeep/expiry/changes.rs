@@ -35,8 +35,10 @@ impl Catalog {
         while end < limit {
             cancel.check()?;
             let parameters = [end.0.into(), limit.0.into(), ROWS_PER_TRANSACTION.into()];
-            end =
-                self.patiently(cancel, |_| self.query(sql, &parameters, |mut row| row.next()))?.pop().unwrap_or(limit);
+            end = self
+                .patiently(cancel, |_| self.query(sql, &parameters, |row| row.get("snapshot_id")))?
+                .pop()
+                .unwrap_or(limit);
             self.with_retention_locked(cancel, || self.fold_before(end))?;
         }
         Ok(())
@@ -48,26 +50,25 @@ impl Catalog {
             return Ok("true".into());
         }
         // Every user may read these columns. Autovacuum has no user.
-        let sql =
-            "SELECT coalesce(max(greatest(age(backend_xmin), age(backend_xid))), -1) FROM pg_catalog.pg_stat_activity
+        let sql = "SELECT coalesce(max(greatest(age(backend_xmin), age(backend_xid))), -1) AS oldest
+                   FROM pg_catalog.pg_stat_activity
                    WHERE datname = current_database() AND pid <> pg_backend_pid() AND usesysid IS NOT NULL";
-        let oldest = self.query(sql, &[], |mut row| row.next::<i64>())?.pop().unwrap_or(i32::MAX.into());
+        let oldest = self.query(sql, &[], |row| row.get::<i64>("oldest"))?.pop().unwrap_or(i32::MAX.into());
         Ok(format!("age(c.xmin) NOT BETWEEN 0 AND {oldest}"))
     }
 
     fn fold_before(&self, end: SnapshotId) -> Result<()> {
         let rows = format!("{EXPIRED} AND {}", self.is_seen_by_all()?);
         let mut latest = LatestEntries::default();
-        let sql =
-            format!("SELECT coalesce(changes_made, '') AS changes, max(snapshot_id) FROM {rows} GROUP BY changes_made");
-        self.for_each(&sql, &[end.0.into()], |mut row| {
-            latest.add(row.next()?, row.next()?);
+        let sql = format!(
+            "SELECT coalesce(changes_made, '') AS changes, max(snapshot_id) AS latest FROM {rows} GROUP BY changes_made"
+        );
+        self.for_each(&sql, &[end.0.into()], |row| {
+            latest.add(row.get("changes")?, row.get("latest")?);
             Ok(())
         })?;
-        let live =
-            self.query("SELECT table_id FROM {lake}.ducklake_table WHERE end_snapshot IS NULL", &[], |mut row| {
-                row.next()
-            })?;
+        let sql = "SELECT table_id FROM {lake}.ducklake_table WHERE end_snapshot IS NULL";
+        let live = self.query(sql, &[], |row| row.get("table_id"))?;
 
         let mut statements = vec![Statement::new(format!("DELETE FROM {rows}"), [end.0.into()])];
         for (snapshot, changes) in latest.folded(&live.into_iter().collect()) {

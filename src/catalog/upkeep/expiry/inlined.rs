@@ -20,7 +20,7 @@ impl Catalog {
             )
         };
         let sql = "SELECT table_name FROM {lake}.ducklake_inlined_data_tables";
-        let tables: Vec<String> = self.patiently(cancel, |_| self.query(sql, &[], |mut row| row.next()))?;
+        let tables: Vec<String> = self.patiently(cancel, |_| self.query(sql, &[], |row| row.get("table_name")))?;
         for tables in tables.chunks(self.most_alike_selects(INLINED_TABLES_PER_TRANSACTION)) {
             cancel.check()?;
             for table in self.patiently(cancel, |_| self.with_rows_that_ended_before(limit, tables))? {
@@ -42,7 +42,7 @@ impl Catalog {
         if selects.is_empty() {
             return Ok(Vec::new());
         }
-        self.query(&union_all(&selects), &[], |mut row| row.next())
+        self.query(&union_all(&selects), &[], |row| row.get("name"))
     }
 
     /// DuckDB deletes from SQLite by `rowid`, which may be a column of the user's. So SQLite runs the statement itself.

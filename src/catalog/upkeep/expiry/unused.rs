@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::catalog::Catalog;
 use crate::catalog::read::files::id_list;
-use crate::catalog::read::tables::path_under;
+use crate::catalog::read::tables::{path_under, table_folder};
 use crate::host::Value;
 use crate::model::{Cancel, FileId, Result, RetainedSnapshots, SnapshotId, TableId};
 
@@ -45,21 +45,14 @@ impl Catalog {
             let tables = self.unused_tables(kept, limit)?;
             let mut unused = self.unused_files(kept, limit, &tables)?;
             if !tables.is_empty() {
-                self.for_each(
-                    "SELECT table_id, table_name FROM {lake}.ducklake_inlined_data_tables",
-                    &[],
-                    |mut row| {
-                        let table = row.next()?;
-                        if let Some(&from) = tables.get(&table) {
-                            unused.push(Unused {
-                                from,
-                                table,
-                                kind: UnusedKind::InlinedRows(row.next::<&str>()?.into()),
-                            });
-                        }
-                        Ok(())
-                    },
-                )?;
+                self.for_each("SELECT table_id, table_name FROM {lake}.ducklake_inlined_data_tables", &[], |row| {
+                    let table = row.get("table_id")?;
+                    if let Some(&from) = tables.get(&table) {
+                        let kind = UnusedKind::InlinedRows(row.get::<&str>("table_name")?.into());
+                        unused.push(Unused { from, table, kind });
+                    }
+                    Ok(())
+                })?;
             }
             unused.extend(tables.into_iter().map(|(table, from)| Unused { from, table, kind: UnusedKind::Table }));
             unused.sort_unstable();
@@ -73,8 +66,8 @@ impl Catalog {
                    FROM {lake}.ducklake_table GROUP BY table_id
                    HAVING count(end_snapshot) = count(*) AND max(end_snapshot) <= $1";
         let mut tables = BTreeMap::new();
-        self.for_each(sql, &[limit.0.into()], |mut row| {
-            let (table, created, dropped) = (row.next()?, row.next()?, row.next()?);
+        self.for_each(sql, &[limit.0.into()], |row| {
+            let (table, created, dropped) = (row.get("table_id")?, row.get("created")?, row.get("dropped")?);
             if !kept.reads(created, dropped) {
                 tables.insert(table, dropped);
             }
@@ -98,10 +91,10 @@ impl Catalog {
                    WHERE (end_snapshot <= $1 OR table_id IN $2)
                      AND table_id IN (SELECT table_id FROM {lake}.ducklake_table)";
         let mut unused = Vec::new();
-        self.for_each(sql, &[limit.0.into(), table_list(unused_tables.keys().copied())], |mut row| {
-            let (is_data, id, table, begin): (bool, _, _, _) = (row.next()?, row.next()?, row.next()?, row.next()?);
-            let end: Option<SnapshotId> = row.next()?;
-            let (kind, by_itself) = if is_data {
+        self.for_each(sql, &[limit.0.into(), table_list(unused_tables.keys().copied())], |row| {
+            let (id, table, begin) = (row.get("file_id")?, row.get("table_id")?, row.get("begin_snapshot")?);
+            let end: Option<SnapshotId> = row.get("end_snapshot")?;
+            let (kind, by_itself) = if row.get("is_data")? {
                 (UnusedKind::DataFile(id), end.filter(|&end| !kept.reads(begin, end)))
             } else {
                 // The change feed of the snapshot that ended it tells by it which rows were deleted before.
@@ -145,11 +138,9 @@ impl Catalog {
         let tables: BTreeSet<TableId> = unused.iter().map(|unused| unused.table).collect();
         let parameters = [id_list(data_files), id_list(delete_files), table_list(tables)];
         let mut files = self.patiently(cancel, |_| {
-            self.query(sql, &parameters, |mut row| {
-                let (id, table, size) = (row.next()?, row.next()?, row.next()?);
-                let schema_folder = path_under(&self.lake.data_path, &mut row)?;
-                let table_folder = path_under(&schema_folder, &mut row)?;
-                Ok(FreedFile { id, table, size, path: path_under(&table_folder, &mut row)? })
+            self.query(sql, &parameters, |row| {
+                let path = path_under(&table_folder(&self.lake.data_path, row)?, row)?;
+                Ok(FreedFile { id: row.get("file_id")?, table: row.get("table_id")?, size: row.get("size")?, path })
             })
         })?;
         files.dedup_by_key(|file| file.id);
