@@ -8,7 +8,7 @@ use super::flush::{InlinedStager, fold_deletes};
 use super::plan::{Planning, Subject, TablePlan, forecast, key_fields, plan_table};
 use super::table_state::TableState;
 use crate::catalog::{Catalog, FileBounds, Listing, PartitionFiles, PartitionSelection};
-use crate::model::{DataFile, Error, FileId, Outcome, Partition, Result, Status, Table, Task};
+use crate::model::{DataFile, Error, FileId, Outcome, Partition, Result, Status, Table, Task, Timestamp};
 use crate::rewrite::Rewriter;
 
 const MISDATED: &str = "the change feed misdates the first DELETE from a merged file until its delete file is dated";
@@ -33,6 +33,7 @@ impl Chooser<'_> {
             Err(Error::Interrupted) => return Err(Error::Interrupted),
             Err(error) => (vec_of_errors(&error, states.len()), FileBounds::default()),
         };
+        let now = Timestamp::now();
         let mut in_order: Vec<_> = states.iter_mut().zip(listings).collect();
         // Planning may take half of the time. Where that is too little for all tables, chance gives each its turn.
         let is_hurried = self.compaction.budget.max_duration.is_some() && !self.compaction.dry_run;
@@ -51,7 +52,7 @@ impl Chooser<'_> {
             }
             let planned = listing.and_then(|mut listing| {
                 upkeep.extend(self.plan_upkeep(state, &mut listing, flush, &mut round_plan)?);
-                self.plan(state, listing, &bounds, &mut round_plan)
+                self.plan(state, listing, &bounds, now, &mut round_plan)
             });
             match planned {
                 Ok(()) => {}
@@ -114,6 +115,7 @@ impl Chooser<'_> {
         state: &mut TableState,
         listing: Listing,
         bounds: &FileBounds,
+        now: Timestamp,
         round_plan: &mut RoundPlan,
     ) -> Result<()> {
         let Compaction { budget, dry_run, most_files, .. } = *self.compaction;
@@ -124,6 +126,7 @@ impl Chooser<'_> {
             self.is_selected(partition) && !outside_window.contains(&file.id) && state.admits(file)
         };
         let planning = Planning {
+            now,
             admit: &admit,
             most_files: most_files.map(|most| most.saturating_sub(state.files_created)),
             explain: dry_run,

@@ -4,7 +4,7 @@ use super::{arguments, compaction, signature};
 use crate::catalog::{Access, Failure, Listing};
 use crate::compact::plan::{Health, Keys, SIZE_CLASSES, Tally, health_of};
 use crate::host::{Call, Columns, Function, Type, Value};
-use crate::model::{Kind, PolicyName, Result, Settings, Table};
+use crate::model::{Kind, PolicyName, Result, Settings, Table, Timestamp};
 use crate::service::policies;
 use crate::upkeep::{Extent, freeable_bytes};
 
@@ -72,6 +72,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         all_keys.push(keys);
     }
     let bounds = catalog.file_bounds(&key_fields, cancel)?;
+    let now = Timestamp::now();
 
     let mut rows = Vec::new();
     for ((table, listing), keys) in tables.iter().zip(listings).zip(all_keys) {
@@ -86,7 +87,7 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
             freeable_bytes: freeable.get(&Some(table.id)).copied().unwrap_or(0),
         };
         let usable_keys = keys.clone().unwrap_or_default();
-        for mut health in health_of(&compactor.rewriter, listing, &policy, &usable_keys, &bounds)? {
+        for mut health in health_of(&compactor.rewriter, listing, &policy, &usable_keys, &bounds, now)? {
             if let Err(error) = &keys {
                 health.reason = format!("its stored policy cannot be followed: {error}").into();
             } else if health.due.is_some() && is_turned_off(table, &settings) {

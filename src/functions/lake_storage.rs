@@ -21,7 +21,7 @@ pub fn function() -> Function {
 fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let catalog = arguments::catalog(call, Access::Read)?;
     let (retained, oldest) = catalog.snapshots_and_first_date(&call.cancel)?;
-    let mut held = catalog.held_files(&catalog.pins_in_force(&call.cancel)?, &call.cancel)?;
+    let mut held = catalog.held_files(&catalog.pins_in_force(Timestamp::now(), &call.cancel)?, &call.cancel)?;
     held.push(scheduled_files(&catalog, &call.cancel)?);
     let mut rows = Vec::new();
     for HeldFiles { holder, files, bytes } in held {

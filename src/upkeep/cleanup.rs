@@ -15,9 +15,9 @@ use crate::model::{Cancel, Error, FileId, Outcome, Resolver, Result, Table, Tabl
 use crate::storage::Storage;
 
 /// One report for each table that had files due, and for each reason to keep some. Else one that says why none had.
-pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -> Result<Vec<Report>> {
+pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, now: Timestamp, cancel: &Cancel) -> Result<Vec<Report>> {
     withdraw_imports(catalog, rules, cancel)?;
-    clean_up(catalog, extent, rules, None, cancel)
+    clean_up(catalog, extent, rules, None, now, cancel)
 }
 
 /// The reports of a dry run. They include what the call's expiry and its `planned` compactions would free.
@@ -26,6 +26,7 @@ pub fn forecast(
     extent: &Extent,
     rules: &Rules,
     planned: &[Outcome],
+    now: Timestamp,
     cancel: &Cancel,
 ) -> Result<Vec<Report>> {
     let mut released = Vec::new();
@@ -34,16 +35,16 @@ pub fn forecast(
         let expires_all = extent.is_whole_lake
             && rules.snapshot_age() == Some(Duration::ZERO)
             && !rules.thins()
-            && catalog.pins_in_force(cancel)?.is_empty();
+            && catalog.pins_in_force(now, cancel)?.is_empty();
         for outcome in planned {
             released.extend(&outcome.replaces);
             released.extend(outcome.ends.iter().filter(|_| expires_all));
         }
         if extent.is_whole_lake {
-            released.extend(expire::files_to_free(catalog, rules, cancel)?.iter().map(|file| file.id));
+            released.extend(expire::files_to_free(catalog, rules, now, cancel)?.iter().map(|file| file.id));
         }
     }
-    clean_up(catalog, extent, rules, Some(catalog.file_rows(released, cancel)?), cancel)
+    clean_up(catalog, extent, rules, Some(catalog.file_rows(released, cancel)?), now, cancel)
 }
 
 /// A dry run has `released`: the files that are not on the schedule yet, but would be by now.
@@ -52,6 +53,7 @@ fn clean_up(
     extent: &Extent,
     rules: &Rules,
     released: Option<Vec<FileRow>>,
+    now: Timestamp,
     cancel: &Cancel,
 ) -> Result<Vec<Report>> {
     let dry_run = released.is_some();
@@ -68,14 +70,14 @@ fn clean_up(
         rules,
         dry_run,
         cancel,
-        now: Timestamp::now(),
+        now,
         gate: Gate::open(catalog, &rules.resolver, if dry_run { Access::Read } else { Access::Write }, cancel),
         removals: BTreeMap::new(),
         held_back: HeldBack::default(),
     };
     cleanup.take_released(released.unwrap_or_default())?;
     cleanup.take_left_imports()?;
-    catalog.for_each_scheduled_page(cleanup.now.minus(shortest_wait), cancel, |page| cleanup.take(page))?;
+    catalog.for_each_scheduled_page(now.minus(shortest_wait), cancel, |page| cleanup.take(page))?;
 
     let mut reports = Vec::new();
     for (table, removal) in cleanup.removals {

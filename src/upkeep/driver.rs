@@ -40,7 +40,7 @@ impl Upkeep<'_> {
         }
         let is_whole_lake = extent.is_whole_lake && tables.len() == extent.tables.len();
         let extent = Extent::new(tables, is_whole_lake);
-        Step::Repair.attempt(|| {
+        Step::Repair.attempt(|_| {
             let mut reports = Vec::new();
             for repair in repair::run(compactor, &extent, RepairSettings { dry_run, ..RepairSettings::default() })? {
                 let table = repair.problem.table_id.and_then(|id| extent.table(id));
@@ -52,12 +52,13 @@ impl Upkeep<'_> {
 
     /// It comes before compaction, so that no file is compacted which is about to end.
     pub fn expire_rows(&self) -> Result<Vec<Report>> {
-        expire_rows::run(self.compactor, &self.extent.tables, self.rules, self.dry_run)
+        Step::ExpireRows
+            .attempt(|now| expire_rows::run(self.compactor, &self.extent.tables, self.rules, self.dry_run, now))
     }
 
     /// The flush of these tables alone, for a caller that leaves compaction to workers.
     pub fn flush(&self, tables: &[Table]) -> Result<Vec<Report>> {
-        Step::Flush.attempt(|| flush::run(self.compactor, tables, self.rules))
+        Step::Flush.attempt(|_| flush::run(self.compactor, tables, self.rules))
     }
 
     /// The steps that follow compaction. A dry run counts on its `outcomes` coming true.
@@ -67,29 +68,29 @@ impl Upkeep<'_> {
         // A compactor comes here in every round, so it spares the steps that cannot have anything new to do or say.
         let is_by_hand = rules.caller == Caller::ByHand;
 
-        let mut reports = Step::Expire.attempt(|| self.tidy_policies())?;
-        reports.extend(Step::Expire.attempt(|| expire::run(catalog, extent, rules, dry_run, cancel))?);
+        let mut reports = Step::Expire.attempt(|_| self.tidy_policies())?;
+        reports.extend(Step::Expire.attempt(|now| expire::run(catalog, extent, rules, dry_run, now, cancel))?);
         if !dry_run && (is_by_hand || reports.iter().any(|report| report.status == StepStatus::Expired)) {
             let tables: Vec<Table> = extent.tables.iter().filter(|table| rules.looks_after(table)).cloned().collect();
-            reports.extend(Step::Expire.attempt(|| purge::bounds::run(compactor, &tables, rules))?);
-            let erase_records = || purge::records::erase(catalog, extent, rules, cancel).map(|()| Vec::new());
+            reports.extend(Step::Expire.attempt(|_| purge::bounds::run(compactor, &tables, rules))?);
+            let erase_records = |now| purge::records::erase(catalog, extent, rules, now, cancel).map(|()| Vec::new());
             reports.extend(Step::Expire.attempt(erase_records)?);
         }
-        reports.extend(Step::Cleanup.attempt(|| match dry_run {
-            true => cleanup::forecast(catalog, extent, rules, outcomes, cancel),
-            false => cleanup::run(catalog, extent, rules, cancel),
+        reports.extend(Step::Cleanup.attempt(|now| match dry_run {
+            true => cleanup::forecast(catalog, extent, rules, outcomes, now, cancel),
+            false => cleanup::run(catalog, extent, rules, now, cancel),
         })?);
         if reports.iter().any(|report| report.status.has_changed_the_lake()) {
-            reports.extend(Step::Cleanup.attempt(|| self.tidy_policies())?);
+            reports.extend(Step::Cleanup.attempt(|_| self.tidy_policies())?);
         }
         if !dry_run && (is_by_hand || reports.iter().any(|report| report.status == StepStatus::Removed)) {
-            reports.extend(Step::Cleanup.attempt(|| catalog.trim_journal(cancel).map(|()| Vec::new()))?);
+            reports.extend(Step::Cleanup.attempt(|_| catalog.trim_journal(cancel).map(|()| Vec::new()))?);
         }
         if with_orphans {
-            reports.extend(Step::Orphans.attempt(|| orphans::run(catalog, extent, rules, dry_run, cancel))?);
+            reports.extend(Step::Orphans.attempt(|now| orphans::run(catalog, extent, rules, dry_run, now, cancel))?);
         }
         if is_by_hand {
-            reports.extend(Step::Cleanup.attempt(|| purge::retained::run(catalog, extent, rules, cancel))?);
+            reports.extend(Step::Cleanup.attempt(|now| purge::retained::run(catalog, extent, rules, now, cancel))?);
         }
         Ok(reports)
     }

@@ -18,14 +18,21 @@ const TABLES_PER_BATCH: usize = 1000;
 const DROPS_PER_BATCH: usize = 400;
 const MOST_KEEPERS_NAMED: usize = 10;
 
-pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Vec<Report>> {
+pub fn run(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    dry_run: bool,
+    now: Timestamp,
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
     if !extent.is_whole_lake {
         let reason =
             "expiry is lake-wide, so it was left out of this call; call maintain_lake without a table or schema";
         return Ok(vec![Report::skipped(Step::Expire, reason)]);
     }
     let mut expired = 0;
-    while let Some(plan) = Plan::make(catalog, rules, cancel)? {
+    while let Some(plan) = Plan::make(catalog, rules, now, cancel)? {
         if dry_run {
             return Ok(vec![plan.report(StepStatus::Planned, plan.retained.count() - plan.kept.count())]);
         }
@@ -38,8 +45,8 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
 }
 
 /// The files that an expiry of the whole lake would schedule for deletion now. It changes nothing.
-pub fn files_to_free(catalog: &Catalog, rules: &Rules, cancel: &Cancel) -> Result<Vec<FreedFile>> {
-    match Plan::make(catalog, rules, cancel)? {
+pub fn files_to_free(catalog: &Catalog, rules: &Rules, now: Timestamp, cancel: &Cancel) -> Result<Vec<FreedFile>> {
+    match Plan::make(catalog, rules, now, cancel)? {
         Some(plan) => catalog.freed_files(&plan.unused, cancel),
         None => Ok(Vec::new()),
     }
@@ -60,16 +67,16 @@ struct Plan {
 
 impl Plan {
     /// `None` where expiry is off.
-    fn make(catalog: &Catalog, rules: &Rules, cancel: &Cancel) -> Result<Option<Self>> {
+    fn make(catalog: &Catalog, rules: &Rules, now: Timestamp, cancel: &Cancel) -> Result<Option<Self>> {
         let Some(age) = rules.snapshot_age() else { return Ok(None) };
         let setting = if age == rules.longest_transaction() { "longest_transaction" } else { "expire_older_than" };
         let older = format!("older than {setting} ({})", span::show(age));
-        let first_young = catalog.first_snapshot_after(Timestamp::now().minus(age), cancel)?;
+        let first_young = catalog.first_snapshot_after(now.minus(age), cancel)?;
         let retained = catalog.retained_snapshots(cancel)?;
 
         let mut expirable = Expirable { limit: first_young, spared: BTreeSet::new() };
         let mut keepers = spare_by_counts(catalog, &rules.settings(None), &retained, &mut expirable, cancel)?;
-        for pin in catalog.pins_in_force(cancel)?.iter().filter(|pin| pin.snapshot < first_young) {
+        for pin in catalog.pins_in_force(now, cancel)?.iter().filter(|pin| pin.snapshot < first_young) {
             expirable.spared.insert(pin.snapshot);
             if pin.changes {
                 expirable.limit = expirable.limit.min(pin.snapshot);

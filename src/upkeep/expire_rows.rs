@@ -15,7 +15,13 @@ const MOST_PLANS: usize = 3;
 const LONGEST_STEP: Duration = Duration::from_secs(3600);
 
 /// Only a table with one of the two settings has a report.
-pub fn run(compactor: &Compactor, tables: &[Table], rules: &Rules, dry_run: bool) -> Result<Vec<Report>> {
+pub fn run(
+    compactor: &Compactor,
+    tables: &[Table],
+    rules: &Rules,
+    dry_run: bool,
+    now: Timestamp,
+) -> Result<Vec<Report>> {
     let mut reports = Vec::new();
     for table in tables.iter().filter(|table| rules.looks_after(table)) {
         let Settings { expire_rows_by, expire_rows_after, .. } = rules.settings(Some(table.id));
@@ -24,7 +30,7 @@ pub fn run(compactor: &Compactor, tables: &[Table], rules: &Rules, dry_run: bool
             (None, Some(_)) => "expire_rows_by",
             (Some(_), None) => "expire_rows_after",
             (Some(column), Some(age)) => {
-                let expiry = TableExpiry { compactor, table, rules, column, age, dry_run };
+                let expiry = TableExpiry { compactor, table, rules, column, age, dry_run, now };
                 if let Err(error) = Error::catch(|| expiry.run(&mut reports)) {
                     reports.push(Report::of_error(Step::ExpireRows, Some(table), error)?);
                 }
@@ -44,6 +50,7 @@ struct TableExpiry<'a> {
     column: String,
     age: Duration,
     dry_run: bool,
+    now: Timestamp,
 }
 
 impl TableExpiry<'_> {
@@ -51,7 +58,7 @@ impl TableExpiry<'_> {
         let Self { compactor, table, dry_run, .. } = *self;
         let (catalog, cancel) = (&compactor.catalog, compactor.cancel());
         let mut listing = catalog.list(table, cancel)?;
-        let limit = RowLimit::new(&listing.definition, &self.column, self.age, self.now())?;
+        let limit = RowLimit::new(&listing.definition, &self.column, self.age, self.counted_from())?;
 
         let inlined = catalog.expired_inlined_rows(&listing, &limit, cancel)?;
         if inlined > 0 && !dry_run {
@@ -90,13 +97,13 @@ impl TableExpiry<'_> {
         Ok(())
     }
 
-    fn now(&self) -> Timestamp {
-        let now = Timestamp::now();
+    /// The moment from which the rows' ages are counted.
+    fn counted_from(&self) -> Timestamp {
         if self.rules.caller == Caller::ByHand {
-            return now;
+            return self.now;
         }
         let step = (self.age / 24).min(LONGEST_STEP).as_micros().max(1) as i64;
-        Timestamp(now.0 - now.0 % step)
+        Timestamp(self.now.0 - self.now.0 % step)
     }
 
     fn report(&self, status: StepStatus, reason: String) -> Report {

@@ -28,7 +28,7 @@ pub fn run_with(
     rules: &Rules,
 ) -> Result<(Vec<Report>, Vec<Outcome>)> {
     let mut due = Due::default();
-    let mut reports = Step::Flush.attempt(|| {
+    let mut reports = Step::Flush.attempt(|_| {
         due = find_due(&compactor.catalog, tables, rules, compaction.dry_run, compactor.cancel())?;
         Ok(Vec::new())
     })?;

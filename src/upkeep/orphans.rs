@@ -30,7 +30,14 @@ pub struct Unnamed {
 }
 
 /// One report for each table that had orphans, or one that says why none were removed.
-pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, cancel: &Cancel) -> Result<Vec<Report>> {
+pub fn run(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    dry_run: bool,
+    now: Timestamp,
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
     let Some(age) = rules.orphan_age() else {
         let reason = "the removal of orphans is off; to turn it on, give orphans_older_than or store it with set_compaction_policy";
         return Ok(vec![Report::skipped(Step::Orphans, reason)]);
@@ -39,7 +46,7 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
         return Ok(vec![Report::skipped(Step::Orphans, HELD)]);
     }
     let mut gate = Gate::open(catalog, &rules.resolver, if dry_run { Access::Read } else { Access::Write }, cancel)?;
-    let Unnamed { orphans, pending, foreign } = find(catalog, extent, age, cancel)?;
+    let Unnamed { orphans, pending, foreign } = find(catalog, extent, age, now, cancel)?;
     let table_of = |file: &ListedFile| extent.table_at(&file.path).map(|table| table.id);
     let mut removed = BTreeMap::<Option<TableId>, Done>::new();
     let mut held_back = HeldBack::default();
@@ -88,8 +95,7 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, dry_run: bool, can
 
 /// Storage is listed before the catalog is read. The other way round, a file that is committed in between would pass
 /// for an orphan.
-pub fn find(catalog: &Catalog, extent: &Extent, age: Duration, cancel: &Cancel) -> Result<Unnamed> {
-    let now = Timestamp::now();
+pub fn find(catalog: &Catalog, extent: &Extent, age: Duration, now: Timestamp, cancel: &Cancel) -> Result<Unnamed> {
     let mut listed = list_extent(catalog, extent, cancel)?;
     listed.retain(|file| is_table_file(&file.path));
     // For the same reason this comes first: a task that commits later has its inputs here, or its outputs named below.

@@ -28,8 +28,10 @@ impl Step {
     }
 
     /// Runs the step. An error in it becomes a report, so that the later steps still run. Only an interrupt stops them.
-    pub fn attempt(self, work: impl FnOnce() -> Result<Vec<Report>>) -> Result<Vec<Report>> {
-        match work() {
+    ///
+    /// `work` gets the time at which it begins. Under a retention of zero, all that earlier steps did is then due.
+    pub fn attempt(self, work: impl FnOnce(Timestamp) -> Result<Vec<Report>>) -> Result<Vec<Report>> {
+        match work(Timestamp::now()) {
             Err(error) => Ok(vec![Report::of_error(self, None, error)?]),
             reports => reports,
         }

@@ -28,14 +28,13 @@ impl Catalog {
     }
 
     /// In the order of `pins`.
-    pub fn pins_in_force(&self, cancel: &Cancel) -> Result<Vec<Pin>> {
-        let now = Timestamp::now();
+    pub fn pins_in_force(&self, now: Timestamp, cancel: &Cancel) -> Result<Vec<Pin>> {
         Ok(self.pins(cancel)?.into_iter().filter(|pin| pin.is_in_force(now)).collect())
     }
 
-    /// The pin of the reader of the change feed that is furthest behind.
+    /// The pin of the reader of the change feed that is furthest behind, as of this listing or commit.
     pub fn slowest_reader(&self, cancel: &Cancel) -> Result<Option<Pin>> {
-        Ok(self.pins_in_force(cancel)?.into_iter().find(|pin| pin.changes))
+        Ok(self.pins_in_force(Timestamp::now(), cancel)?.into_iter().find(|pin| pin.changes))
     }
 
     /// Stores what `change` makes of the pins, unless it is a dry run. No snapshot expires through us meanwhile.

@@ -50,13 +50,13 @@ pub fn health_of(
     policy: &dyn Policy,
     keys: &Keys,
     bounds: &FileBounds,
+    now: Timestamp,
 ) -> Result<Vec<Health>> {
     let mut listed = std::mem::take(&mut listing.partitions);
     if listed.is_empty() {
         listed.push(PartitionFiles { partition: Partition::default(), files: Vec::new() });
     }
     let listing = &listing;
-    let now = Timestamp::now();
     let chooser =
         PartitionChooser { rewriter, listing, policy, now, minor_only: false, explain: true, later_schemas: &[] };
     let mut healths = Vec::with_capacity(listed.len());

@@ -6,6 +6,8 @@ use crate::catalog::FileBounds;
 use crate::model::{DataFile, Error, FileId, Outcome, Partition, Task, Timestamp};
 
 pub struct Planning<'a> {
+    /// When the round listed its tables.
+    pub now: Timestamp,
     /// The policy sees only these files.
     pub admit: &'a dyn Fn(&Partition, &DataFile) -> bool,
     /// The most outputs.

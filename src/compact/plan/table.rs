@@ -29,8 +29,7 @@ pub fn plan_table(
         Some(layout) => Keys::of(listing, layout.cluster_by.as_deref())?,
         None => Keys::default(),
     };
-    let now = Timestamp::now();
-    let Planning { minor_only, explain, later_schemas, .. } = *planning;
+    let Planning { now, minor_only, explain, later_schemas, .. } = *planning;
     let chooser = PartitionChooser { rewriter, listing, policy, now, minor_only, explain, later_schemas };
     let mut partitions = describe_partitions(listing, listed, policy, &keys, planning);
     for partition in &mut partitions {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::problem::{Fault, Problem, Severity};
 use crate::catalog::{Catalog, DanglingRows, MissingIndex, Removal};
-use crate::model::{Cancel, Result, size};
+use crate::model::{Cancel, Result, Timestamp, size};
 use crate::upkeep::extent::Extent;
 use crate::upkeep::orphans;
 
@@ -38,7 +38,7 @@ pub fn check_pins(catalog: &Catalog, extent: &Extent, cancel: &Cancel) -> Result
     if !extent.is_whole_lake {
         return Ok(problems);
     }
-    for pin in catalog.pins_in_force(cancel)? {
+    for pin in catalog.pins_in_force(Timestamp::now(), cancel)? {
         // A reader may have moved its pin since it was read.
         if let Some(lost) = catalog.expired_despite(&pin, cancel)?
             && catalog.pins(cancel)?.contains(&pin)
@@ -67,7 +67,7 @@ pub fn check_orphans(
     longest_transaction: Duration,
     cancel: &Cancel,
 ) -> Result<Vec<Problem>> {
-    let unnamed = orphans::find(catalog, extent, longest_transaction, cancel)?;
+    let unnamed = orphans::find(catalog, extent, longest_transaction, Timestamp::now(), cancel)?;
     let mut problems = Vec::new();
     for file in &unnamed.orphans {
         let what = format!("the catalog does not name this file of {}: it is an orphan", size::show(file.size));

@@ -11,7 +11,7 @@ use crate::upkeep::rules::Rules;
 
 const ERASED: &str = "(erased by a purge)";
 
-pub fn erase(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -> Result<()> {
+pub fn erase(catalog: &Catalog, extent: &Extent, rules: &Rules, now: Timestamp, cancel: &Cancel) -> Result<()> {
     if !rules.purges(None) && !extent.tables.iter().any(|table| rules.purges(Some(table.id))) {
         return Ok(());
     }
@@ -29,7 +29,7 @@ pub fn erase(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel)
         })?;
     }
     for (table, failure) in catalog.last_failures(cancel)? {
-        if is_purged(table, extent, rules) && failure.reason != ERASED && Timestamp::now().since(failure.at) >= age {
+        if is_purged(table, extent, rules) && failure.reason != ERASED && now.since(failure.at) >= age {
             catalog.reword_failure(table, failure.at, ERASED, cancel)?;
         }
     }

@@ -18,19 +18,19 @@ const NO_ORPHANS: &str = "orphans_older_than is set, and no_cleanup is not";
 const NOT_HANDED_OVER: &str = "you remove them, or clean-up does under keep_imported_files => false";
 
 /// Each report has the step that is still to erase the values. There is none for a table that is clean.
-pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -> Result<Vec<Report>> {
+pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, now: Timestamp, cancel: &Cancel) -> Result<Vec<Report>> {
     let purged: Vec<Table> = extent.tables.iter().filter(|table| rules.purges(Some(table.id))).cloned().collect();
     if purged.is_empty() && !rules.purges(None) {
         return Ok(Vec::new());
     }
     let mut reports = in_live_data(catalog, &purged, cancel)?;
-    reports.extend(for_pins(catalog, extent, &purged, rules, cancel)?);
-    reports.extend(in_ended_files(catalog, extent, rules, cancel)?);
-    reports.extend(in_dropped_tables(catalog, extent, rules, cancel)?);
+    reports.extend(for_pins(catalog, extent, &purged, rules, now, cancel)?);
+    reports.extend(in_ended_files(catalog, extent, rules, now, cancel)?);
+    reports.extend(in_dropped_tables(catalog, extent, rules, now, cancel)?);
     reports.extend(in_records(catalog, extent, rules, cancel)?);
     reports.extend(in_scheduled_files(catalog, extent, rules, cancel)?);
     reports.extend(in_imported_files(catalog, extent, rules, cancel)?);
-    reports.extend(in_unnamed_files(catalog, extent, rules, cancel)?);
+    reports.extend(in_unnamed_files(catalog, extent, rules, now, cancel)?);
     Ok(reports)
 }
 
@@ -66,10 +66,11 @@ fn for_pins(
     extent: &Extent,
     purged: &[Table],
     rules: &Rules,
+    now: Timestamp,
     cancel: &Cancel,
 ) -> Result<Vec<Report>> {
     let mut reports = Vec::new();
-    let pins = catalog.pins_in_force(cancel)?;
+    let pins = catalog.pins_in_force(now, cancel)?;
     if pins.is_empty() {
         return Ok(reports);
     }
@@ -90,15 +91,20 @@ fn for_pins(
     Ok(reports)
 }
 
-fn in_ended_files(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -> Result<Vec<Report>> {
+fn in_ended_files(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    now: Timestamp,
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
     let mut reports = Vec::new();
     for (id, ended) in catalog.ended_files_by_table(cancel)? {
         let table = extent.table(id);
         if !extent.includes(table) || !rules.purges(Some(id)) {
             continue;
         }
-        let expiry =
-            rules.snapshot_age().map(|age| ended.last_read.unwrap_or_default().plus(age).max(Timestamp::now()));
+        let expiry = rules.snapshot_age().map(|age| ended.last_read.unwrap_or_default().plus(age).max(now));
         let wait = removal_wait(rules, Some(id));
         let until = match (expiry, wait) {
             (Some(expiry), Some(wait)) => Ok(expiry.plus(wait)),
@@ -113,7 +119,13 @@ fn in_ended_files(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Ca
 }
 
 /// A dropped table's inlined rows and its bounds go with the last snapshot that has it.
-fn in_dropped_tables(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -> Result<Option<Report>> {
+fn in_dropped_tables(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    now: Timestamp,
+    cancel: &Cancel,
+) -> Result<Option<Report>> {
     if !extent.is_whole_lake {
         return Ok(None);
     }
@@ -122,7 +134,7 @@ fn in_dropped_tables(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: 
     let Some(last_read) = dropped.iter().map(|&(_, last_read)| last_read.unwrap_or_default()).max() else {
         return Ok(None);
     };
-    let until = rules.snapshot_age().map(|age| last_read.plus(age).max(Timestamp::now())).ok_or(NO_EXPIRY);
+    let until = rules.snapshot_age().map(|age| last_read.plus(age).max(now)).ok_or(NO_EXPIRY);
     let what = format!("the inlined rows and bounds of {} dropped table(s)", dropped.len());
     Ok(Some(retained(Step::Expire, None, &what, until)))
 }
@@ -191,8 +203,14 @@ fn in_imported_files(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: 
 }
 
 /// A task that died, or a transaction that never committed, may have written rows that were deleted since.
-fn in_unnamed_files(catalog: &Catalog, extent: &Extent, rules: &Rules, cancel: &Cancel) -> Result<Vec<Report>> {
-    let unnamed = orphans::find(catalog, extent, Duration::ZERO, cancel)?;
+fn in_unnamed_files(
+    catalog: &Catalog,
+    extent: &Extent,
+    rules: &Rules,
+    now: Timestamp,
+    cancel: &Cancel,
+) -> Result<Vec<Report>> {
+    let unnamed = orphans::find(catalog, extent, Duration::ZERO, now, cancel)?;
     let mut by_table = BTreeMap::<Option<TableId>, (SomeFiles, Timestamp)>::new();
     let mut add = |file: &ListedFile, least_age: Duration| {
         let (files, until) = by_table.entry(extent.table_at(&file.path).map(|table| table.id)).or_default();

@@ -53,26 +53,27 @@ impl Catalog {
         let snapshots =
             "{lake}.ducklake_snapshot WHERE snapshot_id >= $3 AND snapshot_id < $1 AND snapshot_id NOT IN $2";
         self.with_retention_locked(cancel, || {
-            if self.pins_in_force(cancel)?.iter().any(|pin| batch.expirable.takes_from(pin)) {
+            let now = Timestamp::now();
+            if self.pins_in_force(now, cancel)?.iter().any(|pin| batch.expirable.takes_from(pin)) {
                 return Ok(None);
             }
             let sql = format!("SELECT count(*) AS snapshots FROM {snapshots}");
             let counts = self.query(&sql, &bounds, |row| row.get::<u64>("snapshots"))?;
             self.execute(&format!("DELETE FROM {snapshots}"), &bounds)?;
             self.note_expired_before(*limit)?;
-            self.free_files(batch.unused, cancel)?;
+            self.free_files(batch.unused, now, cancel)?;
             self.execute_all(&removal_of_tables(batch.unused))?;
             self.execute_all(&self.removal_of_other_objects(&bounds)?)?;
             Ok(Some(counts.iter().sum()))
         })
     }
 
-    fn free_files(&self, unused: &[Unused], cancel: &Cancel) -> Result<()> {
+    fn free_files(&self, unused: &[Unused], now: Timestamp, cancel: &Cancel) -> Result<()> {
         let freed = self.freed_files(unused, cancel)?;
         if freed.is_empty() {
             return Ok(());
         }
-        self.schedule(freed.iter().map(|file| (file.id, file.path.as_str())), Timestamp::now())?;
+        self.schedule(freed.iter().map(|file| (file.id, file.path.as_str())), now)?;
         let sql = "DELETE FROM {lake}.ducklake_delete_file WHERE delete_file_id IN $1";
         let mut statements = vec![Statement::new(sql, [id_list(freed.iter().map(|file| file.id))])];
 
