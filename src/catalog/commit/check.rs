@@ -3,8 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::batch::{Change, Verdict};
-use crate::catalog::{Catalog, InputsOf};
-use crate::host::Value;
+use crate::catalog::{Catalog, InputsOf, table_list};
 use crate::model::{Cancel, Column, Deletes, FileId, Pin, Result, SchemaHistory, SnapshotId, TableId, Task};
 
 impl Catalog {
@@ -39,7 +38,7 @@ impl Catalog {
             return Ok(HashMap::default());
         }
         let sql = "SELECT table_id FROM {lake}.ducklake_table WHERE end_snapshot IS NULL AND table_id IN $1";
-        let tables = Value::List(tasks.iter().map(|task| task.table().id.0.into()).collect());
+        let tables = table_list(tasks.iter().map(|task| task.table().id));
         let live: HashSet<TableId> = self.query(sql, &[tables], |row| row.get("table_id"))?.into_iter().collect();
         tasks.retain(|task| live.contains(&task.table().id));
         let files: Vec<_> = tasks.iter().flat_map(|task| task.inlined_inputs()).collect();

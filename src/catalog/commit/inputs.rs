@@ -9,8 +9,8 @@ use foldhash::HashSet;
 
 use super::batch::{Batch, Change};
 use crate::catalog::read::copied_rows;
-use crate::catalog::read::files::{id_list, inlined_deletes_table};
-use crate::catalog::{Catalog, Statement};
+use crate::catalog::read::files::inlined_deletes_table;
+use crate::catalog::{Catalog, Statement, id_list};
 use crate::model::{DataFile, Error, FileId, Result, SnapshotId, TableId, Timestamp};
 
 /// The catalog tables that describe a data file's contents. No writer changes a row there.

@@ -2,8 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::catalog::Catalog;
-use crate::catalog::read::files::id_list;
+use crate::catalog::{Catalog, id_list};
 use crate::model::{Cancel, FileId, Result, TableId};
 
 /// The names of files, without their folders. A name of ours holds a UUID, so it means one file however the path to

@@ -2,8 +2,7 @@
 
 use super::batch::{Batch, Change};
 use crate::catalog::own::replaced::REPLACED;
-use crate::catalog::read::files::id_list;
-use crate::catalog::{Catalog, Dialect, Statement};
+use crate::catalog::{Catalog, Dialect, Statement, id_list};
 use crate::model::{Claim, FileId, Result};
 
 impl Catalog {

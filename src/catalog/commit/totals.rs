@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::batch::{Batch, Change};
-use crate::catalog::{Catalog, Statement};
-use crate::host::Value;
+use crate::catalog::{Catalog, Statement, table_list};
 use crate::model::{Result, TableId};
 
 /// It sums the files anew, and so also mends a total that another compactor has left wrong. A table without live
@@ -62,8 +61,4 @@ impl Catalog {
 
 pub(in crate::catalog) fn set_sizes(tables: impl IntoIterator<Item = TableId>) -> Statement {
     Statement::new(SET_SIZES, [table_list(tables)])
-}
-
-fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {
-    Value::List(tables.into_iter().map(|table| table.0.into()).collect())
 }

@@ -6,8 +6,7 @@ use super::batch::{Batch, Change, Commit, Verdict};
 use super::inputs::{end_retained_inputs, end_succeeded_deletes};
 use super::outputs::NewFiles;
 use super::snapshots::{Snapshot, description};
-use crate::catalog::read::files::id_list;
-use crate::catalog::{Catalog, Dialect, Statement};
+use crate::catalog::{Catalog, Dialect, Statement, id_list};
 use crate::model::{Cancel, Contention, Error, FileId, Result, SnapshotId, TableId, Timestamp};
 
 /// File ids are taken this far ahead, so that writers can commit new files while ours are uncommitted.

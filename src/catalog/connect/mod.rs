@@ -19,4 +19,5 @@ pub use database::Catalog;
 pub use insert::NewRow;
 pub use lake::{Access, Dialect, Lake, LakeName};
 pub use statement::{Statement, union_all};
+pub(super) use statement::{id_list, table_list};
 pub use version::{InlinedColumns, Version};

@@ -5,7 +5,7 @@
 
 use super::lake::Dialect;
 use crate::host::Value;
-use crate::model::{Error, Result, sql};
+use crate::model::{Error, FileId, Result, TableId, sql};
 
 /// A template with its parameters.
 #[derive(Clone, Debug)]
@@ -18,6 +18,14 @@ impl Statement {
     pub fn new(template: impl Into<String>, parameters: impl Into<Vec<Value>>) -> Self {
         Self { template: template.into(), parameters: parameters.into() }
     }
+}
+
+pub(in crate::catalog) fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
+    Value::List(ids.into_iter().map(|id| id.0.into()).collect())
+}
+
+pub(in crate::catalog) fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {
+    Value::List(tables.into_iter().map(|table| table.0.into()).collect())
 }
 
 /// Joins at least one SELECT as a balanced tree. A chain of thousands would pass the databases' limits on nesting.

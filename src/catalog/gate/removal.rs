@@ -3,9 +3,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::catalog::read::files::id_list;
 use crate::catalog::read::tables::path_under;
-use crate::catalog::{Catalog, classify};
+use crate::catalog::{Catalog, classify, id_list};
 use crate::model::{Cancel, Error, FileId, Result, Timestamp};
 
 /// How long a removal is repeated while other transactions get in its way.

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::own_tables::OwnTable;
-use crate::catalog::Catalog;
-use crate::host::Value;
+use crate::catalog::{Catalog, table_list};
 use crate::model::{Cancel, Result, TableId, Timestamp};
 
 const FAILURES: OwnTable = OwnTable {
@@ -32,15 +31,10 @@ impl Catalog {
         }
         self.patiently(cancel, |_| {
             let stored = self.read_failures()?;
-            let mut outdated = Vec::new();
-            for table in results.keys() {
-                if stored.contains_key(table) {
-                    outdated.push(table.0.into());
-                }
-            }
+            let outdated: Vec<_> = results.keys().copied().filter(|table| stored.contains_key(table)).collect();
             if !outdated.is_empty() {
                 let sql = "DELETE FROM {lake}.lake_compactor_failure WHERE table_id IN $1";
-                self.execute(sql, &[Value::List(outdated)])?;
+                self.execute(sql, &[table_list(outdated)])?;
             }
             if results.values().any(Option::is_some) {
                 self.prepare_own_table(&FAILURES)?;

@@ -1,9 +1,8 @@
 //! The imported files whose rows leave the catalog. DuckLake then forgets that it did not write them.
 
 use super::own_tables::OwnTable;
-use crate::catalog::Catalog;
-use crate::catalog::read::files::id_list;
 use crate::catalog::read::tables::path_under;
+use crate::catalog::{Catalog, id_list};
 use crate::host::Row;
 use crate::model::{Cancel, FileId, Result, TableId, Timestamp};
 use crate::storage::spelling::FileSet;

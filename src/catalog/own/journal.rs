@@ -2,8 +2,7 @@
 
 use super::imports::IMPORTS;
 use super::own_tables::OwnTable;
-use crate::catalog::Catalog;
-use crate::catalog::read::files::id_list;
+use crate::catalog::{Catalog, id_list};
 use crate::model::{Cancel, FileId, Result, TableId, sql};
 
 const JOURNAL: OwnTable = OwnTable {

@@ -4,8 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::own_tables::OwnTable;
-use crate::catalog::Catalog;
-use crate::catalog::read::files::id_list;
+use crate::catalog::{Catalog, id_list};
 use crate::model::{Cancel, RequestId, Result};
 
 pub(in crate::catalog) const REPLACED: OwnTable = OwnTable {

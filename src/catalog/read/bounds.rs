@@ -2,8 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::by_table::table_list;
-use crate::catalog::connect::Catalog;
+use crate::catalog::connect::{Catalog, table_list};
 use crate::host::Value;
 use crate::model::{Cancel, FieldId, FileId, Result, TableId};
 
@@ -46,10 +45,10 @@ impl Catalog {
         let sql = "SELECT data_file_id, column_id, min_value, max_value, value_count, null_count, contains_nan
                    FROM {lake}.ducklake_file_column_stats
                    WHERE table_id IN $1 AND column_id IN $2 AND table_id * $3 + column_id IN $4";
-        let tables: Vec<_> = fields.iter().map(|wanted| wanted.table).collect();
+        let tables = table_list(fields.iter().map(|wanted| wanted.table));
         let columns = fields.iter().map(|wanted| wanted.field.0.into()).collect();
         let pairs = fields.iter().map(|wanted| (wanted.table.0 * FIELDS_IN_A_TABLE + wanted.field.0).into()).collect();
-        let parameters = [table_list(&tables), Value::List(columns), FIELDS_IN_A_TABLE.into(), Value::List(pairs)];
+        let parameters = [tables, Value::List(columns), FIELDS_IN_A_TABLE.into(), Value::List(pairs)];
         self.patiently(cancel, |_| {
             let mut found = HashMap::default();
             self.for_each(sql, &parameters, |row| {

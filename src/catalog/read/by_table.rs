@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::catalog::connect::Catalog;
-use crate::host::{Row, Value};
+use crate::catalog::connect::{Catalog, table_list};
+use crate::host::Row;
 use crate::model::{Result, TableId};
 
 /// A row that cannot be read fails its own table, and no other.
@@ -38,10 +38,6 @@ impl<T> ByTable<T> {
     }
 }
 
-pub(super) fn table_list(tables: &[TableId]) -> Value {
-    Value::List(tables.iter().map(|table| table.0.into()).collect())
-}
-
 impl Catalog {
     /// Runs a query that gives a `table_id`, and whose `$1` is the list of `tables`. Without tables, no query is made.
     pub(super) fn by_table<T>(
@@ -54,7 +50,7 @@ impl Catalog {
         if tables.is_empty() {
             return Ok(found);
         }
-        self.for_each(template, &[table_list(tables)], |row| {
+        self.for_each(template, &[table_list(tables.iter().copied())], |row| {
             let table = row.get("table_id")?;
             let entry = found.0.entry(table).or_insert(Ok(Vec::new()));
             if let Ok(rows) = entry {

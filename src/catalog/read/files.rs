@@ -6,15 +6,11 @@ use foldhash::HashMap;
 use super::by_table::ByTable;
 use super::tables::path_under;
 use crate::catalog::connect::Catalog;
-use crate::host::{Row, Value};
-use crate::model::{DataFile, Error, FileId, Key, Result, SnapshotId, StoredFile, Table, TableId};
+use crate::host::Row;
+use crate::model::{DataFile, Error, Key, Result, SnapshotId, StoredFile, Table, TableId};
 
 pub(in crate::catalog) fn inlined_deletes_table(table: TableId) -> String {
     format!("ducklake_inlined_delete_{table}")
-}
-
-pub(in crate::catalog) fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
-    Value::List(ids.into_iter().map(|id| id.0.into()).collect())
 }
 
 pub(in crate::catalog) fn stored_file(table: &Table, row: Row) -> Result<StoredFile> {

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::files::{id_list, stored_file};
-use crate::catalog::connect::{Catalog, union_all};
+use super::files::stored_file;
+use crate::catalog::connect::{Catalog, id_list, union_all};
 use crate::model::{Cancel, FileId, Key, Result, Table};
 
 impl Catalog {

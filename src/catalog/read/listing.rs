@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::by_table::{ByTable, table_list};
+use super::by_table::ByTable;
 use super::columns::{MappingRow, mappings};
 use super::deletes::{ALL_FILES, DeleteRows};
 use super::files::{LiveFile, TablesById};
 use super::partitions::{KeyRow, Specs, ValueRow};
 use super::retained::Holes;
-use crate::catalog::connect::{Catalog, Version};
+use crate::catalog::connect::{Catalog, Version, table_list};
 use crate::model::{
     Cancel, ColumnVersion, DataFile, Definition, Error, FileId, Hole, Partition, Pin, Result, RetainedSnapshots,
     SchemaHistory, SnapshotId, SortKey, StoredFile, Table, TableId, Timestamp,
@@ -134,7 +134,9 @@ impl Catalog {
                        UNION ALL SELECT max(snapshot_id) FROM {lake}.ducklake_snapshot
                        UNION ALL SELECT unnest(ARRAY[begin_snapshot, partial_max]) FROM {lake}.ducklake_data_file
                                  WHERE table_id IN $1 AND end_snapshot IS NULL)";
-        let times = self.query(sql, &[table_list(tables)], |row| Ok((row.get("snapshot_id")?, row.get("made_at")?)))?;
+        let times = self.query(sql, &[table_list(tables.iter().copied())], |row| {
+            Ok((row.get("snapshot_id")?, row.get("made_at")?))
+        })?;
         Ok(times.into_iter().collect())
     }
 }

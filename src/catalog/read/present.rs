@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::files::{TablesById, id_list};
-use crate::catalog::connect::Catalog;
+use super::files::TablesById;
+use crate::catalog::connect::{Catalog, id_list};
 use crate::host::Value;
 use crate::model::{Deletes, FileId, Result, SnapshotId, Table, TableId, sql};
 

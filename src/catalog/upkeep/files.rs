@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::schedule::ScheduledFile;
-use crate::catalog::read::files::{id_list, stored_file};
+use crate::catalog::read::files::stored_file;
 use crate::catalog::read::tables::{path_under, table_folder};
-use crate::catalog::{Catalog, Import};
+use crate::catalog::{Catalog, Import, id_list, table_list};
 use crate::host::Value;
 use crate::model::{Cancel, FileId, Result, StoredFile, Table, TableId, Timestamp};
 use crate::storage::paths::first_input_of;
@@ -164,8 +164,8 @@ impl Catalog {
         visit: impl FnMut(FileRow),
     ) -> Result<()> {
         let condition = if tables.is_some() { "id >= $1 AND table_id IN $2" } else { "id >= $1" };
-        let tables = tables.unwrap_or_default().iter().map(|table| table.0.into()).collect();
-        self.for_each_file_where(condition, &[first.0.into(), Value::List(tables)], cancel, visit)
+        let tables = table_list(tables.unwrap_or_default().iter().copied());
+        self.for_each_file_where(condition, &[first.0.into(), tables], cancel, visit)
     }
 
     /// Visits the data and delete files that only earlier snapshots read.

@@ -1,10 +1,9 @@
 //! DuckLake's schedule of files to delete. A file enters it once no snapshot needs it.
 
-use crate::catalog::Catalog;
 use crate::catalog::own::imports::{IMPORTS, Import, LEFT_IMPORTS};
 use crate::catalog::own::replaced::REPLACED;
-use crate::catalog::read::files::id_list;
 use crate::catalog::read::tables::path_under;
+use crate::catalog::{Catalog, id_list};
 use crate::host::Row;
 use crate::model::{Cancel, FileId, Result, TableId, Timestamp};
 

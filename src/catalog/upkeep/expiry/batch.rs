@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::unused::{Unused, UnusedKind, table_list};
-use crate::catalog::read::files::{id_list, inlined_deletes_table};
-use crate::catalog::{Catalog, Expirable, Statement};
+use super::unused::{Unused, UnusedKind};
+use crate::catalog::read::files::inlined_deletes_table;
+use crate::catalog::{Catalog, Expirable, Statement, id_list, table_list};
 use crate::host::Value;
 use crate::model::{Cancel, FileId, Pin, Result, SnapshotId, Timestamp, sql};
 

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::catalog::Catalog;
-use crate::catalog::read::files::id_list;
 use crate::catalog::read::tables::{path_under, table_folder};
-use crate::host::Value;
+use crate::catalog::{Catalog, id_list, table_list};
 use crate::model::{Cancel, FileId, Result, RetainedSnapshots, SnapshotId, TableId};
 
 /// Something of a table's that no snapshot needs once those before `from` have expired.
@@ -146,8 +144,4 @@ impl Catalog {
         files.dedup_by_key(|file| file.id);
         Ok(files)
     }
-}
-
-pub(super) fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {
-    Value::List(tables.into_iter().map(|table| table.0.into()).collect())
 }
