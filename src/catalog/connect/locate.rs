@@ -62,6 +62,29 @@ impl Attached {
     }
 }
 
+/// One ATTACH of a lake. After a DETACH its name may come to mean another lake.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attachment {
+    pub name: String,
+    database: usize,
+    oid: i64,
+}
+
+impl Attachment {
+    pub fn of(connection: &Connection, lake: &LakeName) -> Result<Self> {
+        let attached = Attached::of_lake(connection, lake)?;
+        Ok(Self { name: attached.name, database: connection.database_id(), oid: attached.oid })
+    }
+
+    pub fn check(&self, connection: &Connection) -> Result<()> {
+        let present = Attached::named(connection, &self.name)?;
+        if connection.database_id() == self.database && present.is_some_and(|present| present.oid == self.oid) {
+            return Ok(());
+        }
+        Err(Error::Lake(format!("lake '{}' has been detached", self.name)))
+    }
+}
+
 /// A lake's name with a table's behind it is a common mistake, and gets the right call.
 fn not_attached(connection: &Connection, name: &str) -> Result<Error> {
     let mut message = format!("no lake named '{name}' is attached");

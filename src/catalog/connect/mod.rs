@@ -1,6 +1,5 @@
 //! Finding a lake's catalog, and what differs between catalog databases and between catalog versions.
 
-mod attachment;
 mod contention;
 mod database;
 mod insert;
@@ -13,11 +12,11 @@ mod structure;
 mod transaction;
 mod version;
 
-pub use attachment::Attachment;
 pub use contention::classify;
 pub use database::Catalog;
 pub use insert::NewRow;
 pub use lake::{Access, Dialect, Lake, LakeName};
+pub use locate::Attachment;
 pub use statement::{Statement, union_all};
 pub(super) use statement::{id_list, table_list};
 pub use version::{InlinedColumns, Version};

@@ -5,6 +5,14 @@ pub mod bounds;
 mod narrow;
 pub mod records;
 pub mod retained;
-mod settings;
 
-pub use settings::for_compaction;
+use crate::model::Settings;
+
+/// The settings to compact by: under `purge`, a single deleted row or a dropped column makes its file due for a major
+/// compaction.
+pub fn for_compaction(settings: Settings) -> Settings {
+    if !settings.purge {
+        return settings;
+    }
+    Settings { major: true, delete_threshold: 0.0, ..settings }
+}
