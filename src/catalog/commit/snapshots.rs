@@ -44,7 +44,8 @@ pub(super) fn description(snapshot: SnapshotId, changes_made: &str, message: &st
 
 impl Catalog {
     pub(in crate::catalog) fn latest_snapshot(&self) -> Result<Snapshot> {
-        let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ AS made_at, schema_version, next_catalog_id, next_file_id
+        let sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ AS made_at, schema_version,
+                          next_catalog_id, next_file_id
                    FROM {lake}.ducklake_snapshot WHERE snapshot_id = (SELECT max(snapshot_id) FROM {lake}.ducklake_snapshot)";
         let mut latest = self.query(sql, &[], |row| {
             Ok(Snapshot {

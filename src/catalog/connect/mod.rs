@@ -17,6 +17,5 @@ pub use database::Catalog;
 pub use insert::NewRow;
 pub use lake::{Access, Dialect, Lake, LakeName};
 pub use locate::Attachment;
-pub use statement::{Statement, union_all};
-pub(super) use statement::{id_list, table_list};
+pub use statement::{Statement, id_list, table_list, union_all};
 pub use version::{InlinedColumns, Version};

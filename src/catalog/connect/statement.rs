@@ -20,11 +20,11 @@ impl Statement {
     }
 }
 
-pub(in crate::catalog) fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
+pub fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
     Value::List(ids.into_iter().map(|id| id.0.into()).collect())
 }
 
-pub(in crate::catalog) fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {
+pub fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {
     Value::List(tables.into_iter().map(|table| table.0.into()).collect())
 }
 

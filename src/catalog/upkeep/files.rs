@@ -69,11 +69,8 @@ impl Catalog {
                    FROM ended LEFT JOIN {lake}.ducklake_snapshot ON snapshot_id = last_end - 1";
         let ended = self.patiently(cancel, |_| {
             self.query(sql, &[], |row| {
-                let table = row.get("table_id")?;
-                Ok((
-                    table,
-                    EndedFiles { files: row.get("files")?, bytes: row.get("bytes")?, last_read: row.get("last_read")? },
-                ))
+                let (files, bytes, last_read) = (row.get("files")?, row.get("bytes")?, row.get("last_read")?);
+                Ok((row.get("table_id")?, EndedFiles { files, bytes, last_read }))
             })
         })?;
         Ok(ended.into_iter().collect())

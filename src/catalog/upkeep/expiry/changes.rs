@@ -35,10 +35,8 @@ impl Catalog {
         while end < limit {
             cancel.check()?;
             let parameters = [end.0.into(), limit.0.into(), ROWS_PER_TRANSACTION.into()];
-            end = self
-                .patiently(cancel, |_| self.query(sql, &parameters, |row| row.get("snapshot_id")))?
-                .pop()
-                .unwrap_or(limit);
+            let mut next = self.patiently(cancel, |_| self.query(sql, &parameters, |row| row.get("snapshot_id")))?;
+            end = next.pop().unwrap_or(limit);
             self.with_retention_locked(cancel, || self.fold_before(end))?;
         }
         Ok(())
