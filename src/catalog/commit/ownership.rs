@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::catalog::{Catalog, id_list};
 use crate::model::{Cancel, FileId, Result, TableId};
+use crate::storage::paths::file_name;
 
 /// The names of files, without their folders. A name of ours holds a UUID, so it means one file however the path to
 /// it is spelled, and whichever table has imported it.
@@ -14,10 +15,6 @@ impl FileNames {
     pub fn contains(&self, path: &str) -> bool {
         self.0.contains(file_name(path))
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// A data file's row, as far as it decides what a commit schedules for deletion.
@@ -60,19 +57,12 @@ impl Catalog {
         let sql = "SELECT data_file_id, table_id, mapping_id, path, path_is_relative
                    FROM {lake}.ducklake_data_file WHERE data_file_id IN $1";
         self.patiently(cancel, |_| {
-            let mut inputs = HashMap::default();
-            self.for_each(sql, &[id_list(files.iter().copied())], |row| {
-                let id = row.get("data_file_id")?;
-                let input = ListedInput {
-                    table: row.get("table_id")?,
-                    mapping: row.get("mapping_id")?,
-                    path: row.get("path")?,
-                    path_is_relative: row.get::<Option<bool>>("path_is_relative")? != Some(false),
-                };
-                inputs.insert(id, input);
-                Ok(())
+            let inputs = self.query(sql, &[id_list(files.iter().copied())], |row| {
+                let path_is_relative = row.get::<Option<bool>>("path_is_relative")? != Some(false);
+                let (table, mapping, path) = (row.get("table_id")?, row.get("mapping_id")?, row.get("path")?);
+                Ok((row.get("data_file_id")?, ListedInput { table, mapping, path, path_is_relative }))
             })?;
-            Ok(inputs)
+            Ok(inputs.into_iter().collect())
         })
     }
 

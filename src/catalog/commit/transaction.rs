@@ -178,16 +178,11 @@ fn overtaken() -> Error {
 /// The changes to commit now.
 fn sound_changes<'a>(batch: &Batch<'a>, objections: &[Option<Verdict>]) -> Vec<Change<'a>> {
     let some_lack_deletes = objections.iter().any(|objection| matches!(objection, Some(Verdict::DeletesChanged(_))));
-    let mut sound = Vec::new();
     if some_lack_deletes && batch.stays_together {
-        return sound;
+        return Vec::new();
     }
-    for (change, objection) in batch.changes.iter().zip(objections) {
-        if objection.is_none() {
-            sound.push(*change);
-        }
-    }
-    sound
+    let unopposed = batch.changes.iter().zip(objections).filter(|(_, objection)| objection.is_none());
+    unopposed.map(|(change, _)| *change).collect()
 }
 
 /// Corrects the rows that were written with the id that we expected our snapshot to get.

@@ -92,14 +92,9 @@ impl Catalog {
         &self,
         template: &str,
         parameters: &[Value],
-        mut read: impl FnMut(Row) -> Result<T>,
+        read: impl FnMut(Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut rows = Vec::new();
-        self.for_each(template, parameters, |row| {
-            rows.push(read(row)?);
-            Ok(())
-        })?;
-        Ok(rows)
+        self.connection.query(&self.query_in_duckdb(template, parameters)?, &[], read).map_err(classify)
     }
 
     /// Has SQLite itself run a query.

@@ -67,15 +67,7 @@ impl Catalog {
 /// The ids in a list such as `inserted_into_table:7,created_table:"main"."t"`. What is created is named, not numbered,
 /// and has a change with its id as soon as it has rows.
 fn ids_in(changes: &str) -> Vec<TableId> {
-    let mut ids = Vec::new();
-    for change in sql::split(changes, ',') {
-        if let Some((_, object)) = change.split_once(':')
-            && let Ok(id) = object.parse()
-        {
-            ids.push(TableId(id));
-        }
-    }
-    ids
+    sql::split(changes, ',').filter_map(|change| change.split_once(':')?.1.parse().ok().map(TableId)).collect()
 }
 
 #[cfg(test)]

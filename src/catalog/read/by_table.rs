@@ -28,13 +28,8 @@ impl<T> ByTable<T> {
 
     /// The tables that have a row of some kind.
     pub fn tables_with(&self, wanted: impl Fn(&T) -> bool) -> Vec<TableId> {
-        let mut tables = Vec::new();
-        for (table, rows) in &self.0 {
-            if rows.as_ref().is_ok_and(|rows| rows.iter().any(&wanted)) {
-                tables.push(*table);
-            }
-        }
-        tables
+        let has_one = |rows: &Result<Vec<T>>| rows.as_ref().is_ok_and(|rows| rows.iter().any(&wanted));
+        self.0.iter().filter(|(_, rows)| has_one(rows)).map(|(table, _)| *table).collect()
     }
 }
 

@@ -77,17 +77,10 @@ impl Catalog {
                    FROM {lake}.ducklake_column_mapping m JOIN {lake}.ducklake_name_mapping n USING (mapping_id)
                    WHERE m.table_id IN $1 ORDER BY mapping_id, n.column_id";
         self.by_table(sql, tables, |_, row| {
-            Ok(MappingRow {
-                mapping: row.get("mapping_id")?,
-                id: row.get("column_id")?,
-                parent: row.get("parent_column")?,
-                name: MappedName {
-                    name: row.get("source_name")?,
-                    field: row.get("target_field_id")?,
-                    in_path: row.get::<Option<bool>>("is_partition")? == Some(true),
-                    children: Vec::new(),
-                },
-            })
+            let in_path = row.get::<Option<bool>>("is_partition")? == Some(true);
+            let (name, field) = (row.get("source_name")?, row.get("target_field_id")?);
+            let (mapping, id, parent) = (row.get("mapping_id")?, row.get("column_id")?, row.get("parent_column")?);
+            Ok(MappingRow { mapping, id, parent, name: MappedName { name, field, in_path, children: Vec::new() } })
         })
     }
 }

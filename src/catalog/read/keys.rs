@@ -18,12 +18,6 @@ impl Catalog {
         let sql = union_all(&[select("ducklake_data_file"), select("ducklake_delete_file")]);
         let parameters = [table.id.0.into(), id_list(files.iter().copied())];
         let stored = self.patiently(cancel, |_| self.query(&sql, &parameters, |row| stored_file(table, row)))?;
-        let mut keys = HashMap::default();
-        for file in stored {
-            if let Some(key) = file.key {
-                keys.insert(file.path, key);
-            }
-        }
-        Ok(keys)
+        Ok(stored.into_iter().filter_map(|file| Some((file.path, file.key?))).collect())
     }
 }

@@ -95,11 +95,7 @@ impl Catalog {
             return Ok(Vec::new());
         }
         let mut rows = self.patiently(cancel, |_| self.listing_rows(tables, cancel))?;
-        let mut listings = Vec::with_capacity(tables.len());
-        for table in tables {
-            listings.push(rows.take_listing(&self.lake.name, self.version(), table));
-        }
-        Ok(listings)
+        Ok(tables.iter().map(|table| rows.take_listing(&self.lake.name, self.version(), table)).collect())
     }
 
     fn listing_rows(&self, tables: &[Table], cancel: &Cancel) -> Result<ListingRows> {
