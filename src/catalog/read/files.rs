@@ -1,13 +1,13 @@
-//! Reads the rows of live data files.
+//! Reads the rows of live data files, and the encryption keys of a task's files.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
 use super::by_table::ByTable;
 use super::tables::path_under;
-use crate::catalog::connect::Catalog;
+use crate::catalog::connect::{Catalog, id_list, union_all};
 use crate::host::Row;
-use crate::model::{DataFile, Error, Key, Result, SnapshotId, StoredFile, Table, TableId};
+use crate::model::{Cancel, DataFile, Error, FileId, Key, Result, SnapshotId, StoredFile, Table, TableId};
 
 pub(in crate::catalog) fn inlined_deletes_table(table: TableId) -> String {
     format!("ducklake_inlined_delete_{table}")
@@ -74,5 +74,20 @@ impl Catalog {
                 DataFile { id, stored, rows, begin, last, is_dated, row_id_start, mapping, ..DataFile::default() };
             Ok(LiveFile { file, spec: row.get("partition_id")? })
         })
+    }
+
+    /// The keys of those of these data files that the catalog still has, and of their delete files, by path.
+    /// A task that travels does not carry them, so its worker reads them here.
+    pub fn keys(&self, table: &Table, files: &[FileId], cancel: &Cancel) -> Result<HashMap<String, Key>> {
+        let select = |catalog_table| {
+            format!(
+                "SELECT path, path_is_relative, file_size_bytes, footer_size, encryption_key
+                 FROM {{lake}}.{catalog_table} WHERE table_id = $1 AND data_file_id IN $2"
+            )
+        };
+        let sql = union_all(&[select("ducklake_data_file"), select("ducklake_delete_file")]);
+        let parameters = [table.id.0.into(), id_list(files.iter().copied())];
+        let stored = self.patiently(cancel, |_| self.query(&sql, &parameters, |row| stored_file(table, row)))?;
+        Ok(stored.into_iter().filter_map(|file| Some((file.path, file.key?))).collect())
     }
 }

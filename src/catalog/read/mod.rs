@@ -7,7 +7,6 @@ mod columns;
 mod deletes;
 pub(super) mod files;
 mod inlined_rows;
-mod keys;
 mod listing;
 mod names;
 mod partitions;

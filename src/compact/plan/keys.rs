@@ -1,6 +1,6 @@
 //! The columns that a table's files are laid out by: those of `cluster_by`, or else its sort keys.
 
-use super::subject::Subject;
+use super::planning::Subject;
 use super::time_zones;
 use crate::catalog::{Listing, TableField};
 use crate::model::{Column, ColumnType, Error, FieldId, Result, sql};

@@ -3,8 +3,7 @@
 use super::choose::PartitionChooser;
 use super::keys::Keys;
 use super::partition::{PartitionPlan, is_outdated};
-use super::planning::{Planning, TablePlan};
-use super::subject::Subject;
+use super::planning::{Planning, Subject, TablePlan};
 use super::tasks::{TaskMaker, overlap_of};
 use super::{forecast, limits};
 use crate::catalog::{FileBounds, Listing, PartitionFiles};
