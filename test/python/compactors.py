@@ -45,7 +45,8 @@ def holding(proxy, method="PUT"):
     reached, released = threading.Event(), threading.Event()
 
     def hold(request):
-        if request.method == method:
+        # A compactor's cleaner writes the owner's mark at any moment of its first round.
+        if request.method == method and not request.path.endswith(".owner"):
             reached.set()
             released.wait()
 

@@ -306,7 +306,7 @@ def drop_during_the_next_upload(lake, proxy):
     once = threading.Lock()
 
     def drop(request):
-        if request.method == "PUT" and once.acquire(blocking=False):
+        if request.method == "PUT" and ".parquet" in request.path and once.acquire(blocking=False):
             with lake.twin() as writer:
                 writer.sql("DROP TABLE lake.t")
 
