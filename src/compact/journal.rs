@@ -52,8 +52,8 @@ pub(super) struct NotedFile {
 /// What a new file holds.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Content {
-    /// The next rows of the task.
-    Rows(u64),
+    /// So many of the task's next rows in this partition.
+    Rows(u64, Partition),
     /// The deletes of the file before it, which is of this partition.
     Deletes(Partition),
     /// All deletes of this input.
@@ -175,7 +175,7 @@ impl NotedTask {
 fn contents(rewritten: &Rewritten) -> Vec<Content> {
     let mut contents = Vec::new();
     for output in &rewritten.outputs {
-        contents.push(Content::Rows(output.rows));
+        contents.push(Content::Rows(output.rows, output.partition.clone()));
         contents.extend(output.deletes.as_ref().map(|_| Content::Deletes(output.partition.clone())));
     }
     contents.extend(rewritten.folded.iter().map(|(input, _)| Content::Folded(*input)));

@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use roaring::RoaringTreemap;
 
 use super::compactor::Compactor;
-use super::journal::{Content, Entry, NotedTask};
+use super::journal::{Content, Entry, NotedFile, NotedTask};
 use crate::catalog::CatalogFile;
 use crate::model::{
     Arrangement, DataFile, Deletes, Error, FileId, History, Key, NewDeleteFile, Output, Partition, Result, Rewritten,
@@ -98,7 +98,7 @@ impl<'a> Rebuilder<'a> {
         let key = lost.stored.key.as_ref();
         let Origin { noted, place, .. } = self.origin(lost.id, &lost.stored)?;
         let (stored, rows, row_id_start, row_groups) = match (&noted.files[place].content, data_file) {
-            (Content::Rows(_), None) => {
+            (Content::Rows(..), None) => {
                 let Output { stored, rows, row_id_start, row_groups, .. } = self.rows(lost.id, &lost.stored)?;
                 (stored, rows, row_id_start, row_groups)
             }
@@ -159,10 +159,11 @@ impl<'a> Rebuilder<'a> {
             Some((first, outputs)) if first == first_file => outputs,
             _ => self.run_again(&noted)?,
         };
-        let wanted = rows_before(&noted, place)..rows_before(&noted, place + 1);
+        let Content::Rows(rows, partition) = &noted.files[place].content else { return Err(comes_out_otherwise()) };
+        let first = rows_in(&noted.files[..place], |other| other == partition);
+        let cutting = cutting_task(&noted.task, &outputs.files.outputs, partition, first..first + rows);
         let execution = Execution { key: lost.key.as_ref(), ..Execution::default() };
-        let cut =
-            self.compactor.rewriter.rewrite(&cutting_task(&noted.task, &outputs.files.outputs, wanted), execution);
+        let cut = self.compactor.rewriter.rewrite(&cutting, execution);
         self.last_run = Some((first_file, outputs));
         cut?.outputs.pop().ok_or_else(comes_out_otherwise)
     }
@@ -178,7 +179,7 @@ impl<'a> Rebuilder<'a> {
         })?;
         let outputs = Temporary { files: rewritten, storage: self.storage() };
         let is_same_order = outputs.files.sorting.map(|it| it.checksum) == noted.sorting.map(|it| it.checksum);
-        if !is_same_order || outputs.files.rows() != rows_before(noted, noted.files.len()) {
+        if !is_same_order || outputs.files.rows() != rows_in(&noted.files, |_| true) {
             return Err(comes_out_otherwise());
         }
         Ok(outputs)
@@ -241,26 +242,28 @@ fn staged_bytes(noted: &NotedTask, input: &DataFile) -> Result<Vec<u8>> {
     bytes.ok_or_else(|| Error::CannotRebuild("it holds flushed rows, of which there is no other copy".into()))
 }
 
-/// The rows in a task's files before this place.
-fn rows_before(noted: &NotedTask, place: usize) -> u64 {
-    noted.files[..place].iter().map(|file| if let Content::Rows(rows) = file.content { rows } else { 0 }).sum()
+fn rows_in(files: &[NotedFile], counts: impl Fn(&Partition) -> bool) -> u64 {
+    let rows_of = |file: &NotedFile| match &file.content {
+        Content::Rows(rows, partition) if counts(partition) => *rows,
+        _ => 0,
+    };
+    files.iter().map(rows_of).sum()
 }
 
-/// A task that copies these rows of a task's outputs into one file.
-fn cutting_task(task: &Task, outputs: &[Output], wanted: Range<u64>) -> Task {
-    let mut cutting = joining(task, Vec::new());
+/// A task that copies these rows of a partition's outputs into one file.
+fn cutting_task(task: &Task, outputs: &[Output], partition: &Partition, wanted: Range<u64>) -> Task {
+    let mut cutting = Task { partition: partition.clone(), ..joining(task, Vec::new()) };
     if let History::Kept { drop_before, .. } = &mut cutting.history {
         *drop_before = SnapshotId(i64::MAX);
     }
     let mut start = 0;
-    for output in outputs {
+    for output in outputs.iter().filter(|output| output.partition == *partition) {
         let mut left_out = RoaringTreemap::new();
         left_out.insert_range(0..output.rows);
         left_out.remove_range(wanted.start.saturating_sub(start)..wanted.end.saturating_sub(start));
         if left_out.len() < output.rows {
             let deletes = Deletes::leaving_out(left_out);
             cutting.inputs.push(DataFile { id: task.inputs[0].id, deletes, ..output.into() });
-            cutting.partition = output.partition.clone();
         }
         start += output.rows;
     }

@@ -89,15 +89,17 @@ impl Pipeline<'_> {
                 }
             };
             let mut outputs = Outputs::new(drafts, task, &written_layout, &sort.sections);
-            let mut id_checksum = crc32fast::Hasher::new();
+            let mut by_section = vec![crc32fast::Hasher::new(); sort.sections.len()];
             for built in parallel::try_map(scope, self.share.threads(), sort.rows_in_order(scope, plan), build) {
                 let placed = built?;
-                for Placed { group, .. } in &placed {
-                    id_checksum.combine(&group.id_checksum);
+                for Placed { group, placement } in &placed {
+                    by_section[placement.section].combine(&group.id_checksum);
                 }
                 self.write(placed, &mut outputs)?;
             }
-            let sorting = Some(self.share.sorting(id_checksum.finalize()));
+            // Partitions come in the order in which threads happen to meet them.
+            let checksum = by_section.into_iter().map(crc32fast::Hasher::finalize).fold(0, u32::wrapping_add);
+            let sorting = Some(self.share.sorting(checksum));
             Ok(Attempted::Wrote(Rewritten { sorting, ..outputs.finish()? }.into()))
         })
     }

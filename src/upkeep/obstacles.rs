@@ -45,7 +45,8 @@ fn explanation(step: Step, obstacle: Obstacle) -> String {
         }
         Obstacle::InUse => "a table still reads them, so there is nothing to do".into(),
         Obstacle::LastCopy(cause) => format!(
-            "they may be the last copy of their rows, since an output that replaced them is lost; restore {cause}"
+            "they may be the last copy of their rows, since an output that replaced them is lost; call \
+             repair_lake, or restore {cause}"
         ),
         Obstacle::Held => "no_cleanup is set for their table or schema; store no_cleanup => false for it, or, if it \
                            was dropped, for a new one of its name"

@@ -104,7 +104,7 @@ def test_each_of_several_outputs_gets_its_own_rows_under_other_limits(lake, how)
     layouts = {
         "sorted": "SORTED BY (x)",
         "sorted by an expression": "SORTED BY (x + y)",
-        "repartitioned": "PARTITIONED BY (bucket(3, x))",
+        "repartitioned": "PARTITIONED BY (bucket(7, x))",
     }
     if how in layouts:
         lake.sql(f"ALTER TABLE lake.t SET {layouts[how]}")

@@ -146,6 +146,23 @@ def test_a_releases_task_is_refused_and_its_table_is_planned_again(recorded_lake
     assert (lake.sql(feed), catalog_faults(lake)) == (before, [])
 
 
+def test_a_releases_lake_takes_pins_row_retention_and_the_journal(recorded_lake, answers, catalog_kind):
+    lake = recorded_lake(catalog_kind)
+    pinned = lake.call("pin_snapshot", "audit")[0]["snapshot_id"]
+    query = f"SELECT rowid, * FROM lake.planned AT (VERSION => {pinned}) ORDER BY ALL"
+    rows = lake.sql(query)
+    lake.merge("planned")
+    Path(*lake.files("planned")).unlink()
+    assert [row["status"] for row in lake.call("repair_lake", "planned")] == ["repaired"]
+    assert lake.sql(query) == rows
+    assert_answers_as_recorded(lake, answers, "compaction_policies")
+
+    lake.sql("CREATE TABLE lake.visits AS SELECT DATE '2000-01-01' AS day")
+    lake.call("set_compaction_policy", "visits", expire_rows_by="day", expire_rows_after="1 day")
+    lake.call("maintain_lake", "visits")
+    assert lake.sql("FROM lake.visits") == []
+
+
 def test_every_function_keeps_its_arguments_and_its_leading_columns(lake, answers):
     for function, recorded in answers["functions"].items():
         today = signature(lake, function)

@@ -49,7 +49,7 @@ pub struct Rewritten {
 /// What it takes to sort a task's rows into the same order again, and to know that it is the same.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sorting {
-    /// Of the row ids of all outputs, in their order.
+    /// Of the outputs' row ids, in their order within each partition or slab.
     pub checksum: u32,
     /// The call's limits, and the tasks that shared them. They decide which rows a clustering samples.
     pub threads: usize,

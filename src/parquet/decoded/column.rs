@@ -155,6 +155,17 @@ impl Decoded {
         Some((0..self.values()).map(|number| word(self.value(number)) as i64))
     }
 
+    /// Of the values of a column with a fixed width, in their order.
+    pub fn checksum(&self) -> crc32fast::Hasher {
+        let mut checksum = crc32fast::Hasher::new();
+        if self.has_places {
+            self.all_values().for_each(|value| checksum.update(value));
+        } else {
+            checksum.update(&self.pool.bytes);
+        }
+        checksum
+    }
+
     /// Those that are not NULL, of a flat or a nested column.
     pub fn all_values(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.values()).map(|number| self.value(number))

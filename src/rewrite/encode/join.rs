@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::buffers::{Buffers, ColumnEncoder};
 use super::recode_choice::{RecodeChoices, Saving, worth_taking};
-use super::row_group::{BytesByMethod, RowGroup, checksum_of_ids};
+use super::row_group::{BytesByMethod, RowGroup};
 use crate::model::quota::Cores;
 use crate::model::{Cancel, FieldId, Result, parallel};
 use crate::parquet::{Chunk, Decoded};
@@ -80,7 +80,7 @@ impl Joiner<'_> {
         for loaded in pieces {
             loaded.decode(leaf, &mut ids, &mut codecs)?;
         }
-        Ok(checksum_of_ids(&ids))
+        Ok(ids.checksum())
     }
 
     /// The columns of a large row group are built side by side on the cores that are idle, the largest first.

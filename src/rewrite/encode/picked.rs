@@ -1,7 +1,7 @@
 //! Encodes rows that a sort has picked from decoded ones.
 
 use super::buffers::Buffers;
-use super::row_group::{BytesByMethod, RowGroup, checksum_of_ids};
+use super::row_group::{BytesByMethod, RowGroup};
 use crate::model::{Cancel, FieldId, Result};
 use crate::parquet::{Decoded, Pick};
 use crate::rewrite::arrange::DecodedRows;
@@ -25,7 +25,7 @@ pub fn encode_picked(
         encoder.start(layout, leaf, true);
         encoder.builder.rows().push_picked(&columns, picks)?;
         if layout.targets[leaf].field == FieldId::ROW_ID {
-            id_checksum = checksum_of_ids(encoder.builder.rows());
+            id_checksum = encoder.builder.rows().checksum();
         }
         let chunk = encoder.builder.finish(&mut encoder.codecs)?;
         by_method.recoded += chunk.bytes();

@@ -3,7 +3,7 @@
 use crc32fast::Hasher;
 
 use crate::model::{Delete, Method};
-use crate::parquet::{Chunk, Decoded};
+use crate::parquet::Chunk;
 
 pub struct RowGroup {
     pub rows: u64,
@@ -15,16 +15,6 @@ pub struct RowGroup {
     /// The checksum of its row ids. Only a sort computes it.
     pub id_checksum: Hasher,
     pub by_method: BytesByMethod,
-}
-
-pub fn checksum_of_ids(ids: &Decoded) -> Hasher {
-    let mut bytes = Vec::with_capacity(8 * ids.rows());
-    for id in ids.integers().into_iter().flatten() {
-        bytes.extend(id.to_le_bytes());
-    }
-    let mut checksum = Hasher::new();
-    checksum.update(&bytes);
-    checksum
 }
 
 impl RowGroup {
