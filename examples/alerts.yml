@@ -42,3 +42,8 @@ groups:
         for: 1h
         annotations:
           summary: The lake has over a million snapshots. Set expire_older_than, or shorten it.
+      - alert: LakeReaderIsBehind
+        expr: time() - (lake_compactor_oldest_pin_timestamp_seconds{lagging_reader="true"} > 0) > 3600
+        for: 1h
+        annotations:
+          summary: A reader's pin keeps newer rows from being merged or flushed. lake-compactor report names it.

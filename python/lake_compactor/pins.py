@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from lake_compactor.sql import function_call, only, records
+from lake_compactor.sql import Record, function_call, only, records
 
 
 class Pin(NamedTuple):
@@ -35,3 +35,12 @@ def unpin_snapshot(con: duckdb.DuckDBPyConnection, lake: str, name: str, **argum
 def snapshot_pins(con: duckdb.DuckDBPyConnection, lake: str, **arguments: object) -> list[Pin]:
     """Lists the pins, that of the oldest snapshot first."""
     return [Pin(**only(row, Pin._fields)) for row in records(con, function_call("snapshot_pins", [lake], arguments))]
+
+
+def lagging_readers(con: duckdb.DuckDBPyConnection, lake: str, pins: list[Record]) -> list[Record]:
+    """Of the pins in force, those with `changes` that are behind the latest snapshot. They hold newer rows back."""
+    readers = [pin for pin in pins if pin["changes"]]
+    if not readers:
+        return []
+    ((latest,),) = con.execute("FROM ducklake_current_snapshot(?)", [lake]).fetchall()
+    return [pin for pin in readers if pin["snapshot_id"] < latest]

@@ -10,6 +10,7 @@ from unicodedata import east_asian_width
 import duckdb
 
 from lake_compactor import page, totals
+from lake_compactor.pins import lagging_readers
 from lake_compactor.plot import tier_label
 from lake_compactor.sql import Record, function_call, literal, records
 from lake_compactor.totals import TableStatus
@@ -25,6 +26,10 @@ HEADINGS = ("table", "files", "small", "size", "deleted", "inlined", "due")
 HOLDERS = {"tables": "live files", "snapshots": "earlier snapshots", "cleanup": "waiting for clean-up"}
 #: A dry run with this `older_than` compacts no file, and so does not rewrite a sample of each table for its forecast.
 LONG_AGO = datetime(1970, 1, 1, tzinfo=timezone.utc)
+#: Words by which an error says that the catalog may not own its data path.
+NOT_THE_OWNER = "take them over with CALL claim_lake"
+#: Words by which an error says that a file is lost or damaged.
+BAD_FILE = ("it was set aside", "an output that replaced them is lost")
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +45,8 @@ class Report:
     steps: list[Record]
     #: The rows of `snapshot_pins`, without those that have lapsed.
     pins: list[Record]
+    #: Those of `pins` that hold newer rows back, the oldest first.
+    lagging_readers: list[Record]
     #: Whether a retention is set for snapshots, and one for files.
     has_retention: bool
     #: The words that name the lake to `lake-compactor`. Without them, the next step is given in SQL.
@@ -81,6 +88,7 @@ class Report:
 
     def as_record(self) -> Record:
         tables = totals.by_table(self.status)
+        why, command = self._next_step()
         return {
             "tables": len(tables),
             **{name: totals.total(self.status, name) for name in ("files", "bytes", "small_files", "bytes_due")},
@@ -90,7 +98,8 @@ class Report:
             "storage": self.storage,
             "pins": self.pins,
             "errors": self._errors(),
-            "next": self._next_step()[1],
+            "next": command,
+            "next_reason": why.removesuffix(":"),
         }
 
     def _totals(self) -> str:
@@ -135,6 +144,10 @@ class Report:
             lines.append(f"would compact {count(due, 'file')} into about {after:,}, and write about {size(written)}")
         if phrases := totals.describe_work([row for row in self.steps if row["status"] == "planned"]):
             lines.append(", ".join(phrases))
+        if self.lagging_readers:
+            pin = self.lagging_readers[0]
+            name = _shortened(printable(pin["name"]))
+            lines.append(f"waits for the reader with pin '{name}' to read past snapshot {pin['snapshot_id']}")
         lines = lines or ["has nothing to do now"]
         if not self.has_retention:
             lines.append("frees old files only once both expire_older_than and delete_older_than are set")
@@ -149,11 +162,8 @@ class Report:
             return []
         oldest = self.pins[0]
         date = f" of {oldest['snapshot_time']:%Y-%m-%d}" if oldest["snapshot_time"] else ""
-        return [
-            printable(
-                f"{len(self.pins):,}; the oldest is '{oldest['name']}', on snapshot {oldest['snapshot_id']}{date}"
-            )
-        ]
+        name = _shortened(printable(oldest["name"]))
+        return [f"{len(self.pins):,}; the oldest is '{name}', on snapshot {oldest['snapshot_id']}{date}"]
 
     def _errors(self) -> list[str]:
         lost = [f"pin '{pin['name']}': its snapshots have expired" for pin in self.pins if pin["status"] == "lost"]
@@ -168,14 +178,20 @@ class Report:
 
     def _next_step(self) -> tuple[str, str | None]:
         """Why, and the command. None of them destroys what the lake's own retentions would keep."""
-        if self._errors():
+        errors = "\n".join(self._errors())
+        if NOT_THE_OWNER in errors:
+            why = "only if this catalog was moved or restored, and no other uses its files, take them over:"
+            return why, self._command("claim")
+        if any(words in errors for words in BAD_FILE):
+            return "rebuild the lost or damaged files, or learn what to restore:", self._command("repair", deep=True)
+        if errors:
             return "find the cause of the errors, and their remedy:", self._command("check", deep=True)
         if self._needing_work() or any(row["status"] == "planned" for row in self.steps):
             return "do the upkeep:", self._command("maintain")
         if not self.has_retention and any(row["bytes"] for row in self.storage if row["held_by"] != "tables"):
             retention = {"expire_older_than": "7d", "delete_older_than": "2d"}
             return "see what a retention would free:", self._command("maintain", dry_run=True, **retention)
-        return "nothing is due", None
+        return "nothing is due until that pin moves" if self.lagging_readers else "nothing is due", None
 
     def _command(self, name: str, **arguments: str | bool) -> str:
         """Several arguments get a second line. A lake whose words fit no line is called LAKE."""
@@ -198,13 +214,14 @@ def report(con: duckdb.DuckDBPyConnection, lake: str, **location: object) -> Rep
     forecast = {"dry_run": True, "older_than": LONG_AGO, "on_error": "report"}
     upkeep = function_call("maintain_lake", [lake], location | forecast)
     settings = records(con, function_call("compaction_settings", [lake], location))
+    listed = records(con, function_call("snapshot_pins", [lake], location))
+    pins = [pin for pin in listed if pin["status"] != "lapsed"]
     return Report(
         lake=lake,
         status=records(con, function_call("compaction_status", [lake], location)),
         storage=records(con, function_call("lake_storage", [lake], location)),
-        pins=[
-            pin for pin in records(con, function_call("snapshot_pins", [lake], location)) if pin["status"] != "lapsed"
-        ],
+        pins=pins,
+        lagging_readers=lagging_readers(con, lake, pins),
         steps=records(con, upkeep._replace(sql=f"{upkeep.sql} WHERE step <> 'compact'")),
         has_retention=all(
             row["value"] for row in settings if row["name"] in ("expire_older_than", "delete_older_than")

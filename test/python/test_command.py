@@ -145,6 +145,56 @@ def test_repair_exits_with_1_while_a_problem_remains(run, lake):
     assert run("repair", lake).status == 1
     ended = run("repair", lake, "--drop-unreadable", "--json")
     assert (ended.status, [(row["status"], row["rows_lost"]) for row in ended.rows]) == (0, [("dropped", 100)])
+    Path(lake.files()[0]).unlink()
+    assert "snapshot_id" in run("repair", lake, "--drop-unreadable").out
+
+
+def test_the_commands_for_pins_show_the_snapshot(run, lake):
+    lake.fill()
+    for command, *words in (["pin", "audit", "--snapshot-id", "3"], ["pins"], ["unpin", "audit"]):
+        header, _, row = run(command, lake, *words).out.splitlines()
+        assert (header.split()[:2], row.split()[:2]) == (["name", "snapshot_id"], ["audit", "3"])
+
+
+def test_work_that_waits_for_a_reader_names_its_pin_once(run, open_lake):
+    lake = open_lake(data_inlining_row_limit=10)
+    lake.fill(files=1)
+    lake.call("pin_snapshot", "replica", changes=True)
+    for table in ("t", "other"):
+        lake.fill(table, files=2)
+        lake.fill(table, files=1, rows=3)
+    for command, *words in (["status"], ["maintain", "--flush-threshold", "1"]):
+        assert run(command, lake, *words).out.count("Waiting: no rows newer than pin 'replica' on snapshot 2 ") == 1
+    lake.call("pin_snapshot", "replica")
+    assert "Waiting" not in run("status", lake).out
+
+
+def test_the_metrics_tell_a_lagging_reader_from_other_pins(run, any_lake, tmp_path):
+    lake, file = any_lake, tmp_path / "shop.prom"
+
+    def oldest_pins():
+        run("pins", lake, "--metrics-file", str(file))
+        dates = re.findall(r'lagging_reader="(\w+)".* (\S+)', file.read_text())
+        return {label: float(date) for label, date in dates}
+
+    (audit,) = lake.call("pin_snapshot", "audit")
+    lake.fill(files=1)
+    (reader,) = lake.call("pin_snapshot", "replica", changes=True)
+    assert oldest_pins() == {"true": 0, "false": audit["snapshot_time"].timestamp()}
+    lake.fill(files=1)
+    assert oldest_pins() == {"true": reader["snapshot_time"].timestamp(), "false": audit["snapshot_time"].timestamp()}
+
+
+def test_maintain_deletes_expired_rows_and_thins_snapshots(run, lake):
+    lake.sql("CREATE TABLE lake.t (id INTEGER, seen TIMESTAMPTZ)")
+    for number in range(4):
+        lake.sql(f"INSERT INTO lake.t VALUES ({number}, now() - INTERVAL {number * 60} DAYS)")
+    rows = ["--expire-rows-by", "seen", "--expire-rows-after", "90 days"]
+    snapshots = ["--expire-older-than=0s", "--longest-transaction=0s", "--keep-last", "3"]
+    assert "Total: deleted 2 expired rows" in run("maintain", lake, "--table", "t", *rows).out
+    latest = lake.snapshots()[-3:]
+    assert run("maintain", lake, *snapshots).status == 0
+    assert (lake.column("SELECT id FROM lake.t ORDER BY id"), lake.snapshots()) == ([0, 1], latest)
 
 
 @pytest.mark.parametrize(

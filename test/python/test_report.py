@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 from unicodedata import east_asian_width
@@ -11,7 +12,7 @@ from IPython.core.formatters import DisplayFormatter
 from psycopg.conninfo import conninfo_to_dict
 
 import lake_compactor
-from harness import identifier, unchanged
+from harness import Catalog, identifier, unchanged
 
 pytest_plugins = ["commands"]
 
@@ -55,6 +56,8 @@ def test_it_fits_one_screen_and_puts_failures_and_the_most_files_first(run, lake
     lake.call("set_compaction_policy", policy="bin_pack")
     for name in ("a" * 120, "表" * 60, "b", "c"):
         lake.call("compact_lake", name, on_error="report")
+    lake.call("pin_snapshot", "p" * 60, changes=True)
+    lake.sql("CREATE SCHEMA lake.unread")
     snapshots = lake.snapshots()
     ended = run("report", lake)
     lines = ended.out.splitlines()
@@ -66,7 +69,57 @@ def test_it_fits_one_screen_and_puts_failures_and_the_most_files_first(run, lake
     assert all("failed" in line for line in lines[4:8])
     assert [line.split()[0] for line in lines[8:14]] == [f"main.t{number}" for number in range(9, 3, -1)]
     assert "and 1 more" in ended.out
-    assert re.fullmatch(" +lake-compactor check .* --deep", lines[-1])
+    assert re.fullmatch(" +lake-compactor repair .* --deep", lines[-1])
+
+
+def follow_next_step(lake):
+    """Returns the report's `Next` lines, after running their statement."""
+    _, step = str(lake_compactor.report(lake.con, "lake")).split("\nNext ")
+    lake.sql(step[step.index("CALL ") :])
+    return step
+
+
+def errors(lake):
+    return lake_compactor.report(lake.con, "lake").as_record()["errors"]
+
+
+def test_a_moved_catalog_is_told_when_to_claim_its_files(lake, tmp_path):
+    lake.fill()
+    lake.call("set_compaction_policy", orphans_older_than="2 days")
+    lake.detach()
+    moved = shutil.move(lake.catalog.address, tmp_path / "moved.ducklake")
+    lake.attach(Catalog(str(moved)), lake.store)
+    assert "no other uses its files" in lake_compactor.report(lake.con, "lake").as_record()["next_reason"]
+    assert re.search(r"only if this catalog was moved .*\n +CALL claim_lake", follow_next_step(lake))
+    assert errors(lake) == []
+
+
+def test_a_lost_output_leads_to_its_repair(lake):
+    lake.fill()
+    lake.call("set_compaction_policy", expire_older_than="0s", delete_older_than="0s", longest_transaction="0s")
+    lake.merge()
+    Path(lake.files()[0]).unlink()
+    assert "CALL repair_lake" in follow_next_step(lake)
+    assert (errors(lake), lake.value("SELECT sum(id) FROM lake.t")) == ([], 79800)
+
+
+@pytest.mark.damages_lake
+def test_any_other_error_leads_to_a_check(lake):
+    lake.fill()
+    lake.call("pin_snapshot", "audit", snapshot_id=2)
+    lake.expire()
+    assert "CALL check_lake" in follow_next_step(lake)
+
+
+def test_it_names_a_readers_pin_only_while_that_is_behind(lake):
+    lake.call("pin_snapshot", "audit")
+    lake.fill(files=1)
+    lake.call("pin_snapshot", "replica", changes=True)
+    assert "Upkeep  has nothing to do now" in str(lake_compactor.report(lake.con, "lake"))
+    lake.fill()
+    text = str(lake_compactor.report(lake.con, "lake"))
+    assert "Upkeep  waits for the reader with pin 'replica' to read past snapshot 2" in text
+    assert text.endswith("nothing is due until that pin moves")
 
 
 def test_its_forecast_comes_true_and_its_next_steps_lead_to_a_lake_with_nothing_due(open_lake):

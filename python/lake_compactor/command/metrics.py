@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from lake_compactor import totals
 from lake_compactor.command.errors import FAILED, CommandError, without_secrets
 from lake_compactor.command.flags import LAKE
+from lake_compactor.pins import lagging_readers
 from lake_compactor.sql import Record, function_call, records
 
 PREFIX = "lake_compactor_"
@@ -86,11 +87,17 @@ class LakeMetrics(Collector):
         yield _gauge("freeable_bytes", "Bytes of the files that no table's present rows need.", freeable)
 
     def _pin_gauges(self) -> Iterator[Metric]:
-        pins = function_call("snapshot_pins", [LAKE], self._location)
-        query = f"SELECT count(*), epoch(min(snapshot_time)) FROM {pins.sql} WHERE status <> 'lapsed'"
-        ((count, oldest),) = self._con.execute(query, pins.parameters).fetchall()
-        yield _gauge("pins", "Pins that have not lapsed.", count)
-        yield _gauge("oldest_pin_timestamp_seconds", "The date of the oldest pinned snapshot, or 0.", oldest or 0)
+        listed = records(self._con, function_call("snapshot_pins", [LAKE], self._location))
+        pins = [pin for pin in listed if pin["status"] != "lapsed"]
+        yield _gauge("pins", "Pins that have not lapsed.", len(pins))
+
+        # Other pins are meant to grow old, so an alert must be able to tell them apart.
+        lagging = lagging_readers(self._con, LAKE, pins)
+        meaning = "The date of the oldest pinned snapshot, or 0."
+        oldest = GaugeMetricFamily(f"{PREFIX}oldest_pin_timestamp_seconds", meaning, labels=["lagging_reader"])
+        oldest.add_metric(["true"], _oldest_date(lagging))
+        oldest.add_metric(["false"], _oldest_date([pin for pin in pins if pin not in lagging]))
+        yield oldest
 
     def _request_gauges(self) -> Iterator[Metric]:
         history = function_call("show_compactions", [LAKE], self._location)
@@ -104,6 +111,12 @@ class LakeMetrics(Collector):
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(PREFIX + name, meaning, value)
+
+
+def _oldest_date(pins: list[Record]) -> float:
+    """A pin whose snapshot has expired has no date."""
+    dates: list[float] = [pin["snapshot_time"].timestamp() for pin in pins if pin["snapshot_time"]]
+    return min(dates, default=0)
 
 
 def _last_success(seconds: float) -> Metric:

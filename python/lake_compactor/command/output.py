@@ -1,6 +1,7 @@
 """Prints rows: as a table for people, or as one JSON object on each line."""
 
 import json
+import re
 from datetime import datetime, timedelta
 
 from tabulate import tabulate
@@ -18,11 +19,14 @@ DETAILS = {
     "row_count",
     "bytes_read",
     "method",
-    "snapshot_id",
     "warning",
 }
+#: The rows of compaction and upkeep are the widest, and leave out one more.
+WORK_DETAILS = DETAILS | {"snapshot_id"}
 #: Columns of sentences. They come last, where their length moves no other column.
 SENTENCES = ("reason", "last_failure", "problem", "remedy")
+#: How a reason names the pin that holds work back.
+READERS_PIN = re.compile(r"the reader of the change feed with (pin '.*?' on snapshot \d+)", re.DOTALL)
 
 
 def print_json(row: Record) -> None:
@@ -46,14 +50,16 @@ def print_work(rows: list[Record], show_all: bool) -> None:
 
 def _print_some(rows: list[Record], shown: list[Record]) -> None:
     if shown:
-        print_table(shown)
+        print_table(shown, hidden=WORK_DETAILS)
         print()
     if len(shown) < len(rows):
         print(f"--all adds {count(len(rows) - len(shown), 'row')} on what is left alone, and why.")
+    for pin in {pin for row in rows for pin in READERS_PIN.findall(row["reason"])}:
+        print(f"Waiting: no rows newer than {printable(pin)} are merged or flushed until it moves.")
 
 
-def print_table(rows: list[Record]) -> None:
-    filled = [name for name in rows[0] if name not in DETAILS and any(row[name] is not None for row in rows)]
+def print_table(rows: list[Record], hidden: set[str] = DETAILS) -> None:
+    filled = [name for name in rows[0] if name not in hidden and any(row[name] is not None for row in rows)]
     columns = sorted(filled, key=lambda name: name in SENTENCES)
     cells = [[cell(name, row[name]) for name in columns] for row in rows]
     print(tabulate(cells, headers=columns, disable_numparse=True))
