@@ -153,22 +153,28 @@ def test_run_operation_passes_text_and_nested_values_on_as_they_are(project):
     assert "target_file_size" in project.output
 
 
-def test_the_hook_says_when_a_major_compaction_is_due_and_maintain_does_it(project):
+def test_the_hook_says_when_a_major_compaction_is_due_and_maintain_does_every_step(project):
     with project.lake() as lake:
+        lake.fill("dropped", files=1)
+        unneeded = set(lake.files("dropped"))
+        lake.sql("DROP TABLE lake.dropped")
         lake.fill("m", files=1, rows=1000)
         lake.sql("DELETE FROM lake.m WHERE id < 800")
+        lake.sql("CREATE TABLE lake.events AS FROM (VALUES (1, now() - INTERVAL 1 YEAR), (2, now())) v(id, seen)")
+        lake.call("set_compaction_policy", "events", expire_rows_by="seen", expire_rows_after="90 days")
     project.model("m", "select 1 as id, 'new' as label where false", materialized="incremental", post_hook=HOOK)
 
     (due,) = [line for line in project.dbt("run") if "major" in line]
     assert due.startswith("lake.main.m: a major compaction is due")
 
     retention = dict.fromkeys(["expire_older_than", "delete_older_than", "longest_transaction"], "0 seconds")
-    said = project.dbt("run-operation", "lake_compactor.maintain", "--args", json.dumps(retention))
+    said = project.dbt("run-operation", "lake_compactor.maintain", "--args", json.dumps(retention | {"keep_last": 2}))
     assert "lake.main.m: compact: rewritten 1 files into 1" in said
-    assert {line.split(": ")[1] for line in said} == {"flush", "compact", "expire", "cleanup", "orphans"}
+    assert {line.split(": ")[1] for line in said} == {"expire_rows", "flush", "compact", "expire", "cleanup", "orphans"}
     with project.lake() as lake:
-        assert (lake.value("SELECT count(*) FROM lake.m"), len(lake.snapshots())) == (200, 1)
-        assert lake.stored_files() == set(lake.files("m"))
+        assert (lake.value("SELECT count(*) FROM lake.m"), len(lake.snapshots())) == (200, 2)
+        assert lake.column("SELECT id FROM lake.events") == [2]
+        assert not lake.stored_files() & unneeded
 
 
 def test_a_policy_outlasts_the_rebuilds_of_its_model_and_a_retention_needs_its_unit(project):

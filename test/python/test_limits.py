@@ -119,6 +119,17 @@ def test_a_sort_by_a_collated_expression_keeps_to_a_memory_limit_below_the_datab
     assert lake.value(f"SELECT bool_and(before >= key) FROM ({pairs})")
 
 
+def test_the_limits_of_a_collated_sort_in_an_encrypted_lake_change_no_setting(open_lake):
+    lake = open_lake(encrypted=True)
+    lake.fill(files=2)
+    lake.sql("ALTER TABLE lake.t SET SORTED BY ((label COLLATE nocase) DESC)")
+    settings = "SELECT name, value FROM duckdb_settings()"
+    before = lake.sql(settings)
+    (group,) = lake.merge(memory_limit="400MiB", threads=1)
+    assert group["method"] == "engine"
+    assert lake.sql(settings) == before
+
+
 def most_new_threads(lake, threads):
     counts, done = [], threading.Event()
 
