@@ -5,9 +5,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import lake_compactor
 from bench import lakes
 from bench.contenders import Figures, timed
-from bench.race import Settings, Workload, in_new_process, print_table
+from bench.race import Settings, Workload, in_new_process, median, print_table
 from harness import Catalog, Lake, Store
 from harness.proxy import TcpProxy
 from harness.servers import Postgres
@@ -73,6 +74,35 @@ def report_nothing_to_do(settings: Settings) -> None:
     print_table(["", "tables", "CPU s", "wall s", "faster"], rows)
 
 
+def make_lake_with_work_due(folder: Path, tables: int) -> None:
+    """Each table has two files to merge, and each retention is set, so that the report forecasts every step."""
+    with Lake.local(folder) as lake:
+        for statement in ("CREATE TABLE lake.t{} AS FROM range(50);", "INSERT INTO lake.t{} FROM range(50);"):
+            lake.sql(f"BEGIN; {''.join(statement.format(number) for number in range(tables))} COMMIT")
+        retentions = {"expire_older_than": "7 days", "delete_older_than": "2 days", "orphans_older_than": "2 days"}
+        lake.call("set_compaction_policy", policy="bin_pack", **retentions)
+
+
+def time_lake_report(folder: Path) -> Figures:
+    with Lake.local(folder) as lake, timed() as figures:
+        text = str(lake_compactor.report(lake.con, "lake"))
+    if "would compact" not in text:
+        raise SystemExit(f"the report found no work:\n{text}")
+    return figures
+
+
+def report_lake_report(settings: Settings) -> None:
+    tables = max(1, round(2000 * settings.scale))
+    rows = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        make_lake_with_work_due(folder, tables)
+        for row, build in settings.builds("report").items():
+            figures = median([in_new_process(time_lake_report, folder, build=build) for _ in range(settings.runs)])
+            rows.append([row, f"{tables:,}", f"{figures.cpu_seconds:.2f}", f"{figures.wall_seconds:.2f}"])
+    print_table(["", "tables", "CPU s", "wall s"], rows)
+
+
 @dataclass(frozen=True)
 class Traffic:
     groups: int
@@ -115,5 +145,6 @@ def report_round_trips(settings: Settings) -> None:
 
 WORKLOADS = {
     "nothing_to_do": Workload("a call on 200 and on 2,000 tables that need no merge", report_nothing_to_do),
+    "report": Workload("the report on 2,000 tables with work due, which must take under 5 s", report_lake_report),
     "round_trips": Workload("10 and 100 tables on PostgreSQL, with 5 ms added to each round trip", report_round_trips),
 }
