@@ -51,6 +51,9 @@ impl Chooser<'_> {
                 continue;
             }
             let planned = listing.and_then(|mut listing| {
+                for listed in &mut listing.partitions {
+                    listed.files.retain(|file| !self.compaction.ended.contains(&file.id));
+                }
                 upkeep.extend(self.plan_upkeep(state, &mut listing, flush, &mut round_plan)?);
                 self.plan(state, listing, &bounds, now, &mut round_plan)
             });

@@ -1,10 +1,10 @@
 //! What one call asks of the driver.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::Budget;
 use super::plan::Subject;
-use crate::model::{Outcome, PartitionFilter, Reason, TableId, Task, Timestamp};
+use crate::model::{FileId, Outcome, PartitionFilter, Reason, TableId, Task, Timestamp};
 
 /// The files that a call may take.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,6 +49,8 @@ pub struct Compaction<'a> {
     pub settle: bool,
     /// Neither the selection nor a budget of bytes or files holds these back.
     pub flushes: BTreeMap<TableId, Flush>,
+    /// In a dry run, the files that an earlier step would have ended.
+    pub ended: BTreeSet<FileId>,
 }
 
 impl<'a> Compaction<'a> {
@@ -62,6 +64,7 @@ impl<'a> Compaction<'a> {
             most_files: None,
             settle: false,
             flushes: BTreeMap::new(),
+            ended: BTreeSet::new(),
         }
     }
 }

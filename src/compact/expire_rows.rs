@@ -24,7 +24,11 @@ impl Compactor {
     pub fn expire_rows(&self, listing: &Listing, limit: &RowLimit, dry_run: bool) -> Result<Vec<Outcome>> {
         let (tasks, mut outcomes) = self.plan_expiry(listing, limit)?;
         if dry_run {
-            outcomes.extend(tasks.iter().map(|task| Outcome::of_task(task, Status::Planned, &task.reason)));
+            for task in &tasks {
+                let ended = task.inputs.iter().filter(|_| task.history.ends_inputs());
+                let ends = ended.flat_map(DataFile::ids).collect();
+                outcomes.push(Outcome { ends, ..Outcome::of_task(task, Status::Planned, &task.reason) });
+            }
             return Ok(outcomes);
         }
         let gets_successor = |task: &&Task| task.history == History::RowsExpired;

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
 use roaring::RoaringTreemap;
 
 use super::compactor::Compactor;
@@ -24,6 +25,8 @@ use crate::storage::{Staging, Storage};
 pub struct Rebuilder<'a> {
     compactor: &'a Compactor,
     table: &'a Table,
+    /// The table's files as the catalog has them now.
+    files: &'a HashMap<FileId, CatalogFile>,
     /// The tasks of the entry that was read last, each with the id of its first file.
     tasks: Vec<(FileId, Arc<NotedTask>)>,
     /// The outputs of the task that was run last, with that id.
@@ -51,8 +54,8 @@ struct Origin {
 }
 
 impl<'a> Rebuilder<'a> {
-    pub fn new(compactor: &'a Compactor, table: &'a Table) -> Self {
-        Self { compactor, table, tasks: Vec::new(), last_run: None }
+    pub fn new(compactor: &'a Compactor, table: &'a Table, files: &'a HashMap<FileId, CatalogFile>) -> Self {
+        Self { compactor, table, files, tasks: Vec::new(), last_run: None }
     }
 
     /// The count of the inputs from which a file can be rebuilt. It fails if one is gone.
@@ -63,7 +66,7 @@ impl<'a> Rebuilder<'a> {
             return self.expect_delete_files(deletes).map(|()| deletes.files.len());
         }
         let wants_deletes = matches!(noted.files[place].content, Content::Deletes(_));
-        let mut of_inputs = Self::new(self.compactor, self.table);
+        let mut of_inputs = Self::new(self.compactor, self.table, self.files);
         for input in &noted.task.inputs {
             if is_staged(input) {
                 staged_bytes(&noted, input)?;
@@ -83,6 +86,17 @@ impl<'a> Rebuilder<'a> {
 
     fn expect_delete_files(&self, deletes: &Deletes) -> Result<()> {
         deletes.files.iter().try_for_each(|file| self.expect(&file.stored))
+    }
+
+    /// Why an input that may itself be the output of a compaction cannot be used, if it is lost or damaged.
+    fn fault_of_earlier_output(&self, input: &DataFile) -> Option<Error> {
+        if !input.is_dated && input.row_id_start.is_some() {
+            return None;
+        }
+        match self.expect(&input.stored).and_then(|()| self.compactor.rewriter.check_checksums(&input.stored)) {
+            Err(error @ Error::CannotRebuild(_)) => Some(error),
+            checked => checked.err().filter(Error::is_damage).map(|damage| input_is_gone(&damage)),
+        }
     }
 
     /// An input that is only out of reach may be there at the next call.
@@ -106,9 +120,8 @@ impl<'a> Rebuilder<'a> {
                 let written = self.deletes(&noted, partition, data_file, key)?;
                 (written.stored, written.count, None, written.row_groups)
             }
-            (Content::Folded(folded), Some(data_file)) => {
-                let input = DataFile { stored: data_file.stored.clone(), ..input_to_fold(&noted, *folded)?.clone() };
-                let task = Task { inputs: vec![input], ..noted.task.clone() };
+            (Content::Folded(folded), Some(_)) => {
+                let task = Task { inputs: vec![input_to_fold(&noted, *folded)?.clone()], ..noted.task.clone() };
                 let mut rewritten =
                     self.compactor.rewriter.rewrite(&task, Execution { key, ..Execution::default() })?;
                 let (_, written) = rewritten.folded.pop().ok_or_else(comes_out_otherwise)?;
@@ -139,7 +152,13 @@ impl<'a> Rebuilder<'a> {
             ));
         };
         self.tasks.clear();
-        for noted in Entry::open(&text, self.table, (id.0 - first.0) as usize, stored.key.as_ref())?.tasks {
+        for mut noted in Entry::open(&text, self.table, (id.0 - first.0) as usize, stored.key.as_ref())?.tasks {
+            // An input that stays in the catalog may have been rebuilt since.
+            for input in &mut noted.task.inputs {
+                if let Some(present) = self.files.get(&input.id) {
+                    (input.stored, input.row_id_start) = (present.stored.clone(), present.row_id_start);
+                }
+            }
             let files = noted.files.len() as i64;
             self.tasks.push((first, Arc::new(noted)));
             first.0 += files;
@@ -201,7 +220,7 @@ impl<'a> Rebuilder<'a> {
     fn with_inputs<T>(&self, noted: &NotedTask, work: impl FnOnce(Task) -> Result<T>) -> Result<T> {
         let storage = self.storage();
         let staging = Staging::new(storage, None, FileId::default());
-        let mut of_inputs = Self::new(self.compactor, self.table);
+        let mut of_inputs = Self::new(self.compactor, self.table, self.files);
         let mut rebuilt = Temporary { files: Rewritten::default(), storage };
         let mut task = noted.task.clone();
         for input in &mut task.inputs {
@@ -210,9 +229,11 @@ impl<'a> Rebuilder<'a> {
                 draft.write(&staged_bytes(noted, input)?)?;
                 input.stored.path.clone_from(&draft.path);
                 draft.finish()?;
-            } else if let Err(Error::CannotRebuild(_)) = self.expect(&input.stored) {
-                // It is the output of an earlier compaction.
-                let output = of_inputs.rows(input.id, &input.stored)?;
+            } else if let Some(fault) = self.fault_of_earlier_output(input) {
+                let output = of_inputs.rows(input.id, &input.stored).map_err(|error| match error {
+                    Error::CannotRebuild(_) => fault,
+                    error => error,
+                })?;
                 input.stored = output.stored.clone();
                 input.row_id_start = output.row_id_start;
                 rebuilt.files.outputs.push(output);

@@ -60,7 +60,9 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
     let failures = catalog.last_failures(cancel)?;
     let inlined = catalog.inlined(&tables, cancel)?;
     let retained_snapshots = catalog.retained_snapshots(cancel)?.count();
-    let freeable = freeable_bytes(catalog, &Extent::new(tables.clone(), scope.is_whole_lake()), resolver, cancel)?;
+    let now = Timestamp::now();
+    let extent = Extent::new(tables.clone(), scope.is_whole_lake());
+    let freeable = freeable_bytes(catalog, &extent, resolver, &catalog.pins_in_force(now, cancel)?, cancel)?;
     let listings = catalog.list_tables(&tables, cancel)?.into_iter().collect::<Result<Vec<Listing>>>()?;
 
     let mut all_keys = Vec::new();
@@ -72,7 +74,6 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
         all_keys.push(keys);
     }
     let bounds = catalog.file_bounds(&key_fields, cancel)?;
-    let now = Timestamp::now();
 
     let mut rows = Vec::new();
     for ((table, listing), keys) in tables.iter().zip(listings).zip(all_keys) {
@@ -86,12 +87,22 @@ fn run(call: &Call) -> Result<Vec<Vec<Value>>> {
             retained_snapshots,
             freeable_bytes: freeable.get(&Some(table.id)).copied().unwrap_or(0),
         };
+        let mut holding_pin = listing.slowest_reader.clone().filter(|_| facts.inlined_rows > 0);
+        if let Some(pin) = &holding_pin
+            && !catalog.has_inlined_rows_after(table.id, pin.snapshot, cancel)?
+        {
+            holding_pin = None;
+        }
         let usable_keys = keys.clone().unwrap_or_default();
         for mut health in health_of(&compactor.rewriter, listing, &policy, &usable_keys, &bounds, now)? {
             if let Err(error) = &keys {
                 health.reason = format!("its stored policy cannot be followed: {error}").into();
             } else if health.due.is_some() && is_turned_off(table, &settings) {
                 health.reason = format!("{}; but unattended compaction is off for this table", health.reason).into();
+            }
+            if let Some(pin) = &holding_pin {
+                health.reason =
+                    format!("{}; inlined rows must wait: {}", health.reason, pin.why_it_holds_rows()).into();
             }
             rows.push(row(&facts, health));
         }

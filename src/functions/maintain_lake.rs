@@ -83,7 +83,7 @@ fn rows(outcomes: Vec<Outcome>, reports: Vec<Report>, warning: Option<String>) -
 }
 
 fn cell(report: &Report, column: &str) -> Value {
-    let Report { step, table, status, reason, done, retained_until } = report;
+    let Report { step, table, status, reason, done, retained_until, .. } = report;
     match column {
         "step" => step.name().into(),
         "schema_name" => table.as_ref().map(|table| table.schema.as_str()).into(),

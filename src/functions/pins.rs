@@ -45,6 +45,7 @@ fn pin(call: &Call) -> Result<Vec<Vec<Value>>> {
     let lifetime = match call.argument("expires_after") {
         None => None,
         Some(Value::Null) => Some(None),
+        Some(Value::Text(text)) if text.trim().eq_ignore_ascii_case("never") => Some(None),
         Some(_) => Some(arguments::span(call, "expires_after")?),
     };
     if lifetime.flatten().is_some_and(|lifetime| lifetime.is_zero()) {

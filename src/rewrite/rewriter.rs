@@ -11,7 +11,7 @@ use super::columns::any_field;
 use super::encode::{Buffers, RecodeChoices};
 use super::engine::{Engine, InlinedQuery, Preparer, Stager, expired_rows, stage_inlined_rows, verify};
 use super::input::row_ids::{self, KeptRows};
-use super::input::{Files, deletes};
+use super::input::{Files, Reader, deletes};
 use super::inspect::{self, Inspection, UnreadableRows};
 use super::limits::Limits;
 use super::output::{add_expired_rows, carry_deletes_again, catch_up, fold_deletes};
@@ -167,6 +167,15 @@ impl Rewriter {
 
     pub fn inspect_stored(&self, file: &StoredFile, rows: u64) -> Result<Inspection> {
         inspect::inspect_stored(&self.files, file, rows)
+    }
+
+    pub fn check_checksums(&self, file: &StoredFile) -> Result<()> {
+        Reader::open(&self.files, file)?.check_checksums()
+    }
+
+    /// The path of the data file that a Parquet delete file names in its first row.
+    pub fn data_file_named_in(&self, delete_file: &StoredFile) -> Result<Option<String>> {
+        deletes::data_file_named_in(&self.files, delete_file)
     }
 
     /// A file with the size and the footer that it really has, and the count of its rows or deletes.

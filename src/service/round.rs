@@ -8,6 +8,7 @@ use super::{events, history, initiator};
 use crate::catalog::{Catalog, Scope};
 use crate::compact::Compactor;
 use crate::model::{Cancel, Error, Queue, Request, RequestId, Result, State, Table, Timestamp};
+use crate::upkeep::cleanup::Planned;
 use crate::upkeep::{Caller, Extent, Report, Rules, Step, StepStatus, Upkeep};
 
 /// What a run has done, for its caller.
@@ -53,13 +54,9 @@ impl<'a> Round<'a> {
     /// What comes before the workers.
     pub fn prepare(&mut self, now: Timestamp) -> Result<()> {
         if self.process.settings.cleaner {
-            let mut reports = Vec::new();
-            if !self.cache.has_repaired {
-                reports = self.upkeep().repair()?;
-                self.cache.has_repaired =
-                    self.extent.tables.iter().any(|table| self.rules.settings(Some(table.id)).repair);
-            }
-            reports.extend(self.upkeep().expire_rows()?);
+            let reports = self.upkeep().before_compaction(!self.cache.has_repaired)?;
+            self.cache.has_repaired |=
+                self.rules.resolver.stored.by_owner.values().any(|stated| stated.repair == Some(true));
             self.note(&reports);
             self.flush()?;
         }
@@ -126,7 +123,7 @@ impl<'a> Round<'a> {
         if with_orphans {
             self.cache.orphans_listed = Some(now);
         }
-        let reports = self.upkeep().after_compaction(&[], with_orphans)?;
+        let reports = self.upkeep().after_compaction(&Planned::default(), with_orphans)?;
         self.note(&reports);
         let (catalog, cancel) = (&self.compactor.catalog, self.compactor.cancel());
         catalog.forget_removed(cancel)?;

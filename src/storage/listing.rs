@@ -74,12 +74,32 @@ impl Storage {
     }
 
     /// Whether storage has answered that a file is not there. An empty folder in place of the data path, or of an
-    /// import's folder, is taken for a disk that is not mounted.
+    /// import's folder, and a link to nothing, are taken for a disk that is not mounted.
     pub fn has_lost(&self, path: &str, data_path: &str, cancel: &Cancel) -> Result<bool> {
         let Some(file) = local(path) else { return Ok(self.are_gone(&[path], cancel)?[0]) };
         let root = if below(data_path, path).is_some() { local(data_path) } else { file.parent().map(Into::into) };
         let is_mounted = root.is_some_and(|root| std::fs::read_dir(root).is_ok_and(|mut all| all.next().is_some()));
-        Ok(is_mounted && file.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound))
+        let has_a_dead_link = file.ancestors().any(|path| path.is_symlink() && !path.exists());
+        let is_absent = file.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        Ok(is_mounted && !has_a_dead_link && is_absent)
+    }
+}
+
+/// Removes the local folders named `key=value` that hold no file, at any depth. It follows no link.
+pub fn remove_empty_partition_folders(below: &str) {
+    if let Some(folder) = local(below) {
+        remove_empty_partitions_in(&folder);
+    }
+}
+
+fn remove_empty_partitions_in(folder: &Path) {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+        remove_empty_partitions_in(&entry.path());
+        if entry.file_name().as_encoded_bytes().contains(&b'=') {
+            // It fails for a folder that is not empty.
+            let _ = std::fs::remove_dir(entry.path());
+        }
     }
 }
 

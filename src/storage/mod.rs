@@ -13,6 +13,6 @@ mod sync;
 
 pub use drafts::{Draft, Drafts};
 pub use files::{DiscardedFiles, Storage};
-pub use listing::ListedFile;
+pub use listing::{ListedFile, remove_empty_partition_folders};
 pub use spill::{SpillFile, Spilled};
 pub use staging::{Staging, StagingFolder};

@@ -7,11 +7,11 @@ use super::expire;
 use super::extent::Extent;
 use super::obstacles::{HELD, HeldBack};
 use super::report::{Done, Report, Step, StepStatus};
-use super::rules::Rules;
+use super::rules::{Caller, Rules};
 use crate::catalog::{
     Access, Catalog, FileRow, Folders, Gate, LeftImports, Obstacle, Removable, ScheduledFile, SomeFiles, UnneededFile,
 };
-use crate::model::{Cancel, Error, FileId, Outcome, Resolver, Result, Table, TableId, Timestamp, span};
+use crate::model::{Cancel, Error, FileId, Pin, Resolver, Result, Table, TableId, Timestamp, span};
 use crate::storage::Storage;
 
 /// One report for each table that had files due, and for each reason to keep some. Else one that says why none had.
@@ -20,28 +20,33 @@ pub fn run(catalog: &Catalog, extent: &Extent, rules: &Rules, now: Timestamp, ca
     clean_up(catalog, extent, rules, None, now, cancel)
 }
 
-/// The reports of a dry run. They include what the call's expiry and its `planned` compactions would free.
+/// The data and delete files that the earlier steps of a dry run would take from their tables.
+#[derive(Default)]
+pub struct Planned {
+    /// These would leave the catalog.
+    pub replaces: Vec<FileId>,
+    /// Only earlier snapshots would read these.
+    pub ends: Vec<FileId>,
+}
+
+/// The reports of a dry run. They include what the call's expiry and its earlier steps would free.
 pub fn forecast(
     catalog: &Catalog,
     extent: &Extent,
     rules: &Rules,
-    planned: &[Outcome],
+    planned: &Planned,
     now: Timestamp,
     cancel: &Cancel,
 ) -> Result<Vec<Report>> {
     let mut released = Vec::new();
     // Otherwise they wait for a later call.
     if rules.shortest_wait() == Some(Duration::ZERO) {
-        let expires_all = extent.is_whole_lake
-            && rules.snapshot_age() == Some(Duration::ZERO)
-            && !rules.thins()
-            && catalog.pins_in_force(now, cancel)?.is_empty();
-        for outcome in planned {
-            released.extend(&outcome.replaces);
-            released.extend(outcome.ends.iter().filter(|_| expires_all));
-        }
+        released.extend(&planned.replaces);
         if extent.is_whole_lake {
             released.extend(expire::files_to_free(catalog, rules, now, cancel)?.iter().map(|file| file.id));
+            let last_kept = expire::last_to_outlast_a_commit(catalog, rules, now, cancel)?;
+            let ended = catalog.file_rows(planned.ends.iter().copied(), cancel)?;
+            released.extend(ended.iter().filter(|file| Some(file.begin) > last_kept).map(|file| file.id));
         }
     }
     clean_up(catalog, extent, rules, Some(catalog.file_rows(released, cancel)?), now, cancel)
@@ -79,6 +84,12 @@ fn clean_up(
     cleanup.take_left_imports()?;
     catalog.for_each_scheduled_page(now.minus(shortest_wait), cancel, |page| cleanup.take(page))?;
 
+    if let (Ok(gate), false) = (&cleanup.gate, dry_run) {
+        for folder in folders_to_purge(catalog, extent, rules) {
+            gate.remove_empty_partition_folders(folder);
+        }
+    }
+
     let mut reports = Vec::new();
     for (table, removal) in cleanup.removals {
         reports.extend(removal.reports(table.and_then(|table| extent.table(table)), dry_run)?);
@@ -92,6 +103,17 @@ fn clean_up(
         reports.push(Report::skipped(Step::Cleanup, reason));
     }
     Ok(reports)
+}
+
+/// The name of a partition's folder holds its value. A compactor, which comes here in every round, leaves them.
+fn folders_to_purge<'a>(catalog: &'a Catalog, extent: &'a Extent, rules: &Rules) -> Vec<&'a str> {
+    if rules.caller != Caller::ByHand {
+        return Vec::new();
+    }
+    if extent.is_whole_lake && rules.purges(None) {
+        return vec![&catalog.lake.data_path];
+    }
+    extent.tables.iter().filter(|table| rules.purges(Some(table.id))).map(|table| table.folder.as_str()).collect()
 }
 
 /// Expiry schedules imported files like any others, and DuckLake's own clean-up would remove them.
@@ -267,6 +289,7 @@ pub fn freeable_bytes(
     catalog: &Catalog,
     extent: &Extent,
     resolver: &Resolver,
+    pins: &[Pin],
     cancel: &Cancel,
 ) -> Result<BTreeMap<Option<TableId>, u64>> {
     let folders = Folders::read(catalog, cancel)?;
@@ -284,8 +307,11 @@ pub fn freeable_bytes(
     };
 
     let mut ended = BTreeMap::new();
-    catalog
-        .for_each_ended_file(cancel, |row| _ = ended.insert(row.id, (row.size, row.scheduled_at(Timestamp::LATEST))))?;
+    catalog.for_each_ended_file(cancel, |row| {
+        if !row.end.is_some_and(|end| pins.iter().any(|pin| pin.keeps(row.begin, end))) {
+            ended.insert(row.id, (row.size, row.scheduled_at(Timestamp::LATEST)));
+        }
+    })?;
     for (size, file) in ended.values().filter(|(_, file)| is_freeable(file)) {
         add(file, *size);
     }

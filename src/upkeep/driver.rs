@@ -1,12 +1,15 @@
 //! The steps of upkeep in their order, for `maintain_lake` and the unattended compactor alike.
 
+use std::collections::BTreeSet;
+
+use super::cleanup::Planned;
 use super::extent::Extent;
 use super::repair::{self, RepairSettings};
 use super::report::{Report, Step, StepStatus};
 use super::rules::{Caller, Rules};
 use super::{cleanup, expire, expire_rows, flush, orphans, purge};
 use crate::compact::{Compaction, Compactor};
-use crate::model::{Outcome, PolicyOwner, Result, Table};
+use crate::model::{FileId, Outcome, PolicyOwner, Result, Table};
 
 /// One upkeep of a lake, or of a part of it. A step that fails gives a report, and the later ones still run.
 pub struct Upkeep<'a> {
@@ -19,19 +22,34 @@ pub struct Upkeep<'a> {
 impl Upkeep<'_> {
     /// Every step. A major compaction leaves files that only expiry frees, so the compaction comes first.
     pub fn run(&self, compaction: Compaction) -> Result<(Vec<Report>, Vec<Outcome>)> {
-        let mut reports = self.repair()?;
-        reports.extend(self.expire_rows()?);
+        let mut reports = self.before_compaction(true)?;
+        let ended: BTreeSet<FileId> = reports.iter().flat_map(|report| &report.ends).copied().collect();
+        let mut planned = Planned { ends: ended.iter().copied().collect(), replaces: Vec::new() };
+        let compaction = Compaction { ended, ..compaction };
         let (of_flush, outcomes) = flush::run_with(self.compactor, compaction, &self.extent.tables, self.rules)?;
         reports.extend(of_flush);
         if outcomes.is_empty() {
             reports.push(Report::skipped(Step::Compact, "no table's policy finds anything due"));
         }
-        reports.extend(self.after_compaction(&outcomes, true)?);
+        for outcome in &outcomes {
+            planned.ends.extend(&outcome.ends);
+            planned.replaces.extend(&outcome.replaces);
+        }
+        reports.extend(self.after_compaction(&planned, true)?);
         Ok((reports, outcomes))
     }
 
-    /// The first step, for the tables that have `repair`. It reads no page that seems sound, and gives up no row.
-    pub fn repair(&self) -> Result<Vec<Report>> {
+    /// The steps that come first, so that no file is compacted which is broken or about to end.
+    pub fn before_compaction(&self, with_repair: bool) -> Result<Vec<Report>> {
+        let Self { compactor, extent, rules, dry_run } = *self;
+        let mut reports = if with_repair { self.repair()? } else { Vec::new() };
+        reports
+            .extend(Step::ExpireRows.attempt(|now| expire_rows::run(compactor, &extent.tables, rules, dry_run, now))?);
+        Ok(reports)
+    }
+
+    /// For the tables that have `repair`. It reads no page that seems sound, and gives up no row.
+    fn repair(&self) -> Result<Vec<Report>> {
         let Self { compactor, extent, rules, dry_run } = *self;
         let is_asked_for = |table: &&Table| rules.looks_after(table) && rules.settings(Some(table.id)).repair;
         let tables: Vec<Table> = extent.tables.iter().filter(is_asked_for).cloned().collect();
@@ -50,19 +68,13 @@ impl Upkeep<'_> {
         })
     }
 
-    /// It comes before compaction, so that no file is compacted which is about to end.
-    pub fn expire_rows(&self) -> Result<Vec<Report>> {
-        Step::ExpireRows
-            .attempt(|now| expire_rows::run(self.compactor, &self.extent.tables, self.rules, self.dry_run, now))
-    }
-
     /// The flush of these tables alone, for a caller that leaves compaction to workers.
     pub fn flush(&self, tables: &[Table]) -> Result<Vec<Report>> {
         Step::Flush.attempt(|_| flush::run(self.compactor, tables, self.rules))
     }
 
-    /// The steps that follow compaction. A dry run counts on its `outcomes` coming true.
-    pub fn after_compaction(&self, outcomes: &[Outcome], with_orphans: bool) -> Result<Vec<Report>> {
+    /// The steps that follow compaction. A dry run counts on what the earlier ones have `planned`.
+    pub fn after_compaction(&self, planned: &Planned, with_orphans: bool) -> Result<Vec<Report>> {
         let Self { compactor, extent, rules, dry_run } = *self;
         let (catalog, cancel) = (&compactor.catalog, compactor.cancel());
         // A compactor comes here in every round, so it spares the steps that cannot have anything new to do or say.
@@ -77,7 +89,7 @@ impl Upkeep<'_> {
             reports.extend(Step::Expire.attempt(erase_records)?);
         }
         reports.extend(Step::Cleanup.attempt(|now| match dry_run {
-            true => cleanup::forecast(catalog, extent, rules, outcomes, now, cancel),
+            true => cleanup::forecast(catalog, extent, rules, planned, now, cancel),
             false => cleanup::run(catalog, extent, rules, now, cancel),
         })?);
         if reports.iter().any(|report| report.status.has_changed_the_lake()) {

@@ -1,6 +1,7 @@
 //! Expires old snapshots, the oldest first. Each batch commits together with the removal of what only it needed.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use chrono::{Datelike, NaiveDate};
 
@@ -17,6 +18,7 @@ const TABLES_PER_BATCH: usize = 1000;
 /// It takes about five to drop a catalog table of inlined rows or deletes.
 const DROPS_PER_BATCH: usize = 400;
 const MOST_KEEPERS_NAMED: usize = 10;
+const MICROS_PER_DAY: i64 = 24 * 3600 * 1_000_000;
 
 pub fn run(
     catalog: &Catalog,
@@ -50,6 +52,27 @@ pub fn files_to_free(catalog: &Catalog, rules: &Rules, now: Timestamp, cancel: &
         Some(plan) => catalog.freed_files(&plan.unused, cancel),
         None => Ok(Vec::new()),
     }
+}
+
+/// The newest of the present snapshots that an expiry would keep, were there a further commit before it.
+pub fn last_to_outlast_a_commit(
+    catalog: &Catalog,
+    rules: &Rules,
+    now: Timestamp,
+    cancel: &Cancel,
+) -> Result<Option<SnapshotId>> {
+    const NEXT: SnapshotId = SnapshotId(i64::MAX);
+    let settings = rules.settings(None);
+    if rules.snapshot_age() != Some(Duration::ZERO) || settings.keep_last > 1 {
+        return Ok(Some(NEXT));
+    }
+    let mut days = vec![(now.0.div_euclid(MICROS_PER_DAY), NEXT)];
+    days.extend(catalog.last_snapshots_of_days(cancel)?);
+    days.dedup_by_key(|(day, _)| *day);
+    let mut expirable = Expirable { limit: NEXT, spared: BTreeSet::new() };
+    spare_by_dates(&settings, days, &mut expirable);
+    let pins = catalog.pins_in_force(now, cancel)?;
+    Ok(pins.iter().map(|pin| if pin.changes { NEXT } else { pin.snapshot }).chain(expirable.spared).max())
 }
 
 struct Plan {
@@ -153,10 +176,15 @@ fn spare_by_counts(
         expirable.limit = first_of_latest;
         keepers.push("keep_last".into());
     }
-    if settings.keep_daily == 0 && settings.keep_monthly == 0 {
-        return Ok(keepers);
+    if settings.keep_daily > 0 || settings.keep_monthly > 0 {
+        keepers.extend(spare_by_dates(settings, catalog.last_snapshots_of_days(cancel)?, expirable));
     }
-    let days = catalog.last_snapshots_of_days(cancel)?;
+    Ok(keepers)
+}
+
+/// `days` has the last snapshot of each, the latest first.
+fn spare_by_dates(settings: &Settings, days: Vec<(i64, SnapshotId)>, expirable: &mut Expirable) -> Vec<String> {
+    let mut keepers = Vec::new();
     let month = |day: i64| NaiveDate::from_epoch_days(day.try_into().ok()?).map(|date| (date.year(), date.month()));
     let mut months = days.clone();
     months.dedup_by_key(|(day, _)| month(*day));
@@ -170,7 +198,7 @@ fn spare_by_counts(
         }
         expirable.spared.extend(old);
     }
-    Ok(keepers)
+    keepers
 }
 
 /// How many of the first of these one batch can remove.

@@ -60,14 +60,18 @@ impl TableExpiry<'_> {
         let mut listing = catalog.list(table, cancel)?;
         let limit = RowLimit::new(&listing.definition, &self.column, self.age, self.counted_from())?;
 
-        let inlined = catalog.expired_inlined_rows(&listing, &limit, cancel)?;
-        if inlined > 0 && !dry_run {
-            let flush = flush_of(table, self.rules, format!("{inlined} inlined row(s) have expired"));
+        let mut inlined = catalog.expired_inlined_rows(&listing, &limit, cancel)?;
+        let mut rows: u64 = inlined.iter().map(|rows| rows.row_ids.len() as u64).sum();
+        if rows > 0 && !dry_run {
+            let flush = flush_of(table, self.rules, format!("{rows} inlined row(s) have expired"));
             reports.extend(flush_alone(compactor, std::slice::from_ref(table), BTreeMap::from([(table.id, flush)]))?);
             listing = catalog.list(table, cancel)?;
+            // What the flush has to leave is deleted where it is.
+            inlined = catalog.expired_inlined_rows(&listing, &limit, cancel)?;
+            rows = inlined.iter().map(|rows| catalog.expire_inlined_rows(table, rows, cancel)).sum::<Result<_>>()?;
         }
 
-        let mut rows = if dry_run { inlined } else { 0 };
+        let mut ends = Vec::new();
         for plans in 1..=MOST_PLANS {
             let outcomes = compactor.expire_rows(&listing, &limit, dry_run)?;
             rows += outcomes.iter().map(|outcome| outcome.rows).sum::<u64>();
@@ -76,6 +80,7 @@ impl TableExpiry<'_> {
                 continue;
             }
             for outcome in outcomes {
+                ends.extend(outcome.ends);
                 match outcome.status {
                     Status::Conflict => reports.push(self.report(StepStatus::Conflict, outcome.reason)),
                     Status::Failed => reports.push(self.report(StepStatus::Failed, outcome.reason)),
@@ -91,7 +96,7 @@ impl TableExpiry<'_> {
             _ => StepStatus::Expired,
         };
         let reason = format!("{rows} row(s) are older than {} by '{}'", span::show(self.age), limit.column.name);
-        let mut report = self.report(status, reason);
+        let mut report = Report { ends, ..self.report(status, reason) };
         report.done.rows = rows;
         reports.push(report);
         Ok(())

@@ -44,7 +44,14 @@ pub fn run_with(
     }
     reports.append(&mut due.removed);
     if reports.is_empty() {
-        reports.push(Report::skipped(Step::Flush, why_none_is_due(due.inlined)));
+        let reason = match due.inlined {
+            _ if !due.flushes.is_empty() => "the inlined deletes go with their files' compaction".into(),
+            0 => "nothing is inlined".into(),
+            inlined => format!(
+                "{inlined} row(s) and delete(s) are inlined, and no table has enough to flush for flush_threshold"
+            ),
+        };
+        reports.push(Report::skipped(Step::Flush, reason));
     }
     outcomes.retain(|outcome| !outcome.is_flush);
     Ok((reports, outcomes))
@@ -125,13 +132,6 @@ fn why_due(inlined: &Inlined, threshold: u64, oldest: SnapshotId) -> Option<Stri
         return Some("the catalog holds deleted rows or deletes that are older than every retained snapshot".into());
     }
     None
-}
-
-fn why_none_is_due(inlined: u64) -> String {
-    if inlined == 0 {
-        return "nothing is inlined".into();
-    }
-    format!("{inlined} row(s) and delete(s) are inlined, and no table has enough to flush for flush_threshold")
 }
 
 /// One report for all of a table's rows and deletes that have left the catalog, and one for each other thing to say.

@@ -1,6 +1,6 @@
 //! What a step of upkeep has done, or why it has not.
 
-use crate::model::{Error, Result, Table, Timestamp};
+use crate::model::{Error, FileId, Result, Table, Timestamp};
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,11 +98,21 @@ pub struct Report {
     pub done: Done,
     /// From when a call can erase what is retained. `None` where waiting will not help.
     pub retained_until: Option<Timestamp>,
+    /// In a dry run, the data and delete files that only earlier snapshots would read after this step.
+    pub ends: Vec<FileId>,
 }
 
 impl Report {
     pub fn new(step: Step, table: Option<&Table>, status: StepStatus, reason: impl Into<String>) -> Self {
-        Self { step, table: table.cloned(), status, reason: reason.into(), done: Done::default(), retained_until: None }
+        Self {
+            step,
+            table: table.cloned(),
+            status,
+            reason: reason.into(),
+            done: Done::default(),
+            retained_until: None,
+            ends: Vec::new(),
+        }
     }
 
     pub fn skipped(step: Step, reason: impl Into<String>) -> Self {

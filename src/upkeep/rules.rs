@@ -90,12 +90,6 @@ impl Rules {
         Some(self.settings(None).expire_older_than?.max(self.longest_transaction()))
     }
 
-    /// Whether a count of snapshots, days or months spares more than the latest snapshot.
-    pub fn thins(&self) -> bool {
-        let Settings { keep_last, keep_daily, keep_monthly, .. } = self.settings(None);
-        keep_last.max(keep_daily).max(keep_monthly) > 1
-    }
-
     /// The age at which an orphan is removed.
     pub fn orphan_age(&self) -> Option<Duration> {
         Some(self.settings(None).orphans_older_than?.max(self.longest_transaction()))

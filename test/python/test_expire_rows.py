@@ -228,3 +228,44 @@ def test_a_delete_that_commits_meanwhile_holds(open_lake, s3, proxy, deleted):
     kept = [i for i in range(70, 90) if i not in deleted]
     assert (ids(lake), lake.value("SELECT count(*) FROM lake.t")) == (kept, len(kept))
     assert catalog_faults(lake) == []
+
+
+@pytest.mark.parametrize("cause", ["a reader's pin", "a value that Parquet cannot hold"])
+def test_inlined_rows_that_no_flush_takes_expire_in_the_catalog(open_lake, catalog_kind, cause):
+    lake = open_lake(catalog_kind, **INLINING)
+    create(lake)
+    if cause == "a reader's pin":
+        lake.call("pin_snapshot", "replica", changes=True)
+    else:
+        lake.sql("ALTER TABLE lake.t ADD COLUMN took INTERVAL")
+    took = "" if cause == "a reader's pin" else ", INTERVAL '-1 day'"
+    insert(lake, 87, 93, f"now() - to_days(i::INTEGER) - INTERVAL 1 HOUR{took}")
+    if not took:
+        assert "pin 'replica'" in lake.call("compaction_status")[0]["reason"]
+    writer = lake.cursor()
+    if catalog_kind != "sqlite":
+        writer.sql("BEGIN; INSERT INTO lake.t (id) VALUES (0)")
+    assert_expires_as_a_delete_would(lake)
+    assert ids(lake) == [87, 88, 89]
+    if catalog_kind != "sqlite":
+        writer.sql("COMMIT")
+
+
+@pytest.mark.parametrize("kept", [{}, {"keep_monthly": 12}, {"keep_last": 2}, "an earlier pin", "a later pin"])
+def test_a_dry_run_forecasts_the_files_that_expired_rows_free(lake, kept):
+    create(lake)
+    if kept == "an earlier pin":
+        lake.call("pin_snapshot", "audit")
+    for first in range(100, 140, 10):
+        insert(lake, first, first + 10)
+    if kept == "a later pin":
+        lake.call("pin_snapshot", "audit", snapshot_id=lake.snapshots()[-2])
+
+    def freed(**named):
+        rows = maintain(lake, policy="bin_pack", **AT_ONCE | named | (kept if isinstance(kept, dict) else {}))
+        return [sum(row[column] for row in rows) for column in ("files_created", "files_removed", "bytes_removed")]
+
+    forecast = freed(dry_run=True)
+    assert forecast == freed()
+    assert forecast[1] == (0 if kept == {"keep_last": 2} else 1 if kept == "a later pin" else 4)
+    assert kept != "a later pin" or lake.call("compaction_status")[0]["freeable_bytes"] == 0

@@ -59,7 +59,9 @@ def test_a_pin_is_set_by_id_or_time_and_keeps_its_kind_when_it_moves(lake):
     moved = pin(lake, "Reader", snapshot_id=4)
     assert (moved["changes"], moved["expires_at"] - moved["pinned_at"]) == (True, timedelta(days=1))
     assert lake.call("snapshot_pins") == [moved]
-    assert pin(lake, "reader", expires_after=None)["expires_at"] is None
+    for never in (None, "Never"):
+        assert pin(lake, "reader", expires_after="1 day")["expires_at"]
+        assert pin(lake, "reader", expires_after=never)["expires_at"] is None
 
     lake.expire(3)
     for arguments, complaint in [

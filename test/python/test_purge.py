@@ -225,3 +225,10 @@ def test_an_imported_file_is_retained_for_as_long_as_it_is_there(open_lake, s3, 
     assert "1 imported file(s)" in retained(lake)[0]
     assert retained(lake, keep_imported_files=False) == lake.sql(f"FROM {lake.metadata}.lake_compactor_import") == []
     assert lake.stored_files() == set(lake.files())
+
+
+def test_the_folder_that_is_named_after_a_deleted_value_goes_too(lake):
+    lake.sql("CREATE TABLE lake.t (id INTEGER, label VARCHAR); ALTER TABLE lake.t SET PARTITIONED BY (label, id)")
+    lake.sql(f"INSERT INTO lake.t VALUES (1, '{SECRET}'), (2, 'kept'); DELETE FROM lake.t WHERE id = 1")
+    assert of_step(maintain(lake, purge=True, **AT_ONCE), "cleanup", "retained") == []
+    assert [path.name for path in Path(lake.store.path).rglob("*=*")] == ["label=kept", "id=2"]

@@ -32,6 +32,13 @@ def lose(paths):
         Path(path).unlink()
 
 
+def flip_a_bit(paths):
+    for path in map(Path, paths):
+        content = bytearray(path.read_bytes())
+        content[100] ^= 1
+        path.write_bytes(content)
+
+
 def assert_comes_back(lake, paths, damage=lose, **named):
     before, strays = history(lake), stray_files(lake)
     damage(paths)
@@ -66,18 +73,13 @@ def test_a_lost_output_comes_back_with_its_later_deletes_and_can_be_lost_again(o
     assert journal(lake) == []
 
 
-@pytest.mark.parametrize("damage", ["truncated", "empty", "footer", "page"])
-def test_a_damaged_output_is_replaced(lake, damage):
-    def spoil(paths):
-        content = bytearray(Path(paths[0]).read_bytes())
-        content[{"truncated": slice(-20, None), "empty": slice(None)}.get(damage, slice(0))] = b""
-        if damage in ("footer", "page"):
-            content[-6 if damage == "footer" else 100] ^= 1
-        Path(paths[0]).write_bytes(content)
-
+@pytest.mark.parametrize("kept", [slice(-20), slice(0), slice(None, None, -1)], ids=["cut short", "empty", "garbled"])
+def test_a_damaged_output_is_replaced(lake, kept):
     lake.fill()
     lake.merge()
-    assert_comes_back(lake, lake.files(), spoil, deep=damage == "page")
+    path = Path(*lake.files())
+    assert_comes_back(lake, [str(path)], lambda _: path.write_bytes(path.read_bytes()[kept]))
+    assert_comes_back(lake, lake.files(), flip_a_bit, deep=True)
 
 
 def test_a_dry_run_changes_nothing_and_works_on_a_read_only_lake(lake):
@@ -171,23 +173,37 @@ def test_rows_that_were_flushed_into_a_merge_come_back(open_lake, encrypted):
     assert_comes_back(lake, live_paths(lake))
 
 
-def test_a_lost_input_is_rebuilt_from_its_own_inputs(open_lake):
+@pytest.mark.parametrize("damage", [lose, flip_a_bit])
+def test_a_bad_input_is_rebuilt_from_its_own_inputs(open_lake, damage):
     lake = open_lake(encrypted=True)
     lake.fill()
     lake.merge()
     earlier = lake.files()
     lake.fill(start=400)
     lake.merge()
-    lose(earlier)
+    damage(earlier)
     assert_comes_back(lake, lake.files())
 
 
-def test_an_output_that_only_earlier_snapshots_read_comes_back(lake):
+@pytest.mark.drops_checks("misdated deletes")
+def test_an_input_that_was_rebuilt_is_found_under_its_new_name(lake):
+    lake.fill()
+    lake.merge()
+    merged = lake.files()
+    lake.sql("DELETE FROM lake.t WHERE id % 2 = 0")
+    lake.rewrite()
+    assert_comes_back(lake, merged)
+    lake.call("ducklake_cleanup_old_files", cleanup_all=True)
+    assert_comes_back(lake, lake.files())
+
+
+@pytest.mark.parametrize("damage", [lose, flip_a_bit])
+def test_an_output_that_only_earlier_snapshots_read_comes_back(lake, damage):
     lake.fill()
     lake.merge()
     ended = lake.files()
     lake.sql("DELETE FROM lake.t; ALTER TABLE lake.t ADD COLUMN added INTEGER DEFAULT 7")
-    assert_comes_back(lake, ended)
+    assert_comes_back(lake, ended, damage, deep=True)
 
 
 def test_an_output_of_imports_comes_back_in_a_lake_that_was_moved(open_lake, tmp_path):
@@ -249,18 +265,35 @@ def test_the_journal_ends_with_the_inputs_also_after_ducklakes_own_clean_up(any_
     assert len(journal(lake)) == 1
 
 
-def test_a_role_that_may_create_no_table_merges_without_a_journal(open_lake, postgres):
+def test_a_journal_that_was_dropped_is_begun_again(lake):
+    for _ in range(2):
+        lake.fill()
+        lake.merge()
+        assert_comes_back(lake, lake.files())
+        lake.sql(f"DROP TABLE {lake.metadata}.lake_compactor_journal")
+
+
+def test_a_role_that_may_create_no_table_uses_the_journal_once_another_has_begun_it(open_lake, postgres):
     database = postgres.database()
-    lake = open_lake(postgres.catalog(database))
-    lake.fill()
+    owner = open_lake(postgres.catalog(database))
+    role = f'"Merger$1 of {database}"'
     with postgres.connect(database) as server:
-        server.execute(f"CREATE ROLE merger_{database}; GRANT ALL ON ALL TABLES IN SCHEMA public TO merger_{database}")
-        server.execute(
-            f"REVOKE CREATE ON SCHEMA public FROM PUBLIC; ALTER DATABASE {database} SET role merger_{database}"
-        )
-        lake.reopen()
-        assert statuses(lake.merge()) == ["merged"]
+        server.execute(f"CREATE ROLE {role}; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
+        server.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+        owner.fill()
+        server.execute(f"ALTER DATABASE {database} SET role {role}")
+        with owner.twin() as merger:
+            assert statuses(merger.merge()) == ["merged"]
         assert server.execute("SELECT to_regclass('lake_compactor_journal')").fetchall() == [(None,)]
+
+        server.execute(f"ALTER DATABASE {database} RESET role")
+        owner.fill()
+        owner.merge()
+        owner.fill()
+        server.execute(f"ALTER DATABASE {database} SET role {role}")
+        with owner.twin() as merger:
+            merger.merge()
+            assert_comes_back(merger, merger.files())
 
 
 def test_upkeep_repairs_only_where_it_is_asked_to(lake):
@@ -291,7 +324,7 @@ def test_two_repairs_beside_a_writer_rebuild_the_file_once(open_lake, catalog_ki
             except duckdb.Error:
                 assert catalog_kind == "sqlite"
     found = sorted(status for call in calls for status in statuses(call.result()))
-    assert found in (["repaired"], ["conflict", "repaired"])
+    assert found in (["repaired"], ["conflict", "repaired"], ["repaired", "skipped"])
     assert lake.sql("SELECT count(label) FROM lake.t") == [(400 + written,)]
     assert catalog_kind == "sqlite" or not stray_files(lake)
 

@@ -1,6 +1,7 @@
 """`repair_lake` puts the catalog right, and gives up rows only when it is told to."""
 
 import shutil
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ import pytest
 from upkept import AT_ONCE, INLINING, add_orphan, catalog_rows, live_paths, maintain, neglect
 
 from harness import catalog_faults, differences, history, stray_files
+from harness.proxy import Fault
 
 
 def statuses(rows):
@@ -49,6 +51,8 @@ def test_a_healthy_lake_has_no_row_and_is_not_changed(open_lake, catalog_kind):
         ("sqlite", "data_file", "record_count = 3"),
         ("postgres", "data_file", "file_size_bytes = file_size_bytes - 1"),
         ("duckdb", "data_file", "footer_size = footer_size + 1, record_count = 0"),
+        ("duckdb", "data_file", "file_size_bytes = 1, record_count = 1"),
+        ("duckdb", "data_file", "file_size_bytes = 1, footer_size = 1 WHERE row_id_start = 200"),
         ("postgres", "delete_file", "delete_count = delete_count + 1000"),
         ("sqlite", "delete_file", "file_size_bytes = file_size_bytes + 1"),
         ("duckdb", "delete_file", "footer_size = footer_size - 1"),
@@ -80,6 +84,14 @@ def test_another_file_in_a_files_place_is_neither_believed_nor_given_up(lake, tm
     assert "restore the right file" in row["reason"]
 
 
+@pytest.mark.damages_lake
+def test_the_delete_file_of_another_data_file_is_not_believed(lake):
+    lake.fill(files=2)
+    lake.sql("DELETE FROM lake.t WHERE id < 20 OR id BETWEEN 150 AND 169")
+    shutil.copy(*sorted(live_paths(lake) - set(lake.files())))
+    assert statuses(repair(lake, drop_unreadable=True)) == ["failed"]
+
+
 @pytest.mark.parametrize("where", ["inlined", "in both"])
 def test_a_doubled_delete_is_recorded_once(open_lake, catalog_kind, where):
     lake = open_lake(catalog_kind, **INLINING)
@@ -108,7 +120,9 @@ def test_two_live_delete_files_become_one(lake):
         ("postgres", "file", "null_count = 0"),
         ("postgres", "table", "max_value = '5'"),
         ("sqlite", "table", "contains_null = false"),
-        ("duckdb", "table", "min_value = '7'"),
+        ("duckdb", "table", "min_value = '700'"),
+        ("duckdb", "table", "min_value = '700', max_value = '800'"),
+        ("duckdb", "file", "value_count = 0"),
     ],
 )
 def test_wrong_bounds_are_corrected(open_lake, catalog, table, change):
@@ -157,13 +171,14 @@ def test_leftover_rows_are_deleted(any_lake):
     assert_mended(lake, "".join(copy.format(lake.metadata, *change) for change in changes))
 
 
-def test_the_files_of_a_table_without_its_row_stay_until_they_are_given_up(lake):
-    lake.fill(files=1)
-    lake.fill("other", files=1)
-    lake.sql(f"DELETE FROM {lake.metadata}.ducklake_table WHERE table_name = 't'")
-    rows = catalog_rows(lake)
-    assert statuses(repair(lake)) == ["failed", "skipped", "skipped"]
-    assert catalog_rows(lake) == rows
+@pytest.mark.parametrize("rows", [5, 100], ids=["inlined", "in a file"])
+def test_what_leads_to_the_rows_of_a_table_without_its_own_row_stays_until_they_are_given_up(open_lake, rows):
+    lake = open_lake(**INLINING)
+    lake.fill(files=1, rows=rows)
+    lake.sql(f"DELETE FROM {lake.metadata}.ducklake_table")
+    before = catalog_rows(lake)
+    assert {"skipped"} <= set(statuses(repair(lake))) <= {"failed", "skipped"}
+    assert catalog_rows(lake) == before
     assert set(statuses(repair(lake, drop_unreadable=True))) == {"repaired"}
     assert repair(lake) == []
 
@@ -190,6 +205,16 @@ def test_a_lost_file_is_given_up_only_when_asked(open_lake, catalog_kind):
     assert lake.call("repair_lake") == []
 
 
+@pytest.mark.damages_lake
+def test_the_last_failure_ends_with_the_repair_of_its_file(lake):
+    lake.fill()
+    Path(lake.files()[0]).unlink()
+    lake.merge(on_error="report")
+    assert lake.call("compaction_status")[0]["last_failure"]
+    repair(lake, drop_unreadable=True)
+    assert lake.call("compaction_status")[0]["last_failure"] is None
+
+
 @pytest.mark.parametrize(
     "then", ["SELECT 1", "ALTER TABLE lake.t ADD n INTEGER DEFAULT 7", "ALTER TABLE lake.t ALTER id TYPE HUGEINT"]
 )
@@ -212,6 +237,7 @@ def test_the_row_groups_that_can_be_read_are_kept(open_lake, then):
     assert row["lost_between"] == "id: 2048 to 4095; label: row 2048 to row 4095"
     assert lake.sql("SELECT rowid, * FROM lake.t ORDER BY ALL") == rows
     assert not stray_files(lake)
+    assert set(statuses(repair(lake, deep=True))) <= {"skipped"}
 
 
 @pytest.mark.damages_lake
@@ -224,14 +250,43 @@ def test_a_lost_delete_file_brings_no_row_back(lake):
     assert lake.column("SELECT id FROM lake.t ORDER BY id") == list(range(100, 200))
 
 
-@pytest.mark.parametrize("has_a_mount_point", [False, True])
-def test_a_disk_that_is_not_mounted_has_lost_nothing(lake, tmp_path, has_a_mount_point):
+@pytest.mark.damages_lake
+def test_a_lost_delete_file_that_only_earlier_snapshots_read_costs_no_row(lake):
+    lake.sql("CREATE TABLE lake.t AS SELECT i AS id, current_date - i::INTEGER AS day FROM range(100) r(i)")
+    lake.sql("CALL lake.set_option('write_deletion_vectors', true); DELETE FROM lake.t WHERE id < 5")
+    (earlier,) = live_paths(lake) - set(lake.files())
+    maintain(lake, expire_rows_by="day", expire_rows_after="90 days", major=False)
+    rows = lake.sql("FROM lake.t")
+    Path(earlier).unlink()
+    assert statuses(repair(lake, drop_unreadable=True)) == ["skipped"]
+    assert lake.sql("FROM lake.t") == rows
+
+
+def test_a_request_that_fails_once_costs_no_row(open_lake, s3, proxy):
+    lake = open_lake(store=s3.store(port=proxy.port))
+    lake.fill(files=1)
+    lake.sql("DELETE FROM lake.t WHERE id < 20; SET GLOBAL http_retries = 0")
+    for doomed in count():
+        numbers = count()
+        proxy.intercept = lambda _, numbers=numbers, doomed=doomed: Fault.DENY if next(numbers) == doomed else None
+        assert set(statuses(repair(lake, deep=True, drop_unreadable=True))) <= {"skipped", "failed"}
+        if next(numbers) <= doomed:
+            break
+    proxy.intercept = lambda _: None
+    assert (doomed > 2, lake.value("SELECT count(label) FROM lake.t")) == (True, 80)
+
+
+@pytest.mark.parametrize("in_its_place", ["nothing", "an empty folder", "a link"])
+def test_a_disk_that_is_not_mounted_has_lost_nothing(lake, tmp_path, in_its_place):
     lake.fill(files=2)
-    shutil.move(lake.store.path, tmp_path / "away")
-    if has_a_mount_point:
-        Path(lake.store.path).mkdir()
+    disk = Path(lake.store.path, "main/t" if in_its_place == "a link" else "")
+    shutil.move(disk, tmp_path / "away")
+    if in_its_place == "an empty folder":
+        disk.mkdir()
+    elif in_its_place == "a link":
+        disk.symlink_to(tmp_path / "disk")
     rows = repair(lake, drop_unreadable=True)
     assert statuses(rows) == ["failed"] * 2
     assert "storage does not answer" in rows[0]["reason"]
-    shutil.copytree(tmp_path / "away", lake.store.path, dirs_exist_ok=True)
+    shutil.copytree(tmp_path / "away", disk.resolve(), dirs_exist_ok=True)
     assert lake.value("SELECT count(label) FROM lake.t") == 200

@@ -45,17 +45,28 @@ impl Catalog {
                 statements.push(Statement::new(sql, [task.table().id.0.into(), returning_rows.into()]));
             }
         }
-        // A dropped row may have been the only one that held a bound.
-        if !with_dropped_rows.is_empty() && self.version().has_column("ducklake_table_column_stats", "min_is_exact") {
-            for flag in ["min_is_exact", "max_is_exact"] {
-                let sql = format!(
-                    "UPDATE {{lake}}.ducklake_table_column_stats SET {flag} = false
-                     WHERE table_id IN $1 AND {flag}::BOOLEAN"
-                );
-                statements.push(Statement::new(sql, [table_list(with_dropped_rows.iter().copied())]));
-            }
+        if !with_dropped_rows.is_empty() {
+            statements.extend(self.bounds_become_inexact(with_dropped_rows));
         }
         statements
+    }
+
+    /// For tables that lose rows, one of which may have been the only one that held a bound.
+    pub(in crate::catalog) fn bounds_become_inexact(
+        &self,
+        tables: impl IntoIterator<Item = TableId>,
+    ) -> Vec<Statement> {
+        if !self.version().has_column("ducklake_table_column_stats", "min_is_exact") {
+            return Vec::new();
+        }
+        let tables = table_list(tables);
+        let clear = |flag| {
+            let sql = format!(
+                "UPDATE {{lake}}.ducklake_table_column_stats SET {flag} = false WHERE table_id IN $1 AND {flag}::BOOLEAN"
+            );
+            Statement::new(sql, [tables.clone()])
+        };
+        vec![clear("min_is_exact"), clear("max_is_exact")]
     }
 }
 

@@ -87,6 +87,27 @@ impl Catalog {
         }
     }
 
+    /// Takes a snapshot, and runs `change` in its transaction. It is for a few rows only: on a DuckDB catalog a long
+    /// one would lose to busy writers. So many file ids below the snapshot's `next_file_id` are free for it.
+    pub(in crate::catalog) fn commit_small<T>(
+        &self,
+        changes_made: &str,
+        message: &str,
+        file_ids: usize,
+        cancel: &Cancel,
+        mut change: impl FnMut(Snapshot) -> Result<T>,
+    ) -> Result<T> {
+        self.patiently(cancel, |_| {
+            self.shut_out_readers()?;
+            self.check_version_unchanged()?;
+            let latest = self.latest_snapshot()?;
+            let snapshot = latest.successor(latest.next_file_id + file_ids as i64 + 1, Timestamp::now());
+            self.take_snapshot_id(snapshot)?;
+            self.describe_snapshot(snapshot.id, changes_made, message)?;
+            change(snapshot)
+        })
+    }
+
     /// Has a commit to SQLite fail as busy while any other transaction is open, and keeps new ones waiting.
     ///
     /// DuckDB scans an SQLite table outside its transaction. Under WAL, which lets us commit beside an open one, that
@@ -161,7 +182,7 @@ impl Catalog {
         Ok(latest.successor(ours.next_file_id, ours.time))
     }
 
-    pub(in crate::catalog) fn take_snapshot_id(&self, snapshot: Snapshot) -> Result<()> {
+    fn take_snapshot_id(&self, snapshot: Snapshot) -> Result<()> {
         self.insert_snapshot(snapshot)?;
         // The id is also free if others have just taken it, have gone on, and have already expired it.
         if self.lake.dialect == Dialect::Postgres && self.latest_snapshot()?.id != snapshot.id {

@@ -104,7 +104,7 @@ impl Catalog {
         self.for_each_named_path(cancel, |path| finds_any |= is_own(path) && names.contains(file_name(path)))?;
         let mut unlisted = Vec::new();
         self.for_each_file_row(FileId(0), None, cancel, |row| {
-            if row.is_live && !row.is_imported && is_own(&row.path) && !names.contains(file_name(&row.path)) {
+            if row.end.is_none() && !row.is_imported && is_own(&row.path) && !names.contains(file_name(&row.path)) {
                 unlisted.push(row);
             }
         })?;

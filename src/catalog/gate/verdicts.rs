@@ -116,6 +116,10 @@ impl<'a> Gate<'a> {
         self.catalog.remove_files(&paths, self.cancel)
     }
 
+    pub fn remove_empty_partition_folders(&self, below: &str) {
+        crate::storage::remove_empty_partition_folders(below);
+    }
+
     fn check_handed_over(&self, file: &UnneededFile) -> Result<(), Obstacle> {
         let was_handed_over = file.import.is_some_and(|import| import.handed_over);
         if file.id.is_none() || (self.resolver.at(file.table.into()).keep_imported_files && !was_handed_over) {

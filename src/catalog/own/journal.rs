@@ -3,6 +3,7 @@
 use super::imports::IMPORTS;
 use super::own_tables::OwnTable;
 use crate::catalog::{Catalog, id_list};
+use crate::host::Row;
 use crate::model::{Cancel, FileId, Result, TableId, sql};
 
 const JOURNAL: OwnTable = OwnTable {
@@ -39,6 +40,10 @@ impl Catalog {
             return Ok(());
         }
         self.prepare_own_table(&JOURNAL)?;
+        // It may be dropped by hand, as nothing but a rebuild needs it.
+        if !self.has_table(JOURNAL.name)? {
+            self.take_steps(&JOURNAL, 0)?;
+        }
         let values: Vec<String> = rows.iter().map(|row| row.values(first_id)).collect();
         self.execute(&format!("INSERT INTO {{lake}}.lake_compactor_journal VALUES {}", values.join(", ")), &[])
     }
@@ -48,21 +53,18 @@ impl Catalog {
         let sql = "SELECT first_output, entry FROM {lake}.lake_compactor_journal
                    WHERE table_id = $1 AND $2 BETWEEN first_output AND last_output";
         self.patiently(cancel, |_| {
-            if !self.has_own_table(&JOURNAL)? {
+            if !self.has_table(JOURNAL.name)? || !self.has_own_table(&JOURNAL)? {
                 return Ok(None);
             }
-            Ok(self
-                .query(sql, &[table.0.into(), output.0.into()], |row| {
-                    Ok((row.get("first_output")?, row.get("entry")?))
-                })?
-                .pop())
+            let read = |row: Row| Ok((row.get("first_output")?, row.get("entry")?));
+            Ok(self.query(sql, &[table.0.into(), output.0.into()], read)?.pop())
         })
     }
 
     /// Deletes the rows whose inputs have been removed, by whichever clean-up.
     pub fn trim_journal(&self, cancel: &Cancel) -> Result<()> {
         self.patiently(cancel, |_| {
-            if !self.has_own_table(&JOURNAL)? {
+            if !self.has_table(JOURNAL.name)? || !self.may_write_own_table(&JOURNAL)? {
                 return Ok(());
             }
             let mut sql = String::from(
@@ -70,7 +72,7 @@ impl Catalog {
                  EXCEPT SELECT data_file_id FROM {lake}.ducklake_files_scheduled_for_deletion
                  EXCEPT SELECT data_file_id FROM {lake}.ducklake_data_file WHERE end_snapshot IS NOT NULL",
             );
-            if self.has_own_table(&IMPORTS)? {
+            if self.has_table(IMPORTS.name)? {
                 sql += " EXCEPT SELECT file_id FROM {lake}.lake_compactor_import";
             }
             let gone = self.query(&sql, &[], |row| row.get("input_id"))?;

@@ -64,17 +64,39 @@ impl Catalog {
 
     fn migrate(&self, table: &OwnTable, from: usize) -> Result<()> {
         let columns = "table_name VARCHAR PRIMARY KEY, version BIGINT NOT NULL";
-        self.execute(&format!("CREATE TABLE IF NOT EXISTS {{lake}}.{FORMATS} ({columns})"), &[])?;
+        if !self.has_table(FORMATS)? {
+            self.execute(&format!("CREATE TABLE IF NOT EXISTS {{lake}}.{FORMATS} ({columns})"), &[])?;
+            self.share_rights(FORMATS)?;
+        }
         // The version goes first: of two callers at once, the loser then fails on this row and not in a step.
         let record = match from {
             0 => format!("INSERT INTO {{lake}}.{FORMATS} (table_name, version) VALUES ($1, $2)"),
             _ => format!("UPDATE {{lake}}.{FORMATS} SET version = $2 WHERE table_name = $1"),
         };
         self.execute(&record, &[table.name.into(), table.steps.len().into()])?;
+        self.take_steps(table, from)
+    }
+
+    pub(super) fn take_steps(&self, table: &OwnTable, from: usize) -> Result<()> {
         for step in &table.steps[from..] {
             self.execute(step, &[])?;
         }
-        Ok(())
+        if from == 0 { self.share_rights(table.name) } else { Ok(()) }
+    }
+
+    /// Gives each PostgreSQL role the rights on a new table that it has on `ducklake_data_file`. Otherwise the first
+    /// role to compact would lock the others out.
+    fn share_rights(&self, table: &str) -> Result<()> {
+        if self.lake.dialect != Dialect::Postgres {
+            return Ok(());
+        }
+        let sql = "SELECT format('GRANT %s ON %I.%I TO %s;', privilege_type, $1, $2,
+                                 CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::REGROLE::TEXT END) AS statement
+                   FROM pg_catalog.pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+                   WHERE oid = to_regclass(format('%I.ducklake_data_file', $1))";
+        let parameters = [self.lake.metadata_schema.as_str().into(), table.into()];
+        let grants: Vec<String> = self.query(sql, &parameters, |row| row.get("statement"))?;
+        self.execute("DO $1", &[format!("BEGIN {} END", grants.concat()).into()])
     }
 
     fn formats(&self) -> Result<Formats> {

@@ -36,8 +36,18 @@ impl Catalog {
     /// Those of a listed table that have rows to flush, as of the listing or of its slowest reader's pin.
     /// `with_deleted` adds the deleted rows.
     pub fn inlined_tables(&self, listing: &Listing, with_deleted: bool, cancel: &Cancel) -> Result<Vec<InlinedTable>> {
-        let table = listing.definition.table.id;
         let seen_at = listing.slowest_reader.as_ref().map_or(listing.latest(), |pin| pin.snapshot);
+        self.inlined_tables_at(listing.definition.table.id, seen_at, with_deleted, cancel)
+    }
+
+    /// As `inlined_tables`, as of any snapshot.
+    pub fn inlined_tables_at(
+        &self,
+        table: TableId,
+        seen_at: SnapshotId,
+        with_deleted: bool,
+        cancel: &Cancel,
+    ) -> Result<Vec<InlinedTable>> {
         self.patiently(cancel, |_| {
             let schemas = SchemaHistory::of_all_snapshots(self.column_rows(&[table])?.take(table)?);
             let mut found = Vec::new();
@@ -136,21 +146,27 @@ impl Catalog {
         self.patiently(cancel, |_| read(self.connection(), &query).map_err(classify))
     }
 
-    /// How many live inlined rows of a listed table are too old.
-    pub fn expired_inlined_rows(&self, listing: &Listing, limit: &RowLimit, cancel: &Cancel) -> Result<u64> {
-        let mut rows = 0;
-        for inlined in self.inlined_tables(listing, false, cancel)? {
+    /// The live inlined rows of a listed table that are too old, also those that a reader's pin holds back.
+    pub fn expired_inlined_rows(
+        &self,
+        listing: &Listing,
+        limit: &RowLimit,
+        cancel: &Cancel,
+    ) -> Result<Vec<InlinedRows>> {
+        let mut expired = Vec::new();
+        for inlined in self.inlined_tables_at(listing.definition.table.id, listing.latest(), false, cancel)? {
             // The query has two columns before the table's. Rows from before the column have its default.
             let value = match inlined.columns.iter().position(|column| column.id == limit.column.id) {
                 Some(place) => format!("#{}", place + 3),
                 None => limit.column.default.as_deref().map_or("NULL".into(), sql::text),
             };
-            rows += self.read_inlined_rows(&inlined, SnapshotId(0), cancel, |connection, query| {
-                let sql = format!("SELECT count(*) AS row_count FROM ({query}) WHERE {}", limit.condition(&value));
-                Ok(connection.query(&sql, &[], |row| row.get::<u64>("row_count"))?.iter().sum::<u64>())
+            let row_ids: Vec<i64> = self.read_inlined_rows(&inlined, SnapshotId(0), cancel, |connection, query| {
+                let sql = format!("SELECT #1::BIGINT AS expired_id FROM ({query}) WHERE {}", limit.condition(&value));
+                connection.query(&sql, &[], |row| row.get("expired_id"))
             })?;
+            expired.push(InlinedRows { versions: inlined.versions, row_ids: row_ids.into() });
         }
-        Ok(rows)
+        Ok(expired)
     }
 
     /// PostgreSQL's text cannot hold a NUL, so DuckLake stores its bytes there. Other writers may store the text.

@@ -4,7 +4,10 @@ use super::bounds::ColumnBounds;
 use super::files::CatalogFile;
 use crate::catalog::commit::set_sizes;
 use crate::catalog::{Catalog, Statement};
-use crate::model::{Cancel, Error, FieldId, FileId, Result, SnapshotId, Statistics, Table, Timestamp};
+use crate::model::{Cancel, Error, FieldId, FileId, Result, SnapshotId, Statistics, Table};
+
+/// A short commit gets past busy writers.
+pub const MOST_CORRECTIONS: usize = 100;
 
 /// New values for one row of the catalog.
 #[derive(Clone, Debug)]
@@ -23,26 +26,21 @@ pub enum Correction {
 }
 
 impl Catalog {
-    /// Commits corrections with a snapshot of their own, by which other connections know to read the statistics again.
-    /// No writer commits between the call of `corrections` and that snapshot.
+    /// Commits at most `MOST_CORRECTIONS` with a snapshot of their own, by which other connections know to read the
+    /// statistics again. `corrections` is told the snapshot before that one.
     pub fn correct(
         &self,
         table: &Table,
         message: &str,
         cancel: &Cancel,
-        mut corrections: impl FnMut() -> Result<Vec<Correction>>,
+        mut corrections: impl FnMut(SnapshotId) -> Result<Vec<Correction>>,
     ) -> Result<SnapshotId> {
-        self.patiently(cancel, |_| {
-            self.check_version_unchanged()?;
-            let latest = self.latest_snapshot()?;
-            let corrections = corrections()?;
-            // A replaced file needs an id of its own on the schedule.
-            let snapshot = latest.successor(latest.next_file_id + corrections.len() as i64 + 1, Timestamp::now());
-            self.take_snapshot_id(snapshot)?;
-            self.describe_snapshot(snapshot.id, &format!("merge_adjacent:{}", table.id), message)?;
+        self.commit_small(&format!("merge_adjacent:{}", table.id), message, MOST_CORRECTIONS, cancel, |snapshot| {
+            let corrections = corrections(SnapshotId(snapshot.id.0 - 1))?;
             let mut statements = Vec::new();
+            // A replaced file needs an id of its own on the schedule.
             let mut replaced = Vec::new();
-            for (free_id, correction) in (latest.next_file_id..).zip(&corrections) {
+            for (free_id, correction) in (0..snapshot.next_file_id).rev().zip(&corrections) {
                 statements.push(match correction {
                     Correction::File { old_path, new } => {
                         replaced.extend((*old_path != new.stored.path).then_some((FileId(free_id), old_path.as_str())));

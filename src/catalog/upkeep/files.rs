@@ -7,7 +7,7 @@ use crate::catalog::read::files::stored_file;
 use crate::catalog::read::tables::{path_under, table_folder};
 use crate::catalog::{Catalog, Import, id_list, table_list};
 use crate::host::Value;
-use crate::model::{Cancel, FileId, Result, StoredFile, Table, TableId, Timestamp};
+use crate::model::{Cancel, FileId, Result, SnapshotId, StoredFile, Table, TableId, Timestamp};
 use crate::storage::paths::first_input_of;
 
 /// The files of one table that only earlier snapshots read.
@@ -34,6 +34,10 @@ pub struct CatalogFile {
     pub deletes_from: Option<FileId>,
     /// Whether it holds deletion vectors, and so is no Parquet file.
     pub is_vector: bool,
+    /// The name mapping of an imported file.
+    pub mapping: Option<i64>,
+    /// Whether only earlier snapshots read it.
+    pub has_ended: bool,
 }
 
 /// A data file or a delete file that some snapshot may read.
@@ -43,7 +47,8 @@ pub struct FileRow {
     pub table: TableId,
     pub path: String,
     pub size: u64,
-    pub is_live: bool,
+    pub begin: SnapshotId,
+    pub end: Option<SnapshotId>,
     pub is_imported: bool,
     /// Whether it may have taken the place of other files.
     pub may_be_output: bool,
@@ -91,11 +96,13 @@ impl Catalog {
         let tables: BTreeMap<TableId, &Table> = tables.iter().map(|table| (table.id, table)).collect();
         let sql = format!(
             "SELECT table_id, data_file_id AS file_id, path, path_is_relative, file_size_bytes, footer_size,
-                    encryption_key, record_count, row_id_start, NULL::BIGINT AS deletes_from, false AS is_vector
+                    encryption_key, record_count, row_id_start, NULL::BIGINT AS deletes_from, false AS is_vector,
+                    mapping_id, end_snapshot
              FROM {{lake}}.ducklake_data_file f WHERE {condition}
              UNION ALL
              SELECT d.table_id, d.delete_file_id, d.path, d.path_is_relative, d.file_size_bytes, d.footer_size,
-                    d.encryption_key, d.delete_count, NULL, data_file_id, coalesce(lower(d.format) = 'puffin', false)
+                    d.encryption_key, d.delete_count, NULL, data_file_id, coalesce(lower(d.format) = 'puffin', false),
+                    NULL, coalesce(d.end_snapshot, f.end_snapshot)
              FROM {{lake}}.ducklake_delete_file d JOIN {{lake}}.ducklake_data_file f USING (data_file_id)
              WHERE {condition}"
         );
@@ -111,6 +118,8 @@ impl Catalog {
                         row_id_start: row.get("row_id_start")?,
                         deletes_from: row.get("deletes_from")?,
                         is_vector: row.get("is_vector")?,
+                        mapping: row.get("mapping_id")?,
+                        has_ended: row.get::<Option<SnapshotId>>("end_snapshot")?.is_some(),
                         row_groups: None,
                     });
                 }
@@ -167,7 +176,7 @@ impl Catalog {
 
     /// Visits the data and delete files that only earlier snapshots read.
     pub fn for_each_ended_file(&self, cancel: &Cancel, visit: impl FnMut(FileRow)) -> Result<()> {
-        self.for_each_file_where("NOT is_live", &[], cancel, visit)
+        self.for_each_file_where("end_snapshot IS NOT NULL", &[], cancel, visit)
     }
 
     /// Those of these data and delete files that the catalog has.
@@ -188,12 +197,12 @@ impl Catalog {
         let sql = format!(
             "SELECT * FROM (
                  SELECT data_file_id AS id, table_id, path, path_is_relative, file_size_bytes,
-                        end_snapshot IS NULL AS is_live, mapping_id IS NOT NULL AS is_imported,
+                        begin_snapshot, end_snapshot, mapping_id IS NOT NULL AS is_imported,
                         partial_max IS NOT NULL OR row_id_start IS NULL AS is_rewritten
                  FROM {{lake}}.ducklake_data_file
                  UNION ALL
                  SELECT d.delete_file_id, d.table_id, d.path, d.path_is_relative, d.file_size_bytes,
-                        coalesce(d.end_snapshot, f.end_snapshot) IS NULL, false, true
+                        d.begin_snapshot, coalesce(d.end_snapshot, f.end_snapshot), false, true
                  FROM {{lake}}.ducklake_delete_file d LEFT JOIN {{lake}}.ducklake_data_file f USING (data_file_id)
              ) files WHERE {condition}"
         );
@@ -203,11 +212,13 @@ impl Catalog {
                 let (id, table): (FileId, TableId) = (row.get("id")?, row.get("table_id")?);
                 let path = path_under(folders.get(&table).map_or("", String::as_str), row)?;
                 let size = row.get::<Option<u64>>("file_size_bytes")?.unwrap_or(0);
-                let (is_live, is_imported): (bool, bool) = (row.get("is_live")?, row.get("is_imported")?);
+                let (begin, end) =
+                    (row.get::<Option<_>>("begin_snapshot")?.unwrap_or_default(), row.get("end_snapshot")?);
+                let is_imported: bool = row.get("is_imported")?;
                 // In DuckLake's own names these bits are random, and so almost never as low as an id.
                 let names_an_input = first_input_of(&path).is_some_and(|input| i64::from(input) < id.0);
                 let may_be_output = !is_imported && (row.get("is_rewritten")? || names_an_input);
-                visit(FileRow { id, table, path, size, is_live, is_imported, may_be_output });
+                visit(FileRow { id, table, path, size, begin, end, is_imported, may_be_output });
                 Ok(())
             })
         })

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::catalog::Catalog;
-use crate::catalog::connect::union_all;
+use crate::catalog::connect::{InlinedColumns, union_all};
 use crate::catalog::read::files::inlined_deletes_table;
-use crate::host::Row;
-use crate::model::{Cancel, Result, SnapshotId, Table, TableId, sql};
+use crate::host::{Row, Value};
+use crate::model::{Cancel, InlinedRows, Result, SnapshotId, Table, TableId, sql};
 
 /// PostgreSQL takes a lock for each table that a transaction reads, and by default has room for about 6,000.
 const TABLES_PER_TRANSACTION: usize = 1000;
@@ -22,7 +22,34 @@ pub struct Inlined {
     pub first_delete: Option<SnapshotId>,
 }
 
+/// The inlined rows that one commit deletes.
+const ROWS_PER_COMMIT: usize = 10_000;
+
 impl Catalog {
+    /// Deletes those of these rows that nothing has deleted, updated or flushed since, and gives their count. As in a
+    /// compaction's commit, the snapshot aborts open DELETEs and no INSERT.
+    pub fn expire_inlined_rows(&self, table: &Table, rows: &InlinedRows, cancel: &Cancel) -> Result<u64> {
+        let InlinedColumns { row_id, begin_snapshot, end_snapshot } = self.version().inlined_columns();
+        let name = sql::identifier(&rows.versions.catalog_table);
+        let condition = format!("{row_id} IN $1 AND {begin_snapshot} <= $2 AND {end_snapshot} IS NULL");
+        let changes = format!("rewrite_delete:{0},inline_flush:{0}", table.id);
+        let message = format!("Delete the expired rows of {table}");
+        let mut deleted = 0;
+        for some in rows.row_ids.chunks(ROWS_PER_COMMIT) {
+            deleted += self.commit_small(&changes, &message, 0, cancel, |snapshot| {
+                let ids = Value::List(some.iter().map(|&id| id.into()).collect());
+                let parameters = [ids, rows.versions.seen_at.0.into(), snapshot.id.0.into()];
+                let sql = format!("SELECT count(*) AS live FROM {{lake}}.{name} WHERE {condition}");
+                let live: Vec<u64> = self.query(&sql, &parameters, |row| row.get("live"))?;
+                let update = format!("UPDATE {{lake}}.{name} SET {end_snapshot} = $3 WHERE {condition}");
+                self.execute(&update, &parameters)?;
+                self.execute_all(&self.bounds_become_inexact([table.id]))?;
+                Ok(live.iter().sum::<u64>())
+            })?;
+        }
+        Ok(deleted)
+    }
+
     /// A table with nothing inlined has no entry.
     pub fn inlined(&self, tables: &[Table], cancel: &Cancel) -> Result<BTreeMap<TableId, Inlined>> {
         let mut inlined = BTreeMap::new();

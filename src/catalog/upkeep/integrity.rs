@@ -94,6 +94,13 @@ impl Catalog {
                 found.extend(self.rows_that_break(reference)?);
             }
             found.extend(self.missing_inlined_tables()?);
+            // The rows of a table that has lost its own catalog row cannot be read again without its columns.
+            let sql = "SELECT table_id FROM {lake}.ducklake_data_file
+                       UNION SELECT table_id FROM {lake}.ducklake_inlined_data_tables EXCEPT SELECT table_id FROM {lake}.ducklake_table";
+            let with_rows: Vec<Option<TableId>> = self.query(sql, &[], |row| row.get("table_id"))?;
+            for rows in found.iter_mut().filter(|rows| rows.removal == Removal::Harmless && with_rows.contains(&rows.table)) {
+                rows.removal = Removal::GivesUpRows;
+            }
             Ok(found)
         })
     }

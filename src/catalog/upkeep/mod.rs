@@ -13,7 +13,7 @@ mod snapshots;
 mod storage;
 
 pub use bounds::{ColumnBounds, ColumnEvidence, FileEvidence, Tightening};
-pub use corrections::Correction;
+pub use corrections::{Correction, MOST_CORRECTIONS};
 pub use expiry::{ExpiryBatch, FreedFile, Unused, UnusedKind};
 pub use files::{CatalogFile, EndedFiles, FileRow};
 pub use indexes::MissingIndex;

@@ -155,10 +155,7 @@ pub fn outcome(task: &Task) -> Outcome {
     outcome.rows = task.rows_to_write();
     outcome.method = method_of_most_bytes(task);
     let files = if task.history.replaces_inputs() { &mut outcome.replaces } else { &mut outcome.ends };
-    for input in task.rewritten_files() {
-        files.push(input.id);
-        files.extend(input.deletes.files.iter().map(|file| file.id));
-    }
+    files.extend(task.rewritten_files().flat_map(DataFile::ids));
     if outcome.rows > 0 {
         outcome.bytes_written = task.forecast;
         outcome.files_created = task.forecast.div_ceil(task.largest_output()).max(1);

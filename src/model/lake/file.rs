@@ -91,6 +91,11 @@ pub struct Hole {
 }
 
 impl DataFile {
+    /// Its own, and those of its delete files.
+    pub fn ids(&self) -> impl Iterator<Item = FileId> {
+        self.deletes.files.iter().map(|file| file.id).chain([self.id])
+    }
+
     /// No retained snapshot before this one sees the file, so none sees a row that was deleted before it.
     pub fn first_seen(&self, oldest: SnapshotId) -> SnapshotId {
         self.hole.map_or(oldest, |hole| hole.end)

@@ -22,6 +22,11 @@ impl Pin {
         self.expires_at.is_none_or(|end| now < end)
     }
 
+    /// Whether it keeps a snapshot that reads what began at `begin` and ended at `end`.
+    pub fn keeps(&self, begin: SnapshotId, end: SnapshotId) -> bool {
+        self.snapshot < end && (self.changes || begin <= self.snapshot)
+    }
+
     /// How long it holds after it was set or moved.
     pub fn lifetime(&self) -> Option<Duration> {
         self.expires_at.map(|end| end.since(self.pinned_at))

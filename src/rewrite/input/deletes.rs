@@ -6,8 +6,8 @@ use roaring::RoaringTreemap;
 
 use super::deleted_rows::DeletedRows;
 use super::reader::{Files, Reader};
-use crate::model::{DataFile, Delete, DeleteFile, Error, History, Result, SnapshotId};
-use crate::parquet::puffin;
+use crate::model::{DataFile, Delete, DeleteFile, Error, History, Result, SnapshotId, StoredFile};
+use crate::parquet::{Leaf, puffin};
 
 /// DuckLake takes a delete file's columns by position. The first is the data file's path.
 const POSITION_COLUMN: usize = 1;
@@ -78,6 +78,15 @@ pub fn by_origin<'a>(
         first_row += file.rows;
     }
     Ok(all)
+}
+
+pub fn data_file_named_in(files: &Files, delete_file: &StoredFile) -> Result<Option<String>> {
+    let reader = Reader::open(files, delete_file)?;
+    let Some(column) = reader.schema().columns().first().cloned().filter(|_| reader.rows() > 0) else {
+        return Ok(None);
+    };
+    let paths = reader.decode(0, 0, Leaf::of(&column))?;
+    Ok(paths.all_values().next().map(|path| String::from_utf8_lossy(path).into()))
 }
 
 /// Adds the rows of a Parquet delete file, and gives the highest position.

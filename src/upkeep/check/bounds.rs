@@ -4,7 +4,7 @@
 use super::problem::{Fault, Problem, Severity};
 use crate::catalog::{ColumnBounds, ColumnEvidence, FileEvidence};
 use crate::host::Connection;
-use crate::model::{ColumnType, DataFile, Definition, FileId, Result, Statistics};
+use crate::model::{ColumnType, DataFile, Definition, FileId, Result, SnapshotId, Statistics};
 use crate::rewrite::TrueStatistics;
 use crate::upkeep::order::Ranks;
 
@@ -18,11 +18,13 @@ pub(super) struct ReadFile<'a> {
     pub statistics: Vec<TrueStatistics>,
 }
 
+/// `read_at` is the snapshot at which the files were listed, if they include all inlined rows.
 pub(super) fn check_column(
     connection: &Connection,
     definition: &Definition,
     column: &ColumnEvidence,
     files: &[ReadFile],
+    read_at: Option<SnapshotId>,
 ) -> Result<Vec<Problem>> {
     // No filter uses these, and those of an imported file are spelled in another way.
     if column.kind == ColumnType::Blob {
@@ -50,7 +52,9 @@ pub(super) fn check_column(
         let Some(stated @ FileEvidence { bounds: Some(bounds), .. }) = stated.get(&file.id) else { continue };
         // DuckDB counts nothing in some types, such as INTERVAL, and DuckLake stores that as zeros.
         let has_null = stated.nulls.filter(|&nulls| nulls > 0 || stated.values != Some(0)).map(|nulls| nulls > 0);
-        if let Some(fault) = fault_in(bounds, has_null, &actual.inner, &ranks) {
+        let denies_values = stated.values == Some(0) && bounds.min.is_some() && actual.inner.values > Some(0);
+        let denial = denies_values.then_some("deny the values that are there");
+        if let Some(fault) = fault_in(bounds, has_null, &actual.inner, &ranks).or(denial) {
             let what = format!("the file's statistics for column '{name}' {fault}, so a filter can lose its rows");
             let mut right = actual.outer.clone();
             if definition.table.skips_statistics_of(column.field) {
@@ -69,8 +73,17 @@ pub(super) fn check_column(
     {
         let place = if file.path.is_some() { "in this file" } else { "among its inlined rows" };
         let what = format!("the table's statistics for column '{name}' {fault} {place}, so a filter can lose rows");
+        let was_read: foldhash::HashSet<FileId> = found.iter().map(|(file, _)| file.id).collect();
+        let unread: Vec<&FileEvidence> = column.files.iter().filter(|file| !was_read.contains(&file.file)).collect();
+        let is_known = |file: &&FileEvidence| {
+            file.predates_column || file.bounds.as_ref().is_some_and(|it| it.min.is_some() && it.max.is_some())
+        };
+        let is_whole = unread.iter().all(is_known)
+            && files.iter().all(|file| file.path.is_some() || was_read.contains(&file.id))
+            && found.iter().all(|(_, it)| it.outer.min.is_some() || it.outer.values == Some(0));
         let found: Vec<&Statistics> = found.iter().map(|(_, actual)| &actual.outer).collect();
-        problems.push(problem(what, Fault::TableBounds(covering(column, &found, &ranks)), file));
+        let found = covering(column, &found, &unread, &ranks);
+        problems.push(problem(what, Fault::TableBounds { found, whole_at: read_at.filter(|_| is_whole) }, file));
     }
     Ok(problems)
 }
@@ -85,7 +98,7 @@ pub fn bounds_hold(
 ) -> Result<bool> {
     let read = [ReadFile { id: file.id, path: Some(&file.stored.path), statistics }];
     for column in columns {
-        let problems = check_column(connection, definition, column, &read)?;
+        let problems = check_column(connection, definition, column, &read, None)?;
         if problems.iter().any(|problem| matches!(problem.fault, Fault::FileBounds(..))) {
             return Ok(false);
         }
@@ -93,14 +106,14 @@ pub fn bounds_hold(
     Ok(true)
 }
 
-/// Statistics that cover what was found, what only earlier snapshots read, and the default in older files.
-fn covering(column: &ColumnEvidence, found: &[&Statistics], ranks: &Ranks) -> Statistics {
-    let has_default = column.files.iter().any(|file| file.predates_column);
-    let stated = column.files.iter().flat_map(|file| &file.bounds).flat_map(|bounds| [&bounds.min, &bounds.max]);
+/// Statistics that cover what was found, and the other files by their bounds or the column's default.
+fn covering(column: &ColumnEvidence, found: &[&Statistics], unread: &[&FileEvidence], ranks: &Ranks) -> Statistics {
+    let has_default = unread.iter().any(|file| file.predates_column);
+    let stated = unread.iter().flat_map(|file| &file.bounds).flat_map(|bounds| [&bounds.min, &bounds.max]);
     let bounds =
         found.iter().flat_map(|it| [&it.min, &it.max]).chain(stated).chain(has_default.then_some(&column.default));
     let (min, max) = ranks.extremes(bounds.filter_map(Option::as_deref));
-    let nulls = found.iter().filter_map(|it| it.nulls).chain(column.files.iter().filter_map(|file| file.nulls));
+    let nulls = found.iter().filter_map(|it| it.nulls).chain(unread.iter().filter_map(|file| file.nulls));
     Statistics {
         field: column.field,
         min,

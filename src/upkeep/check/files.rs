@@ -39,7 +39,7 @@ pub fn check_files(catalog: &Catalog, rewriter: &Rewriter, extent: &Extent, deep
             }
         }
     }
-    problems.extend(check_ended_files(catalog, rewriter, extent)?);
+    problems.extend(check_ended_files(catalog, rewriter, extent, deep)?);
     without_files_that_have_left(catalog, rewriter, problems)
 }
 
@@ -55,26 +55,33 @@ fn check_live_files(catalog: &Catalog, rewriter: &Rewriter, listing: &Listing, d
         problems.extend(opened.problems);
         read.push(ReadFile { id: file.id, path: Some(&file.stored.path), statistics: opened.statistics });
     }
+    let mut read_at = None;
     if deep {
-        match read_inlined_rows(catalog, rewriter, listing) {
-            Ok(inlined) => read.extend(inlined),
+        match read_inlined_rows(catalog, rewriter, listing, &mut read) {
+            Ok(are_all) => read_at = are_all.then(|| listing.latest()),
             Err(error) => problems.push(not_checked(table, "its inlined rows", error)?),
         }
     }
     if deep && !read.is_empty() {
         for column in catalog.column_evidence(table.id, rewriter.cancel())? {
-            problems.extend(check_column(catalog.connection(), definition, &column, &read)?);
+            problems.extend(check_column(catalog.connection(), definition, &column, &read, read_at)?);
         }
     }
     Ok(problems)
 }
 
-/// The table's bounds must cover these too. They are read by way of a staged file.
-fn read_inlined_rows(catalog: &Catalog, rewriter: &Rewriter, listing: &Listing) -> Result<Vec<ReadFile<'static>>> {
+/// The table's bounds must cover these too. It reads those that a flush could take, and says whether that is all.
+fn read_inlined_rows(
+    catalog: &Catalog,
+    rewriter: &Rewriter,
+    listing: &Listing,
+    read: &mut Vec<ReadFile>,
+) -> Result<bool> {
     let definition = &listing.definition;
-    let mut read = Vec::new();
-    for inlined in catalog.inlined_tables(listing, true, rewriter.cancel())? {
+    let mut are_all = catalog.superseded_rows(definition.table.id, rewriter.cancel())? == 0;
+    for inlined in catalog.inlined_tables_at(definition.table.id, listing.latest(), true, rewriter.cancel())? {
         if why_not_written(&inlined.columns).is_some() {
+            are_all = false;
             continue;
         }
         let folder = StagingFolder::create(rewriter.storage())?;
@@ -83,9 +90,10 @@ fn read_inlined_rows(catalog: &Catalog, rewriter: &Rewriter, listing: &Listing) 
             rewriter.stage_inlined_rows(&rows, &folder)
         })?;
         let statistics = rewriter.inspect(definition, &staged, true)?.statistics;
-        read.push(ReadFile { id: FileId(-1), path: None, statistics });
+        read.push(ReadFile { id: FileId(-1 - read.len() as i64), path: None, statistics });
+        are_all &= staged.rows == inlined.rows;
     }
-    Ok(read)
+    Ok(are_all)
 }
 
 fn open_data_file(rewriter: &Rewriter, definition: &Definition, file: &DataFile, deep: bool) -> Result<Opened> {
@@ -140,13 +148,18 @@ fn open_data_file(rewriter: &Rewriter, definition: &Definition, file: &DataFile,
     Ok(opened)
 }
 
-fn check_ended_files(catalog: &Catalog, rewriter: &Rewriter, extent: &Extent) -> Result<Vec<Problem>> {
+/// A deep check finds only the damage that checksums show in these.
+fn check_ended_files(catalog: &Catalog, rewriter: &Rewriter, extent: &Extent, deep: bool) -> Result<Vec<Problem>> {
     let files = catalog.ended_files(&extent.tables, rewriter.cancel())?;
-    let found = parallel::collect(width(rewriter, &catalog.lake.data_path, false), &files, |file| {
+    let found = parallel::collect(width(rewriter, &catalog.lake.data_path, deep), &files, |file| {
         let CatalogFile { id, stored, rows, deletes_from, is_vector, .. } = file;
         let Some(table) = extent.table(file.table) else { return Ok(None) };
         let fault = if deletes_from.is_some() { Fault::DeleteFile(*id) } else { Fault::DataFile(*id) };
-        check_stored(rewriter, table, stored, (!is_vector).then_some(*rows), fault)
+        let problem = check_stored(rewriter, table, stored, (!is_vector).then_some(*rows), fault.clone())?;
+        if problem.is_some() || !deep || *is_vector {
+            return Ok(problem);
+        }
+        rewriter.check_checksums(stored).err().map(|error| problem_of(table, stored, error, fault)).transpose()
     })?;
     let mut problems: Vec<Problem> = found.into_iter().flatten().collect();
     for problem in &mut problems {

@@ -1,7 +1,7 @@
 //! One thing that is wrong, and what to do about it.
 
 use crate::catalog::DanglingRows;
-use crate::model::{FileId, Statistics, Table, TableId};
+use crate::model::{FileId, SnapshotId, Statistics, Table, TableId};
 
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,8 +33,12 @@ pub enum Fault {
     DoubledDeletes(FileId),
     /// With the right statistics.
     FileBounds(FileId, Statistics),
-    /// With statistics that cover all that was found in the column.
-    TableBounds(Statistics),
+    TableBounds {
+        /// They cover all that was found in the column.
+        found: Statistics,
+        /// The snapshot up to which that is all of the table, if none of its rows was passed over.
+        whole_at: Option<SnapshotId>,
+    },
     Dangling(DanglingRows),
     Other,
 }

@@ -39,7 +39,7 @@ impl Pass {
             Fault::DeleteFile(_) => Self::DeleteFiles,
             Fault::DoubledDeletes(_) => Self::DoubledDeletes,
             Fault::FileBounds(..) => Self::FileBounds,
-            Fault::TableBounds(_) => Self::TableBounds,
+            Fault::TableBounds { .. } => Self::TableBounds,
             Fault::Dangling(_) | Fault::Other => Self::Rest,
         }
     }
@@ -92,6 +92,15 @@ fn repair_table(
     }
     let comes_back = |problem| Repair::new(problem, StepStatus::Failed, "it came back each time that it was mended");
     repairs.extend(problems.into_iter().map(comes_back));
+
+    // A compaction's failure on one of these files has ended with it.
+    let (catalog, cancel) = (&compactor.catalog, compactor.cancel());
+    if let Some(failure) = catalog.last_failures(cancel)?.get(&table.id) {
+        let mended = repairs.iter().filter(|repair| repair.status.has_changed_the_lake());
+        if mended.filter_map(|repair| repair.problem.path.as_ref()).any(|path| failure.reason.contains(path)) {
+            catalog.record_failures(&BTreeMap::from([(table.id, None)]), cancel)?;
+        }
+    }
     Ok(repairs)
 }
 

@@ -1,31 +1,17 @@
 //! Mends a data or delete file that disagrees with the catalog: it corrects the catalog, rebuilds the file, or gives
 //! up the rows that cannot be read.
 
-use std::cell::OnceCell;
-
 use foldhash::HashMap;
 use roaring::RoaringTreemap;
 
+use super::examine::{Examiner, Finding};
 use super::result::{Loss, Repair, snapshot_of};
-use super::rows::CORRECTIONS_PER_COMMIT;
-use crate::catalog::{CatalogFile, ColumnEvidence, Correction, Listing};
+use crate::catalog::{CatalogFile, Correction, Listing, MOST_CORRECTIONS};
 use crate::compact::{Compactor, Rebuilder};
 use crate::host::Connection;
-use crate::model::{DataFile, Deletes, Error, FileId, Partition, Result, SnapshotId, Statistics, Table, sql};
-use crate::upkeep::check::{self, Fault, Problem};
+use crate::model::{DataFile, Error, FileId, Partition, Result, SnapshotId, Statistics, Table, sql};
+use crate::upkeep::check::{Fault, Problem};
 use crate::upkeep::report::StepStatus;
-
-/// What storage holds in a file's place.
-enum Finding {
-    /// The file itself, with these true sizes and counts.
-    Miscounted(CatalogFile),
-    /// Nothing, or bytes without a sound footer.
-    Lost,
-    /// The file with its footer, and with damage before that.
-    Damaged,
-    /// A sound file that may be another one.
-    Other,
-}
 
 /// The repair of some files of one table.
 pub(super) struct FileRepair<'a> {
@@ -36,7 +22,7 @@ pub(super) struct FileRepair<'a> {
     dry_run: bool,
     files: HashMap<FileId, CatalogFile>,
     live: HashMap<FileId, (&'a Partition, &'a DataFile)>,
-    evidence: OnceCell<Result<Vec<ColumnEvidence>>>,
+    examiner: Examiner<'a>,
 }
 
 impl<'a> FileRepair<'a> {
@@ -45,7 +31,16 @@ impl<'a> FileRepair<'a> {
         let files = compactor.catalog.all_files(table, compactor.cancel())?;
         let files = files.into_iter().map(|file| (file.id, file)).collect();
         let live = listing.files_by_id();
-        Ok(Self { compactor, listing, table, drop_unreadable, dry_run, files, live, evidence: OnceCell::new() })
+        Ok(Self {
+            compactor,
+            listing,
+            table,
+            drop_unreadable,
+            dry_run,
+            files,
+            live,
+            examiner: Examiner::new(compactor, &listing.definition),
+        })
     }
 
     pub fn mend(&self, problems: Vec<Problem>) -> Result<Vec<Repair>> {
@@ -57,9 +52,9 @@ impl<'a> FileRepair<'a> {
             }
         }
         due.sort_by_key(|(file, _)| file.id);
-        let mut rebuilder = Rebuilder::new(self.compactor, self.table);
+        let mut rebuilder = Rebuilder::new(self.compactor, self.table, &self.files);
         let mut repairs = Vec::new();
-        for some in due.chunks(CORRECTIONS_PER_COMMIT) {
+        for some in due.chunks(MOST_CORRECTIONS) {
             let mut waiting = Vec::new();
             for (file, problem) in some {
                 match Error::catch(|| self.mend_file(&mut rebuilder, file, problem.clone())) {
@@ -83,68 +78,32 @@ impl<'a> FileRepair<'a> {
         file: &CatalogFile,
         problem: Problem,
     ) -> Result<(Repair, Option<CatalogFile>)> {
-        let finding = self.examine(file)?;
-        if let Finding::Miscounted(right) = finding {
+        let data_file = file.deletes_from.and_then(|id| self.files.get(&id));
+        let live = self.live.get(&file.deletes_from.unwrap_or(file.id)).map(|(_, listed)| *listed);
+        let finding = self.examiner.examine(file, data_file, live)?;
+        let corrected = |right: &CatalogFile, problem| {
             let repair = Repair::new(problem, StepStatus::Planned, "the catalog gets the file's true sizes and count");
-            return Ok((repair, (!self.dry_run).then_some(right)));
+            Ok((repair, (!self.dry_run).then(|| right.clone())))
+        };
+        match &finding {
+            Finding::Sound => return Ok((Repair::new(problem, StepStatus::Skipped, "it can be read now"), None)),
+            Finding::Miscounted(right) => return corrected(right, problem),
+            _ => {}
         }
         let rebuilt = rebuilder.count_inputs(file.id, &file.stored).and_then(|inputs| {
-            let data_file = file.deletes_from.and_then(|id| self.files.get(&id));
             Ok((inputs, if self.dry_run { None } else { Some(rebuilder.rebuild(file, data_file)?) }))
         });
         match rebuilt {
             Ok((inputs, new)) => {
                 Ok((Repair::new(problem, StepStatus::Planned, format!("it is rebuilt from {inputs} input(s)")), new))
             }
-            Err(error @ Error::CannotRebuild(_)) => Ok((self.give_up(file, &finding, problem, &error)?, None)),
+            Err(error @ Error::CannotRebuild(_)) => match &finding {
+                Finding::Alike(right) => corrected(right, problem),
+                _ => Ok((self.give_up(file, &finding, problem, &error)?, None)),
+            },
             // Another call may still rebuild it, so no row is given up.
             Err(error) => Err(error),
         }
-    }
-
-    fn examine(&self, file: &CatalogFile) -> Result<Finding> {
-        let Compactor { catalog, rewriter, .. } = self.compactor;
-        let (stored, rows) = match rewriter.measure(&file.stored, file.is_vector) {
-            Ok(measured) => measured,
-            Err(error) if error.is_damage() => return Ok(Finding::Lost),
-            Err(_) if rewriter.storage().has_lost(&file.stored.path, &catalog.lake.data_path, rewriter.cancel())? => {
-                return Ok(Finding::Lost);
-            }
-            Err(error) => return Err(Error::Lake(format!("storage does not answer, so nothing was changed: {error}"))),
-        };
-        let has_its_size = stored.size == file.stored.size;
-        let has_its_footer = file.stored.footer_size == 0 || stored.footer_size == file.stored.footer_size;
-        let has_its_rows = rows == file.rows;
-        let found = CatalogFile { stored, rows, ..file.clone() };
-        let is_as_listed = has_its_size && has_its_footer && has_its_rows;
-        let Some((_, listed)) = self.live.get(&file.id) else {
-            return Ok(match (is_as_listed, has_its_size || (has_its_footer && has_its_rows)) {
-                (true, _) => Finding::Damaged,
-                (false, true) => Finding::Miscounted(found),
-                (false, false) => Finding::Other,
-            });
-        };
-        // A damaged footer can claim another count of rows, so a data file is read in full before it is believed.
-        let alone = DataFile { stored: found.stored.clone(), rows, deletes: Deletes::default(), ..(*listed).clone() };
-        let definition = &self.listing.definition;
-        let statistics = match rewriter.inspect(definition, &alone, true) {
-            Ok(_) if is_as_listed => return Err(Error::Lake("the file itself is sound; restore its deletes".into())),
-            Ok(inspection) => inspection.statistics,
-            Err(error) if !error.is_damage() => return Err(error),
-            Err(_) => return Ok(if is_as_listed { Finding::Damaged } else { Finding::Lost }),
-        };
-        let is_alike = has_its_footer && has_its_rows;
-        if has_its_size
-            || (is_alike && check::bounds_hold(catalog.connection(), definition, self.evidence()?, &alone, statistics)?)
-        {
-            return Ok(Finding::Miscounted(found));
-        }
-        Ok(Finding::Other)
-    }
-
-    fn evidence(&self) -> Result<&[ColumnEvidence]> {
-        let read = || self.compactor.catalog.column_evidence(self.table.id, self.compactor.cancel());
-        self.evidence.get_or_init(read).as_deref().map_err(Error::clone)
     }
 
     fn commit(&self, waiting: &[(Repair, &CatalogFile, CatalogFile)]) -> Result<Option<SnapshotId>> {
@@ -163,7 +122,7 @@ impl<'a> FileRepair<'a> {
         };
         let message = format!("Repair {} files of {}", waiting.len(), self.table);
         match catalog
-            .correct(self.table, &message, self.compactor.cancel(), || Ok(waiting.iter().map(correction).collect()))
+            .correct(self.table, &message, self.compactor.cancel(), |_| Ok(waiting.iter().map(correction).collect()))
         {
             // After any other error the commit may have taken effect.
             Err(error @ (Error::Busy { .. } | Error::Deferred(_))) => Err(error).inspect_err(discard),
@@ -172,7 +131,8 @@ impl<'a> FileRepair<'a> {
     }
 
     fn give_up(&self, file: &CatalogFile, finding: &Finding, problem: Problem, why: &Error) -> Result<Repair> {
-        let Some(&(partition, data_file)) = self.live.get(&file.deletes_from.unwrap_or(file.id)) else {
+        let live = self.live.get(&file.deletes_from.unwrap_or(file.id)).filter(|_| !file.has_ended);
+        let Some(&(partition, data_file)) = live else {
             let reason = format!("{why}; only earlier snapshots read it, so restore it or let them expire");
             return Ok(Repair::new(problem, StepStatus::Skipped, reason));
         };
@@ -233,7 +193,7 @@ impl<'a> FileRepair<'a> {
     /// For each column, the bounds in the footer or else those of the whole file.
     fn bounds(&self, file: FileId, in_footer: &[Statistics]) -> Result<String> {
         let mut parts = Vec::new();
-        for column in self.evidence()? {
+        for column in self.examiner.evidence_of(file)? {
             if !self.listing.definition.columns.iter().any(|top| top.id == column.field) {
                 continue;
             }
@@ -241,7 +201,7 @@ impl<'a> FileRepair<'a> {
                 .iter()
                 .find(|it| it.field == column.field)
                 .and_then(|it| it.min.as_ref().zip(it.max.as_ref()));
-            let stated = column.files.iter().find(|it| it.file == file).and_then(|it| it.bounds.as_ref());
+            let stated = column.files.first().and_then(|it| it.bounds.as_ref());
             if let Some((min, max)) = own.or(stated.and_then(|it| it.min.as_ref().zip(it.max.as_ref()))) {
                 parts.push(format!("{}: {min} to {max}", column.name));
             }

@@ -1,6 +1,7 @@
 //! Mends what a check finds.
 
 mod driver;
+mod examine;
 mod files;
 mod result;
 mod rows;

@@ -3,16 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::result::{Repair, snapshot_of};
-use crate::catalog::{Catalog, ColumnBounds, Correction, Removal};
+use crate::catalog::{Catalog, ColumnBounds, Correction, MOST_CORRECTIONS, Removal};
 use crate::compact::Compactor;
 use crate::model::{Definition, Result, Statistics, Table};
 use crate::upkeep::check::{self, Fault, Problem};
 use crate::upkeep::extent::Extent;
 use crate::upkeep::order::Ranks;
 use crate::upkeep::report::StepStatus;
-
-/// A short commit gets past busy writers.
-pub(super) const CORRECTIONS_PER_COMMIT: usize = 100;
 
 pub(super) fn delete_dangling(
     compactor: &Compactor,
@@ -25,20 +22,14 @@ pub(super) fn delete_dangling(
     let mut seen = BTreeSet::new();
     // Deleting a data file's row leaves those of its statistics dangling.
     for _ in 0..2 {
-        let mut tables_to_restore = BTreeSet::new();
         for problem in check::check_catalog_rows(catalog, extent, cancel)? {
             let Fault::Dangling(rows) = problem.fault.clone() else { continue };
             let gives_up_rows = rows.removal == Removal::GivesUpRows;
-            if gives_up_rows && !drop_unreadable && problem.table_id.is_none() {
-                tables_to_restore.insert(rows.table);
-            }
             if !seen.insert(problem.what.clone()) {
                 continue;
             }
             repairs.push(if rows.removal == Removal::Wrong || (gives_up_rows && !drop_unreadable) {
                 Repair::left(problem)
-            } else if tables_to_restore.contains(&rows.table) {
-                Repair::new(problem, StepStatus::Skipped, "they stay for as long as the table's files do")
             } else if dry_run {
                 Repair::new(problem, StepStatus::Planned, "they are deleted")
             } else {
@@ -90,15 +81,17 @@ pub(super) fn correct_bounds(
     }
     let definition = catalog.list(table, cancel)?.definition;
     let mut repairs = Vec::new();
-    for some in problems.chunks(CORRECTIONS_PER_COMMIT) {
-        let committed = catalog.correct(table, &format!("Correct statistics of {table}"), cancel, || {
+    for some in problems.chunks(MOST_CORRECTIONS) {
+        let committed = catalog.correct(table, &format!("Correct statistics of {table}"), cancel, |latest| {
             let mut corrections = Vec::new();
             for problem in some {
                 match &problem.fault {
                     Fault::FileBounds(file, right) => {
                         corrections.push(Correction::FileStatistics(*file, right.clone()))
                     }
-                    Fault::TableBounds(found) => corrections.extend(widened(catalog, &definition, found)?),
+                    Fault::TableBounds { found, whole_at } => {
+                        corrections.extend(table_bounds(catalog, &definition, found, *whole_at == Some(latest))?);
+                    }
                     _ => {}
                 }
             }
@@ -111,13 +104,22 @@ pub(super) fn correct_bounds(
     Ok(repairs)
 }
 
-/// The table's bounds as they are now, widened to what was found. So they also cover what writers have added since.
-fn widened(catalog: &Catalog, definition: &Definition, found: &Statistics) -> Result<Option<Correction>> {
+/// The bounds that were found, if they are of the whole table as it is now. Otherwise the present ones are only widened.
+fn table_bounds(
+    catalog: &Catalog,
+    definition: &Definition,
+    found: &Statistics,
+    is_whole: bool,
+) -> Result<Option<Correction>> {
     let field = found.field;
     let Some(column) = definition.columns.iter().find(|column| column.id == field) else { return Ok(None) };
     let Some((now, has_null)) = catalog.table_bounds(definition.table.id, field)? else { return Ok(None) };
-    let texts = || [&now.min, &now.max, &found.min, &found.max].into_iter().filter_map(Option::as_deref);
-    let (min, max) = Ranks::of(catalog.connection(), &column.kind, texts())?.extremes(texts());
+    let present = if is_whole { [&None, &None] } else { [&now.min, &now.max] };
+    let [minima, maxima] = [[present[0], &found.min], [present[1], &found.max]];
+    let ranks =
+        Ranks::of(catalog.connection(), &column.kind, minima.into_iter().chain(maxima).filter_map(Option::as_deref))?;
+    let (min, _) = ranks.extremes(minima.into_iter().filter_map(Option::as_deref));
+    let (_, max) = ranks.extremes(maxima.into_iter().filter_map(Option::as_deref));
     let bounds = ColumnBounds {
         min: now.min.as_ref().and(min),
         max: now.max.as_ref().and(max),
