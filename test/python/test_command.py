@@ -120,13 +120,13 @@ def test_claim_takes_a_data_path_over_as_the_python_function_does(run, lake):
     mark = Path(lake.store.path, "lake_compactor.owner")
     mark.write_text("another catalog")
     takeover = claim_lake(lake.con, "lake")
-    assert takeover == (lake.store.path, mark.read_text().strip(), "another catalog")
+    assert Path(takeover.data_path) == Path(lake.store.path)
+    assert takeover[1:] == (mark.read_text().strip(), "another catalog")
     mark.write_text("a third")
     (row,) = run("claim", lake, "--json").rows
     assert (row["owner"], row["previous_owner"]) == (takeover.owner, "a third")
 
 
-@pytest.mark.damages_lake
 @pytest.mark.damages_lake
 def test_check_exits_with_1_only_for_an_error(run, lake):
     lake.fill()

@@ -166,9 +166,9 @@ def test_only_what_this_lake_may_have_written_is_an_orphan(open_lake, tmp_path):
 
 def copy_of(lake, open_lake, request, folder):
     """A copy of the catalog, with the same data path."""
-    kind, _, address = lake.catalog.address.rpartition(":")
+    address = lake.catalog.address.removeprefix("sqlite:")
     lake.detach()
-    if kind == "postgres":
+    if address.startswith("postgres:"):
         server = request.getfixturevalue("postgres")
         lake.close()
         catalog = server.catalog(server.database(template=re.search(r"dbname=(\w+)", address)[1]))
