@@ -43,6 +43,8 @@ pub(super) fn check_column(
     let ranks = Ranks::of(connection, &column.kind, texts.into_iter().filter_map(Option::as_deref))?;
 
     let name = &column.name;
+    // Filters use neither a nested field's count of values, nor the table's statistics of one.
+    let is_top_level = definition.columns.iter().any(|top| top.id == column.field);
     let problem = |what, fault, file: &ReadFile| Problem {
         path: file.path.map(String::from),
         ..Problem::new(Severity::Error, Some(&definition.table), what, REMEDY).of(fault)
@@ -53,7 +55,7 @@ pub(super) fn check_column(
         // DuckDB counts nothing in some types, such as INTERVAL, and DuckLake stores that as zeros.
         let has_null = stated.nulls.filter(|&nulls| nulls > 0 || stated.values != Some(0)).map(|nulls| nulls > 0);
         let denies_values = stated.values == Some(0) && bounds.min.is_some() && actual.inner.values > Some(0);
-        let denial = denies_values.then_some("deny the values that are there");
+        let denial = (is_top_level && denies_values).then_some("deny the values that are there");
         if let Some(fault) = fault_in(bounds, has_null, &actual.inner, &ranks).or(denial) {
             let what = format!("the file's statistics for column '{name}' {fault}, so a filter can lose its rows");
             let mut right = actual.outer.clone();
@@ -63,9 +65,8 @@ pub(super) fn check_column(
             problems.push(problem(what, Fault::FileBounds(file.id, right), file));
         }
     }
-    // Filters use no table's statistics of a nested field.
     if let Some(bounds) = &column.table
-        && definition.columns.iter().any(|top| top.id == column.field)
+        && is_top_level
         && filters_use_table_statistics(&column.kind, bounds)
         && let Some((fault, file)) = found
             .iter()
