@@ -251,6 +251,16 @@ def test_inlined_rows_that_no_flush_takes_expire_in_the_catalog(open_lake, catal
         writer.sql("COMMIT")
 
 
+def test_inlined_rows_expire_one_by_one_beside_a_column_named_rowid(open_lake, catalog_kind):
+    lake = open_lake(catalog_kind, **INLINING)
+    create(lake)
+    lake.sql("ALTER TABLE lake.t ADD COLUMN rowid BIGINT")
+    lake.call("pin_snapshot", "replica", changes=True)
+    insert(lake, 87, 93, "now() - to_days(i::INTEGER) - INTERVAL 1 HOUR, 7")
+    assert expire(lake) == [("expired", 3)]
+    assert ids(lake) == [87, 88, 89]
+
+
 @pytest.mark.parametrize("kept", [{}, {"keep_monthly": 12}, {"keep_last": 2}, "an earlier pin", "a later pin"])
 def test_a_dry_run_forecasts_the_files_that_expired_rows_free(lake, kept):
     create(lake)

@@ -47,6 +47,15 @@ def assert_flushed_unseen(lake):
     assert inlined(lake, "end_snapshot IS NULL") == 0
 
 
+@pytest.mark.parametrize(("kind", "values"), [("BIGINT", [7, 7, None, -9]), ("VARCHAR", ["a", "b", "3", "b"])])
+def test_a_column_named_rowid_is_flushed_as_any_other(any_lake, kind, values):
+    rows = list(enumerate(values))
+    any_lake.sql(f"CREATE TABLE lake.t (id INTEGER, rowid {kind})")
+    any_lake.sql(f"INSERT INTO lake.t SELECT unnest(range(4)), unnest(?::{kind}[])", values)
+    assert statuses(flush(any_lake)) == ["flushed"]
+    assert any_lake.sql("FROM lake.t ORDER BY id") == rows
+
+
 def test_every_type_reads_and_filters_the_same(any_lake, catalog_kind):
     # DuckLake inlines no geometry, and variants only in DuckDB.
     kinds = [kind for kind in VALUES if kind != "GEOMETRY" and (kind != "VARIANT" or catalog_kind == "duckdb")]

@@ -47,8 +47,9 @@ impl Catalog {
             let sql = format!("DELETE FROM {{lake}}.{} WHERE file_id IN $1", inlined_deletes_table(table));
             statements.push(Statement::new(sql, [id_list(inputs)]));
         }
-        statements.extend(copied_rows(batch.inlined_inputs()).iter().map(|copied| self.removal_of(copied)));
         self.execute_all(&statements)?;
+        let copies = copied_rows(batch.inlined_inputs());
+        self.change_inlined_rows(&Vec::from_iter(copies.iter().map(|copied| self.removal_of(copied))))?;
 
         // One file can be imported several times, and then is still in use.
         let has_imports = batch.replaced_inputs().any(|input| input.mapping.is_some());

@@ -110,6 +110,19 @@ impl Catalog {
         self.execute_all(&[Statement::new(template, parameters)])
     }
 
+    /// Runs UPDATEs or DELETEs of inlined rows. DuckDB finds SQLite's rows by `rowid`, which in such a table may be a
+    /// column of the user's. So SQLite runs the statements itself.
+    pub(in crate::catalog) fn change_inlined_rows(&self, statements: &[Statement]) -> Result<()> {
+        if self.lake.dialect != Dialect::Sqlite {
+            return self.execute_all(statements);
+        }
+        for statement in statements {
+            let filled = fill(&statement.template, &statement.parameters, "main", Dialect::Sqlite)?;
+            self.query_sqlite(&format!("{filled} RETURNING 1"), |_| Ok(()))?;
+        }
+        Ok(())
+    }
+
     /// Runs the statements in order. On PostgreSQL they share one round trip.
     pub(in crate::catalog) fn execute_all(&self, statements: &[Statement]) -> Result<()> {
         if statements.is_empty() {
@@ -139,11 +152,11 @@ impl Catalog {
     }
 
     fn fill(&self, template: &str, parameters: &[Value]) -> Result<String> {
-        let schema = match self.lake.dialect {
-            Dialect::Postgres => sql::identifier(&self.lake.metadata_schema),
-            Dialect::DuckDb | Dialect::Sqlite => self.schema_in_duckdb(),
+        let (schema, run_by) = match self.lake.dialect {
+            Dialect::Postgres => (sql::identifier(&self.lake.metadata_schema), Dialect::Postgres),
+            Dialect::DuckDb | Dialect::Sqlite => (self.schema_in_duckdb(), Dialect::DuckDb),
         };
-        fill(template, parameters, &schema, self.lake.dialect)
+        fill(template, parameters, &schema, run_by)
     }
 }
 

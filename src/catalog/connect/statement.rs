@@ -37,7 +37,8 @@ pub fn union_all(selects: &[String]) -> String {
     format!("({}) UNION ALL ({})", union_all(left), union_all(right))
 }
 
-/// Puts the schema and the parameters in their places. Neither is searched for further places.
+/// Puts the schema and the parameters in their places, in the dialect of the database that runs the statement. Neither
+/// is searched for further places.
 pub(super) fn fill(template: &str, parameters: &[Value], schema: &str, dialect: Dialect) -> Result<String> {
     let mut parts = template.split('$');
     let mut filled = parts.next().unwrap_or_default().replace("{lake}", schema);
@@ -66,7 +67,7 @@ fn literal(value: &Value, dialect: Dialect) -> Result<String> {
     })
 }
 
-/// A subquery over one text, which is parsed far faster than many constants.
+/// DuckDB and PostgreSQL parse a subquery over one text far faster than many constants.
 fn integer_list(items: &[Value], dialect: Dialect) -> Result<String> {
     let mut numbers = Vec::with_capacity(items.len());
     for item in items {
@@ -76,8 +77,11 @@ fn integer_list(items: &[Value], dialect: Dialect) -> Result<String> {
         numbers.push(number.to_string());
     }
     let numbers = numbers.join(",");
-    let array = if dialect == Dialect::Postgres { format!("{{{numbers}}}") } else { format!("[{numbers}]") };
-    Ok(format!("(SELECT unnest('{array}'::BIGINT[]))"))
+    Ok(match dialect {
+        Dialect::DuckDb => format!("(SELECT unnest('[{numbers}]'::BIGINT[]))"),
+        Dialect::Postgres => format!("(SELECT unnest('{{{numbers}}}'::BIGINT[]))"),
+        Dialect::Sqlite => format!("({numbers})"),
+    })
 }
 
 #[cfg(test)]

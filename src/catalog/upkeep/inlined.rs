@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::catalog::Catalog;
-use crate::catalog::connect::{InlinedColumns, union_all};
+use crate::catalog::connect::{InlinedColumns, Statement, union_all};
 use crate::catalog::read::files::inlined_deletes_table;
 use crate::host::{Row, Value};
 use crate::model::{Cancel, InlinedRows, Result, SnapshotId, Table, TableId, sql};
@@ -42,7 +42,7 @@ impl Catalog {
                 let sql = format!("SELECT count(*) AS live FROM {{lake}}.{name} WHERE {condition}");
                 let live: Vec<u64> = self.query(&sql, &parameters, |row| row.get("live"))?;
                 let update = format!("UPDATE {{lake}}.{name} SET {end_snapshot} = $3 WHERE {condition}");
-                self.execute(&update, &parameters)?;
+                self.change_inlined_rows(&[Statement::new(update, parameters)])?;
                 self.execute_all(&self.bounds_become_inexact([table.id]))?;
                 Ok(live.iter().sum::<u64>())
             })?;

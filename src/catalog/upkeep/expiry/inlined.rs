@@ -1,6 +1,6 @@
 //! Deletes the inlined rows that an expiry leaves unused.
 
-use crate::catalog::{Catalog, Dialect, InlinedColumns, union_all};
+use crate::catalog::{Catalog, InlinedColumns, Statement, union_all};
 use crate::model::{Cancel, Result, SnapshotId, sql};
 
 /// PostgreSQL takes a lock for each table that a transaction reads, and by default has room for about 6,400.
@@ -11,13 +11,14 @@ impl Catalog {
     /// Their tables stay, since other readers cache them.
     pub fn delete_unused_inlined_rows(&self, limit: SnapshotId, cancel: &Cancel) -> Result<()> {
         let InlinedColumns { begin_snapshot, end_snapshot, .. } = self.version().inlined_columns();
-        let unused_in = |table: &str| {
-            format!(
-                "{{lake}}.{} AS inlined WHERE inlined.{end_snapshot} < {limit} AND NOT EXISTS (
+        let deletion_from = |table: &str| {
+            let sql = format!(
+                "DELETE FROM {{lake}}.{} AS inlined WHERE inlined.{end_snapshot} < {limit} AND NOT EXISTS (
                      SELECT 1 FROM {{lake}}.ducklake_snapshot s WHERE s.snapshot_id < {limit}
                      AND s.snapshot_id BETWEEN inlined.{begin_snapshot} AND inlined.{end_snapshot})",
                 sql::identifier(table)
-            )
+            );
+            Statement::new(sql, [])
         };
         let sql = "SELECT table_name FROM {lake}.ducklake_inlined_data_tables";
         let tables: Vec<String> = self.patiently(cancel, |_| self.query(sql, &[], |row| row.get("table_name")))?;
@@ -25,7 +26,7 @@ impl Catalog {
             cancel.check()?;
             for table in self.patiently(cancel, |_| self.with_rows_that_ended_before(limit, tables))? {
                 self.with_retention_locked(cancel, || {
-                    if self.has_table(&table)? { self.delete_rows_of(&unused_in(&table)) } else { Ok(()) }
+                    if self.has_table(&table)? { self.change_inlined_rows(&[deletion_from(&table)]) } else { Ok(()) }
                 })?;
             }
         }
@@ -43,13 +44,5 @@ impl Catalog {
             return Ok(Vec::new());
         }
         self.query(&union_all(&selects), &[], |row| row.get("name"))
-    }
-
-    /// DuckDB deletes from SQLite by `rowid`, which may be a column of the user's. So SQLite runs the statement itself.
-    fn delete_rows_of(&self, rows: &str) -> Result<()> {
-        if self.lake.dialect != Dialect::Sqlite {
-            return self.execute(&format!("DELETE FROM {rows}"), &[]);
-        }
-        self.query_sqlite(&format!("DELETE FROM {} RETURNING 1", rows.replace("{lake}", "main")), |_| Ok(())).map(drop)
     }
 }
