@@ -12,7 +12,6 @@ use crate::model::{DataFile, Error, History, Outcome, Partition, Result, RowLimi
 const FILES_PER_TASK: usize = 10_000;
 
 /// How many of a file's rows are too old, as far as the catalog tells.
-#[derive(Clone, Copy, PartialEq)]
 enum TooOld {
     None,
     Perhaps,
@@ -53,12 +52,15 @@ impl Compactor {
         let bounds = self.catalog.file_bounds(&[field], self.cancel())?;
         let (mut tasks, mut to_read) = (Vec::new(), Vec::new());
         for PartitionFiles { partition, files } in &listing.partitions {
-            let with = |share| {
-                let has_it = |file: &&DataFile| too_old(listing, limit, &bounds, file) == share;
-                files.iter().filter(has_it).cloned().collect::<Vec<_>>()
-            };
-            tasks.extend(with(TooOld::All).chunks(FILES_PER_TASK).map(|files| ending(listing, partition, files)));
-            to_read.extend(with(TooOld::Perhaps).chunks(1).map(|file| ending(listing, partition, file)));
+            let mut wholly_old = Vec::new();
+            for file in files {
+                match too_old(listing, limit, &bounds, file) {
+                    TooOld::None => {}
+                    TooOld::Perhaps => to_read.push(ending(listing, partition, std::slice::from_ref(file))),
+                    TooOld::All => wholly_old.push(file.clone()),
+                }
+            }
+            tasks.extend(wholly_old.chunks(FILES_PER_TASK).map(|files| ending(listing, partition, files)));
         }
 
         let rewriter = &self.rewriter;
