@@ -16,6 +16,7 @@ from bench.race import Settings, Workload, in_new_process, print_table
 from harness import Catalog, Lake, Store, bulk
 from harness.proxy import TcpProxy
 from harness.servers import Postgres
+from harness.usage import peak_memory_mib
 
 AT_ONCE = dict.fromkeys(("expire_older_than", "delete_older_than", "orphans_older_than", "longest_transaction"), "0s")
 COLUMNS = 10
@@ -126,10 +127,13 @@ def commit_until(catalog: Catalog, store: Store, ready: Event, stop: Event) -> l
     return seconds
 
 
-def expire_once(catalog: Catalog, store: Store) -> tuple[Figures, int]:
-    with Lake(catalog, store) as lake, timed() as figures:
-        rows = lake.call("maintain_lake", expire_older_than="7 days")
-    return figures, sum(row["snapshots_expired"] for row in rows)
+def expire_once(catalog: Catalog, store: Store) -> tuple[Figures, int, float]:
+    """The call's figures, the snapshots that it expired, and the peak MiB of DuckLake's ATTACH before it."""
+    with Lake(catalog, store) as lake:
+        attached_mib = peak_memory_mib()
+        with timed() as figures:
+            rows = lake.call("maintain_lake", expire_older_than="7 days")
+    return figures, sum(row["snapshots_expired"] for row in rows), attached_mib
 
 
 def report_expiry_beside_a_writer(large: LargeLake, tables_left: int) -> None:
@@ -140,16 +144,17 @@ def report_expiry_beside_a_writer(large: LargeLake, tables_left: int) -> None:
         try:
             while not ready.wait(1) and not writer.done():
                 pass
-            figures, expired = in_new_process(expire_once, large.catalog(), large.store)
+            figures, expired, attached_mib = in_new_process(expire_once, large.catalog(), large.store)
         finally:
             stop.set()
     commits = writer.result()
     with large.server.connect(large.database) as connection:
         if connection.execute("SELECT count(*) FROM ducklake_table").fetchone() != (tables_left + 1,):
             raise SystemExit("the dropped tables are still in the catalog")
-    cells = [f"{expired:,}", f"{figures.wall_seconds:.1f}", f"{figures.peak_mib:.0f}", f"{len(commits):,}"]
-    cells += [f"{statistics.median(commits):.3f}", f"{max(commits):.3f}"]
-    print_table(["snapshots expired", "wall s", "peak MiB", "writer's commits", "median s", "slowest s"], [cells])
+    cells = [f"{expired:,}", f"{figures.wall_seconds:.1f}", f"{figures.peak_mib:.0f}", f"{attached_mib:.0f}"]
+    cells += [f"{len(commits):,}", f"{statistics.median(commits):.3f}", f"{max(commits):.3f}"]
+    headings = ["snapshots expired", "wall s", "peak MiB", "before the call"]
+    print_table([*headings, "writer's commits", "median s", "slowest s"], [cells])
 
 
 def report_dropped_tables(settings: Settings) -> None:
