@@ -76,7 +76,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         self.busy.is_empty()
     }
 
-    /// Rechanges the budget, and takes again the requests that were put off.
+    /// Renews the budget, and takes again the requests that were put off.
     pub fn begin_round(&mut self) {
         self.budget = RoundBudget::new(&self.process.settings);
     }

@@ -1,7 +1,10 @@
 """What a call holds, and what it waits for."""
 
+import os
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -9,7 +12,7 @@ import pytest
 from harness import Lake, unchanged
 from harness.child import Child
 from harness.proxy import TcpProxy
-from harness.trials import fill_with_deletes
+from harness.trials import fill_with_deletes, wait_until
 
 
 def test_closing_the_connection_frees_the_lake_for_another_process(lake):
@@ -89,6 +92,30 @@ def test_a_busy_sqlite_catalog_is_waited_for(open_lake, lock):
         threading.Timer(1.5, holder.kill).start()
         assert [group["status"] for group in lake.merge()] == ["merged"]
     assert_unlocked(lake)
+
+
+@pytest.mark.parametrize(
+    "call", ["system.merge_adjacent_files('lake')", "set_compaction_policy('lake', policy => 'tiered')"]
+)
+def test_a_rollback_takes_no_sqlite_journal_from_under_a_reader(open_lake, call):
+    """A read-only connection fails if the journal goes between its two looks at it."""
+    lake = open_lake("sqlite")
+    lake.fill(files=2)
+    journal = Path(sqlite_file(lake) + "-journal")
+    with ThreadPoolExecutor(1) as pool, journal.open("w") as seen:
+        written_at = set()
+
+        def has_rolled_back_twice():
+            status = os.fstat(seen.fileno())
+            assert status.st_nlink == 1
+            written_at.update([status.st_mtime_ns] if status.st_size == 0 else [])
+            return len(written_at) > 2
+
+        with lock_sqlite(lake, "BEGIN; SELECT * FROM ducklake_snapshot"):
+            calling = pool.submit(lake.sql, f"CALL {call}")
+            wait_until(has_rolled_back_twice)
+        assert calling.result()
+    assert not journal.exists()
 
 
 def test_an_sqlite_catalog_that_stays_busy_is_given_up_and_left_unlocked(open_lake):

@@ -24,6 +24,8 @@ pub struct Catalog {
     /// The name under which statements reach the catalog database.
     pub(super) database: String,
     pub(super) in_transaction: Cell<bool>,
+    /// Whether the open transaction will leave SQLite's journal file behind.
+    pub(super) keeps_sqlite_journal: Cell<bool>,
     /// Whether `postgres_execute` prepares its text unless it is told not to. PostgreSQL prepares only one statement.
     prepares_scripts: bool,
 }
@@ -38,8 +40,16 @@ impl Catalog {
             let _ = connection.set("sqlite_disable_multithreaded_scans", &true.into());
         }
         let prepares_scripts = lake.dialect == Dialect::Postgres && takes_prepare(&connection, &database)?;
-        let in_transaction = Cell::new(false);
-        let catalog = Self { lake, claim: None, version, connection, database, in_transaction, prepares_scripts };
+        let catalog = Self {
+            lake,
+            claim: None,
+            version,
+            connection,
+            database,
+            in_transaction: Cell::new(false),
+            keeps_sqlite_journal: Cell::new(false),
+            prepares_scripts,
+        };
         catalog.renew_attachment()?;
         Ok(catalog)
     }
@@ -118,7 +128,7 @@ impl Catalog {
         }
         for statement in statements {
             let filled = fill(&statement.template, &statement.parameters, "main", Dialect::Sqlite)?;
-            self.query_sqlite(&format!("{filled} RETURNING 1"), |_| Ok(()))?;
+            self.write(|| self.query_sqlite(&format!("{filled} RETURNING 1"), |_| Ok(())).map(drop))?;
         }
         Ok(())
     }
@@ -137,7 +147,7 @@ impl Catalog {
             let options = if self.prepares_scripts { ", prepare => false" } else { "" };
             script = format!("CALL postgres_execute({}, {}{options})", sql::text(&self.database), sql::text(&script));
         }
-        self.connection.execute(&script, &[]).map_err(classify)
+        self.write(|| self.connection.execute(&script, &[]).map_err(classify))
     }
 
     /// How many SELECTs on tables with the same columns may share a query, if `wanted` would otherwise. DuckDB's

@@ -49,7 +49,7 @@ impl Catalog {
         let target = format!("{}.{}", self.schema_in_duckdb(), sql::identifier(table));
         let statement = format!("INSERT INTO {target} ({}) FROM appended_data", names.join(", "));
         let values_of = |row: &NewRow| columns.iter().map(|column| row.value(column)).collect();
-        self.connection.execute_over(&statement, &types, rows.iter().map(values_of)).map_err(classify)
+        self.write(|| self.connection.execute_over(&statement, &types, rows.iter().map(values_of)).map_err(classify))
     }
 }
 

@@ -7,6 +7,7 @@ mod lake;
 mod locate;
 mod migration;
 mod open;
+mod sqlite_journal;
 mod statement;
 mod structure;
 mod transaction;

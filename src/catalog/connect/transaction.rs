@@ -31,10 +31,13 @@ impl Catalog {
             Ok(value)
         });
         self.in_transaction.set(false);
+        let left_sqlite_journal = self.keeps_sqlite_journal.take();
         if result.is_err() {
             // ROLLBACK fails where the transaction has already ended, and the first error says more than either.
             let _ = self.connection.execute("ROLLBACK", &[]);
             let _ = self.renew_attachment();
+        } else if left_sqlite_journal {
+            self.delete_sqlite_journal();
         }
         result
     }
