@@ -1,5 +1,5 @@
 //! Reads a Snappy stream: all of it, only its start, or only to validate it. The `snap` crate can do just the first,
-//! and takes nearly twice as long for text.
+//! and takes half as long again for text.
 //!
 //! Most elements are a few bytes long, so the time goes into finding the next one and into guessing its kind. Here the
 //! ends of all possible elements in a window are computed at once, and a literal and a copy take the same instructions.
@@ -13,7 +13,7 @@ use crate::parquet::cursor::{Cursor, word};
 /// The bytes of a stream in which elements are found at once.
 const WINDOW: usize = 512;
 /// The most bytes that a short element gives. So many are moved for each, and the next overwrites the surplus.
-const SHORT: usize = 32;
+const SHORT: usize = 16;
 const LONGEST_COPY: usize = 64;
 /// The room that an output needs after its end, for such a surplus.
 pub const SLACK: usize = 2 * LONGEST_COPY;
