@@ -1,9 +1,14 @@
-//! Snappy's elements for plain values, where each value copies only from the one before it.
+//! Snappy's elements for plain values, where each value copies from just one earlier value.
 //!
 //! Ids, times and sorted text differ from their neighbours in a few bytes, and a general search finds little more.
-//! Without that search they are compressed several times faster.
+//! Without that search they are compressed several times faster. So are prices and other decimal fractions.
+
+use std::hint::select_unpredictable;
+
+use parquet::basic::Type as Physical;
 
 use super::snappy::{put_literal, start_with};
+use crate::parquet::cursor;
 use crate::parquet::leaf::Leaf;
 use crate::parquet::order::shared_prefix;
 
@@ -12,7 +17,7 @@ const TRIAL_BYTES: usize = 16 << 10;
 /// A shorter page is not worth a trial.
 const FEWEST_BYTES: usize = 4 * TRIAL_BYTES;
 /// How much larger the page may become than a general search would make it.
-const TOLERANCE: f64 = 1.04;
+const TOLERANCE: f64 = 1.05;
 
 /// The lengths that a copy of two bytes can have, and its longest distance.
 const SHORTEST_COPY: usize = 4;
@@ -24,12 +29,25 @@ const FURTHEST_COPY: usize = 65_535;
 
 /// The stream of a page with these levels and values. `None` where a general search finds more.
 pub fn compress(general: &mut snap::raw::Encoder, leaf: Leaf, levels: &[u8], values: &[u8]) -> Option<Vec<u8>> {
-    let put_values = match leaf.width {
-        _ if values.len() < FEWEST_BYTES => return None,
-        0 => put_byte_arrays,
-        8 => put_words,
-        _ => return None,
-    };
+    let mut compress_with = |put_values: PutValues| compress_with(put_values, general, levels, values);
+    match leaf.width {
+        _ if values.len() < FEWEST_BYTES => None,
+        0 => compress_with(put_byte_arrays),
+        8 if leaf.physical == Physical::DOUBLE => compress_with(put_fractions).or_else(|| compress_with(put_words)),
+        8 => compress_with(put_words),
+        _ => None,
+    }
+}
+
+/// Appends the elements of the values within so many bytes, and gives the bytes that they cover.
+type PutValues = fn(out: &mut Vec<u8>, values: &[u8], most: usize) -> usize;
+
+fn compress_with(
+    put_values: PutValues,
+    general: &mut snap::raw::Encoder,
+    levels: &[u8],
+    values: &[u8],
+) -> Option<Vec<u8>> {
     let mut trial = Vec::new();
     let tried = put_values(&mut trial, values, TRIAL_BYTES);
     let general_bytes = general.compress_vec(&values[..tried]).ok()?.len();
@@ -50,8 +68,11 @@ fn short_copy(length: usize, distance: usize) -> [u8; 2] {
     [((distance >> 8) << 5 | (length - SHORTEST_COPY) << 2 | 1) as u8, distance as u8]
 }
 
-/// Appends the elements of the numbers within the first `most` bytes, and gives the bytes that they cover. Near numbers
-/// have their last bytes in common.
+fn long_copy(length: usize, distance: usize) -> [u8; 3] {
+    [((length - 1) << 2 | 2) as u8, distance as u8, (distance >> 8) as u8]
+}
+
+/// Near numbers have their last bytes in common.
 fn put_words(out: &mut Vec<u8>, values: &[u8], most: usize) -> usize {
     let (words, _) = values[..most].as_chunks::<8>();
     let mut previous = None;
@@ -75,7 +96,39 @@ fn put_words(out: &mut Vec<u8>, values: &[u8], most: usize) -> usize {
     8 * words.len()
 }
 
-/// As `put_words`. Each byte array follows its length, and near ones have their first bytes in common.
+/// The first five bytes of a double such as 19.99 follow from its fraction and its magnitude, so an earlier one has
+/// them too. The last byte of the double before it is mostly alike as well, so each word begins with that byte.
+fn put_fractions(out: &mut Vec<u8>, values: &[u8], most: usize) -> usize {
+    const HASH_BITS: u32 = 10;
+    let Some((first_seven, others)) = values[..most].split_at_checked(7) else { return 0 };
+    let (words, rest) = others.as_chunks::<8>();
+    let mut latest_by_hash = [0; 1 << HASH_BITS];
+    put_literal(out, first_seven);
+    for (number, bytes) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*bytes);
+        let hash = (word << 16).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - HASH_BITS);
+        let earlier = std::mem::replace(&mut latest_by_hash[hash as usize], number);
+        let distance = 8 * (number - earlier);
+        let shared = ((word ^ u64::from_le_bytes(words[earlier])) | 1 << 56).trailing_zeros() as usize / 8;
+        if shared < SHORTEST_COPY || !(1..=FURTHEST_COPY).contains(&distance) {
+            put_literal(out, bytes);
+            continue;
+        }
+        // As in `put_words`, both elements are appended as one word.
+        let short = (cursor::word(&short_copy(shared, distance)), 2);
+        let long = (cursor::word(&long_copy(shared, distance)), 3);
+        let (copy, copy_bytes) = select_unpredictable(distance <= FURTHEST_SHORT_COPY, short, long);
+        let own = 8 - shared;
+        let literal = (own as u64 - 1) << 2 | (word >> (8 * shared)) << 8;
+        let end = out.len() + copy_bytes + 1 + own;
+        out.extend_from_slice(&(copy | literal << (8 * copy_bytes)).to_le_bytes());
+        out.truncate(end);
+    }
+    put_literal(out, rest);
+    most
+}
+
+/// Each byte array follows its length, and near ones have their first bytes in common.
 fn put_byte_arrays(out: &mut Vec<u8>, values: &[u8], most: usize) -> usize {
     let mut previous: &[u8] = &[];
     let mut done = 0;
@@ -90,7 +143,7 @@ fn put_byte_arrays(out: &mut Vec<u8>, values: &[u8], most: usize) -> usize {
         } else if shared <= LONGEST_SHORT_COPY && distance <= FURTHEST_SHORT_COPY {
             out.extend_from_slice(&short_copy(shared, distance));
         } else {
-            out.extend_from_slice(&[((shared - 1) << 2 | 2) as u8, distance as u8, (distance >> 8) as u8]);
+            out.extend_from_slice(&long_copy(shared, distance));
         }
         put_literal(out, &value[shared..]);
         previous = value;
@@ -128,6 +181,22 @@ mod tests {
     }
 
     #[test]
+    fn doubles_of_any_likeness_and_at_any_distance_read_back() {
+        for seed in 0..50 {
+            let mut random = Rng::with_seed(seed);
+            let distinct = 1 << random.u32(..20);
+            let mut values = Vec::new();
+            for _ in 0..random.usize(1..20_000) {
+                let noise = if random.u8(..10) == 0 { 1 << random.u32(..64) } else { 0 };
+                values.extend(((f64::from(random.u32(..distinct)) / 100.0).to_bits() ^ noise).to_le_bytes());
+            }
+            let mut elements = Vec::new();
+            assert_eq!(put_fractions(&mut elements, &values, values.len()), values.len());
+            assert!(decompressed(&elements, values.len()) == values, "seed {seed}");
+        }
+    }
+
+    #[test]
     fn byte_arrays_of_any_length_and_shared_prefix_read_back() {
         let lengths = [0, 1, 7, 8, 59, 61, 300, FURTHEST_SHORT_COPY - 4, FURTHEST_SHORT_COPY - 3, FURTHEST_COPY - 3];
         for seed in 0..50 {
@@ -150,7 +219,7 @@ mod tests {
     #[test]
     fn a_page_is_left_to_the_general_search_where_that_finds_more() {
         let leaf = Leaf {
-            physical: parquet::basic::Type::INT64,
+            physical: Physical::INT64,
             width: 8,
             max_definition: 1,
             max_repetition: 0,
