@@ -13,6 +13,8 @@ use crate::storage::Draft;
 
 /// Smaller pieces are gathered before they are written.
 const GATHERED: usize = 64 << 10;
+/// From this size on, adding a page's checksum to its chunk's is quicker than hashing the page again.
+const WORTH_COMBINING: usize = 16 << 10;
 
 pub struct Writer<'a> {
     layout: &'a FileLayout,
@@ -139,9 +141,16 @@ impl<'a> Writer<'a> {
             hasher.update(&self.pending[start..]);
             self.flush_if_full()?;
         } else {
-            page.put_header(page.checksum_to_write(), header);
+            let checksum = page.checksum_to_write();
+            page.put_header(checksum, header);
+            hasher.update(header);
+            match checksum {
+                Some(checksum) if page.stored_size() >= WORTH_COMBINING => {
+                    hasher.combine(&Hasher::new_with_initial_len(checksum, page.stored_size() as u64));
+                }
+                _ => [&page.prefix[..], &page.body].iter().for_each(|part| hasher.update(part)),
+            }
             for part in [&header[..], &page.prefix, &page.body] {
-                hasher.update(part);
                 self.put(part)?;
             }
         }
