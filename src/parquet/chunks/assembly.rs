@@ -108,7 +108,9 @@ impl Assembly {
         for page in chunk.data_pages() {
             let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
             let tally = self.levels.push_page(parts.levels, rows.leaf, rows.levels)?;
-            let translate = |index: u32| translation[index as usize];
+            // The indices have been checked by then, and a loop that cannot panic is far quicker.
+            let translation = &translation[..];
+            let translate = move |index: u32| translation.get(index as usize).copied().unwrap_or_default();
             rle::decode(parts.indices(tally.values), translation.len() as u32, INDEX, &mut self.indices, translate)?;
             total.add(tally);
         }

@@ -112,7 +112,8 @@ impl Decoded {
             let parts = page.unpack(rows.leaf, chunk.codec, codecs, &mut buffer)?;
             let tally = self.levels.push_page(parts.levels, rows.leaf, rows.levels)?;
             if page.has_indices() {
-                let place = |index| dictionary.start + index;
+                let first = dictionary.start;
+                let place = move |index| first + index;
                 rle::decode(parts.indices(tally.values), dictionary.len() as u32, INDEX, &mut self.places, place)?;
             } else {
                 let first = self.pool.len();

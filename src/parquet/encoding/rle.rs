@@ -99,13 +99,13 @@ pub fn decode<T: Clone>(
     limit: u32,
     part: &str,
     out: &mut Vec<T>,
-    convert: impl Fn(u32) -> T,
+    convert: impl Fn(u32) -> T + Copy,
 ) -> Result<()> {
     read(runs, |run| {
         run.check_below(limit, part)?;
         match run {
             RleRun::Same { value, count } => out.resize(out.len() + count, convert(value)),
-            RleRun::Mixed(values) => out.extend(values.iter().map(|&value| convert(value))),
+            RleRun::Mixed(values) => out.extend(values.iter().copied().map(convert)),
         }
         Ok(())
     })
