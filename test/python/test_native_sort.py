@@ -77,6 +77,28 @@ def test_random_keys_are_sorted_stably_across_slices_and_files(open_lake, seed):
     assert lake.column("SELECT id FROM lake.t") == [id_ for id_ in expected if id_ % 11 != 3 and id_ % 13 != 3]
 
 
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_integer_keys_compare_alike_with_and_without_nulls_or_a_dictionary(lake, direction):
+    lake.sql("CALL lake.set_option('parquet_row_group_size', 2048); CREATE TABLE lake.t (id BIGINT, k BIGINT)")
+    unique = "(hash(i)::HUGEINT - 9223372036854775808)::BIGINT"
+    for number, key in enumerate([unique, f"if(i % 9 > 0, {unique}, NULL)", "i % 5 - 2", "i - 7000"]):
+        lake.sql(f"INSERT INTO lake.t SELECT i, {key} FROM range({2048 * number}, {2048 * (number + 1)}) r(i)")
+    expected = lake.column(f"SELECT id FROM lake.t ORDER BY k {direction}, id")
+    lake.sql(f"ALTER TABLE lake.t SET SORTED BY (k {direction})")
+    assert methods(lake.merge()) == {"recode"}
+    assert stored_order(lake) == expected
+
+
+def test_sorted_prices_keep_their_values_and_shrink(lake):
+    rows = "SELECT hash(i, 1) AS id, hash(i) % 100000 / 100 AS price FROM range"
+    lake.sql(f"CREATE TABLE lake.t AS {rows}(20000) r(i); INSERT INTO lake.t {rows}(20000, 40000) r(i)")
+    lake.sql("ALTER TABLE lake.t SET SORTED BY (id)")
+    with unchanged(lake):
+        assert methods(lake.merge()) == {"recode"}
+    query = "SELECT total_compressed_size / total_uncompressed_size FROM parquet_metadata(?) WHERE column_id = 1"
+    assert lake.value(query, *lake.files()) < 0.7
+
+
 def test_row_groups_outside_the_overlap_are_copied(lake):
     lake.sql("CALL lake.set_option('parquet_row_group_size', 2048)")
     lake.fill(files=10, rows=2048)

@@ -68,6 +68,11 @@ impl Decoded {
         self.levels.repetition.capacity() + self.levels.definition.capacity() + self.pool.memory() + 4 * numbers
     }
 
+    /// Makes room for so many more bytes of values, so that none need be moved as it grows.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.pool.bytes.reserve_exact(bytes);
+    }
+
     /// Gives back the memory that no row uses.
     pub fn shrink(&mut self) {
         self.levels.repetition.shrink_to_fit();
@@ -153,6 +158,12 @@ impl Decoded {
             return None;
         }
         Some((0..self.values()).map(|number| word(self.value(number)) as i64))
+    }
+
+    /// The value of each row, if each has one of eight bytes, and none comes from a dictionary.
+    pub fn words(&self) -> Option<&[[u8; 8]]> {
+        let is_plain = !self.has_places && !self.leaf.is_repeated() && self.values() == self.rows;
+        if is_plain && self.leaf.width == 8 { Some(self.pool.bytes.as_chunks().0) } else { None }
     }
 
     /// Of the values of a column with a fixed width, in their order.

@@ -13,6 +13,7 @@ use crate::parquet::leaf::Leaf;
 const PART: &str = "a page's data";
 /// The most bytes that the values of one page may grow to, where each shares a prefix with the one before.
 const MAX_EXPANDED_BYTES: usize = 1 << 30;
+const SHORT_BYTES: usize = 48;
 
 /// Refuses more bytes or entries than an offset of 32 bits reaches.
 pub fn check_size(size: usize) -> Result<()> {
@@ -108,7 +109,13 @@ impl Values {
             let shift = self.bytes.len().wrapping_sub(bytes.start) as u32;
             self.starts.extend(other.starts[range.start + 1..=range.end].iter().map(|end| end.wrapping_add(shift)));
         }
-        self.bytes.extend_from_slice(&other.bytes[bytes]);
+        let end = self.bytes.len() + bytes.len();
+        // A copy of a fixed length needs no call, so a short value takes its neighbours along.
+        match other.bytes[bytes.start..].first_chunk::<SHORT_BYTES>() {
+            Some(with_neighbours) if bytes.len() <= SHORT_BYTES => self.bytes.extend_from_slice(with_neighbours),
+            _ => self.bytes.extend_from_slice(&other.bytes[bytes]),
+        }
+        self.bytes.truncate(end);
     }
 
     /// Appends the values that `other` has in these places.

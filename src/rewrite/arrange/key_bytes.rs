@@ -9,6 +9,7 @@ use crate::rewrite::columns::FileLayout;
 const NULL_FIRST: u8 = 0;
 const NOT_NULL: u8 = 1;
 const NULL_LAST: u8 = 2;
+const SIGN: u64 = 1 << 63;
 /// One long key must not claim memory for many.
 const LONGEST_EXPECTED_KEY: usize = 64;
 
@@ -35,6 +36,20 @@ impl KeyPart {
     #[inline(always)]
     pub fn append(&self, rows: &DecodedRows, row: usize, key: &mut Vec<u8>) {
         self.append_value(rows.columns[self.leaf].value_in(row), key);
+    }
+
+    /// Appends whole keys of this part alone, if it is a time or a 64-bit integer without NULLs. That is the usual key,
+    /// and `append` takes several times as long. It says whether it did.
+    pub fn append_integers(&self, rows: &DecodedRows, which: &[u32], keys: &mut KeyBytes) -> bool {
+        let (Order::Signed, Some(words)) = (self.order, rows.columns[self.leaf].words()) else { return false };
+        let flipped = if self.descending { !SIGN } else { SIGN };
+        let start = keys.bytes.len();
+        keys.bytes.resize(start + 9 * which.len(), NOT_NULL);
+        for (key, &row) in keys.bytes[start..].as_chunks_mut::<9>().0.iter_mut().zip(which) {
+            key[1..].copy_from_slice(&(u64::from_le_bytes(words[row as usize]) ^ flipped).to_be_bytes());
+        }
+        keys.ends.extend((1..which.len() + 1).map(|count| start + 9 * count));
+        true
     }
 
     #[inline(always)]
@@ -65,7 +80,6 @@ impl KeyPart {
 /// Every number takes eight bytes, whatever its column's width.
 #[inline(always)]
 fn append_number(order: Order, value: &[u8], key: &mut Vec<u8>) {
-    const SIGN: u64 = 1 << 63;
     let rank = match (order, value.first_chunk::<8>(), value.first_chunk::<4>()) {
         (Order::Signed, Some(&long), _) => u64::from_le_bytes(long) ^ SIGN,
         (Order::Signed, None, Some(&short)) => i64::from(i32::from_le_bytes(short)) as u64 ^ SIGN,

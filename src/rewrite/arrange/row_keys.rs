@@ -45,6 +45,11 @@ impl RowKeys {
 
     /// Appends the keys of some rows.
     pub fn append(&self, rows: &DecodedRows, which: &[u32], keys: &mut KeyBytes) {
+        if let (Sections::Single, [only]) = (&self.sections, &self.parts[..])
+            && only.append_integers(rows, which, keys)
+        {
+            return;
+        }
         let sections = self.sections.of_rows(rows, which);
         for (number, &row) in which.iter().enumerate() {
             if let Some(section) = sections.get(number) {

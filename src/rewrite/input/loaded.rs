@@ -82,10 +82,11 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         Ok(PieceChunk { chunk, stored, count: rows.end - rows.start, kept })
     }
 
-    /// The uncompressed bytes that one of the output's leaves has in the piece's whole row group.
-    pub fn bytes_of(&self, leaf: usize) -> i64 {
+    /// The piece's share of the uncompressed bytes that the footer claims for one of the output's leaves.
+    pub fn bytes_of(&self, leaf: usize) -> u64 {
         let group = self.piece.input.reader.metadata.row_group(self.piece.row_group);
-        self.source(leaf).stored().map_or(0, |stored| group.column(stored.column).uncompressed_size())
+        let bytes = self.source(leaf).stored().map_or(0, |stored| group.column(stored.column).uncompressed_size());
+        (bytes as f64 * self.piece.row_count() as f64 / group.num_rows() as f64) as u64
     }
 
     /// How far the chunk's footer is believed.

@@ -106,7 +106,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a row group at once, unless it is very large: `chunk` then reads column by column.
-    pub fn size(&self, row_group: usize) -> Result<Window> {
+    pub fn load(&self, row_group: usize) -> Result<Window> {
         let columns = self.metadata.row_group(row_group).columns();
         let start = columns.iter().map(|column| span(column).start).min().unwrap_or(0);
         let end = columns.iter().map(|column| span(column).end).max().unwrap_or(0);
@@ -116,15 +116,15 @@ impl<'a> Reader<'a> {
         read_window(self.files, self.stored, start..end)
     }
 
-    /// `size` for a piece that has so many of the row group's rows. The pieces share one read.
+    /// `load` for a piece that has so many of the row group's rows. The pieces share one read.
     pub fn load_shared(&self, row_group: usize, rows: u64) -> Result<Window> {
         let all_rows = self.metadata.row_group(row_group).num_rows() as u64;
         if rows == all_rows {
             let bytes = self.metadata.row_group(row_group).compressed_size();
             let is_read_by_column = bytes > LONGEST_LOCAL_READ as i64 && !is_remote(&self.stored.path);
-            return if is_read_by_column { Ok(Window::default()) } else { self.size(row_group) };
+            return if is_read_by_column { Ok(Window::default()) } else { self.load(row_group) };
         }
-        self.cut_groups.window(row_group, all_rows, rows, || self.size(row_group))
+        self.cut_groups.window(row_group, all_rows, rows, || self.load(row_group))
     }
 
     fn bytes(&self, window: &Window, range: Range<u64>) -> Result<Bytes> {
@@ -237,7 +237,7 @@ impl<'a> Reader<'a> {
     pub fn check_checksums(&self) -> Result<()> {
         for row_group in 0..self.metadata.num_row_groups() {
             self.files.cancel.check()?;
-            let window = self.size(row_group)?;
+            let window = self.load(row_group)?;
             for (column, described) in self.schema().columns().iter().enumerate() {
                 match self.chunk(&window, row_group, column, Leaf::of(described)) {
                     Ok(chunk) => chunk.check_checksums().map_err(|error| self.blame(error))?,
