@@ -1,6 +1,7 @@
 //! A connection to a catalog, and the way that statements take to each of the three databases.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::contention::classify;
@@ -26,6 +27,8 @@ pub struct Catalog {
     pub(super) in_transaction: Cell<bool>,
     /// Whether the open transaction will leave SQLite's journal file behind.
     pub(super) keeps_sqlite_journal: Cell<bool>,
+    /// The formats of our own tables, if the open transaction has read them since it last wrote or took a lock.
+    pub(in crate::catalog) known_formats: RefCell<Option<BTreeMap<String, u64>>>,
     /// Whether `postgres_execute` prepares its text unless it is told not to. PostgreSQL prepares only one statement.
     prepares_scripts: bool,
 }
@@ -48,6 +51,7 @@ impl Catalog {
             database,
             in_transaction: Cell::new(false),
             keeps_sqlite_journal: Cell::new(false),
+            known_formats: RefCell::default(),
             prepares_scripts,
         };
         catalog.renew_attachment()?;
@@ -138,6 +142,7 @@ impl Catalog {
         if statements.is_empty() {
             return Ok(());
         }
+        self.known_formats.take();
         let mut filled = Vec::with_capacity(statements.len());
         for statement in statements {
             filled.push(self.fill(&statement.template, &statement.parameters)?);

@@ -31,6 +31,7 @@ impl Catalog {
             Ok(value)
         });
         self.in_transaction.set(false);
+        self.known_formats.take();
         let left_sqlite_journal = self.keeps_sqlite_journal.take();
         if result.is_err() {
             // ROLLBACK fails where the transaction has already ended, and the first error says more than either.

@@ -100,6 +100,15 @@ impl Catalog {
     }
 
     fn formats(&self) -> Result<Formats> {
+        self.transaction(|| {
+            let known = self.known_formats.take();
+            let formats = known.map_or_else(|| self.read_formats(), Ok)?;
+            self.known_formats.replace(Some(formats.clone()));
+            Ok(formats)
+        })
+    }
+
+    fn read_formats(&self) -> Result<Formats> {
         if !self.has_table(FORMATS)? {
             return Ok(Formats::new());
         }

@@ -105,7 +105,7 @@ impl Catalog {
         let partitioned = files.tables_with(|live| live.spec.is_some());
         let with_imports = files.tables_with(|live| live.file.mapping.is_some());
         let mut times = self.snapshot_times(&ids)?;
-        let ranges = self.ranges_up_to(times.keys().next_back().copied().unwrap_or_default())?;
+        let ranges = self.ranges_spanning(&times)?;
         times.extend(ranges.iter().map(|row| (row.range.first, row.time)));
         Ok(ListingRows {
             files,

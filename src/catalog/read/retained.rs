@@ -1,5 +1,7 @@
 //! Reads which snapshots are retained.
 
+use std::collections::BTreeMap;
+
 use crate::catalog::connect::Catalog;
 use crate::model::{Cancel, FileId, Hole, Result, RetainedSnapshots, SnapshotId, SnapshotRange, Timestamp};
 
@@ -39,10 +41,27 @@ impl Catalog {
     /// The ranges up to `latest`, with only the holes that our own expiries have left, and so without reading every row.
     /// Any other hole counts as retained: its maker may still read the change feed across it.
     pub(super) fn ranges_up_to(&self, latest: SnapshotId) -> Result<Vec<RangeRow>> {
+        self.ranges_with_holes_before(self.expired_before()?, latest)
+    }
+
+    /// As `ranges_up_to`, where `times` has the oldest and the latest snapshot. It mostly saves the query.
+    pub(super) fn ranges_spanning(&self, times: &BTreeMap<SnapshotId, Timestamp>) -> Result<Vec<RangeRow>> {
+        let (Some((&first, &time)), Some(&last)) = (times.first_key_value(), times.keys().next_back()) else {
+            return Ok(Vec::new());
+        };
+        let expired_before = self.expired_before()?;
+        if expired_before > first {
+            return self.ranges_with_holes_before(expired_before, last);
+        }
+        // Only a range that follows a hole is asked for its file id.
+        Ok(vec![RangeRow { range: SnapshotRange { first, last }, time, next_file_id: FileId::default() }])
+    }
+
+    fn ranges_with_holes_before(&self, limit: SnapshotId, latest: SnapshotId) -> Result<Vec<RangeRow>> {
         let mut rows = self.ranges_of(&format!(
             "(SELECT snapshot_id FROM {{lake}}.ducklake_snapshot WHERE snapshot_id <= (
                   SELECT min(snapshot_id) FROM {{lake}}.ducklake_snapshot WHERE snapshot_id >= {}))",
-            self.expired_before()?.min(latest)
+            limit.min(latest)
         ))?;
         if let Some(last) = rows.last_mut() {
             last.range.last = latest.max(last.range.last);
