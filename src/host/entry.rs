@@ -35,6 +35,7 @@ pub(crate) use entry_point;
 /// # Safety
 /// The arguments are those that DuckDB passed to the entry point.
 pub unsafe fn load(info: ExtensionInfo, access: ExtensionAccess, functions: fn() -> Vec<Function>) -> bool {
+    use_small_pages();
     // SAFETY: the caller's promise.
     unsafe {
         let Err(error) = Error::catch(|| try_load(info, &*access, functions())) else { return true };
@@ -49,7 +50,6 @@ unsafe fn try_load(info: ExtensionInfo, access: &ffi::duckdb_extension_access, f
     // SAFETY: the promise of `load`.
     let abi = unsafe { connect_to_api(info, access) }?;
     mark_main_thread();
-    use_small_pages();
     // SAFETY: the promise of `load`, and DuckDB keeps the instance alive while it loads us.
     unsafe {
         let get_database = access.get_database.ok_or_else(no_api)?;
