@@ -68,6 +68,7 @@ bench: configure release
 
 lint: $(PACKAGES)
 	cargo fmt --check
+	rustfmt --check --edition 2024 bench/datafusion/main.rs
 	cargo clippy --locked --all-targets -- --deny warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check

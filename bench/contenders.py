@@ -25,6 +25,8 @@ class Subject:
     folder: Path
     store: Store
     target_bytes: int
+    #: Names the catalog in a folder.
+    catalog_in: Callable[[Path], Catalog]
 
 
 @dataclass
@@ -64,15 +66,19 @@ def scratch_folder(subject: Subject) -> Iterator[Path]:
 def scratch_lake(subject: Subject, compactor: bool = False) -> Iterator[Lake]:
     """A copy of the catalog over the same files. Compaction deletes no input, so only its outputs need removing."""
     with scratch_folder(subject) as folder:
-        shutil.copy(Catalog.duckdb(subject.folder).address, folder)
+        shutil.copy(subject.catalog_in(subject.folder).address.removeprefix("sqlite:"), folder)
         try:
-            with Lake(Catalog.duckdb(folder), subject.store, compactor=compactor, override_data_path=True) as lake:
+            with Lake(subject.catalog_in(folder), subject.store, compactor=compactor, override_data_path=True) as lake:
                 yield lake
         finally:
-            built = (subject.folder / "built").stat().st_mtime
-            for path in (subject.folder / "data").rglob("*.parquet"):
-                if path.stat().st_mtime > built:
-                    path.unlink()
+            remove_outputs(subject)
+
+
+def remove_outputs(subject: Subject) -> None:
+    built = (subject.folder / "built").stat().st_mtime
+    for path in (subject.folder / "data").rglob("*.parquet"):
+        if path.stat().st_mtime > built:
+            path.unlink()
 
 
 def scan_cpu_seconds(con: duckdb.DuckDBPyConnection, source: str) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from harness import EXTENSION, Lake, literal
+from harness import EXTENSION, Catalog, Lake, Store, literal
 from harness.bulk import multiply
 from harness.database import extension_file
 
@@ -131,10 +131,14 @@ def merged_once(lake: Lake, files: int) -> None:
     lake.call("ducklake_cleanup_old_files", cleanup_all=True)
 
 
-def repeated(lake: Lake, files: int) -> None:
-    """Links to a few hundred distinct files of 100 rows, since that many INSERTs would take hours."""
-    generated(EVENTS, 100)(lake, min(files, 500))
-    multiply(lake, files)
+def repeated(distinct: Filler, most_distinct: int) -> Filler:
+    """Links to a few hundred distinct files, since that many INSERTs would take hours."""
+
+    def fill(lake: Lake, files: int) -> None:
+        distinct(lake, min(files, most_distinct))
+        multiply(lake, files)
+
+    return fill
 
 
 @dataclass(frozen=True)
@@ -143,6 +147,7 @@ class Recipe:
     files: int
     fill: Filler
     target_megabytes: int = 128
+    catalog_in: Callable[[Path], Catalog] = Catalog.duckdb
 
     def build(self, cache: Path, scale: float) -> Path:
         """The folder of this lake, with `scale` times its files."""
@@ -151,7 +156,7 @@ class Recipe:
         if not (folder / "built").exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            with Lake.local(folder, compactor=False) as lake:
+            with Lake(self.catalog_in(folder), Store.local(folder), compactor=False) as lake:
                 self.fill(lake, files)
                 lake.sql(f"CALL lake.set_option('target_file_size', '{self.target_megabytes}MB')")
             (folder / "built").touch()
@@ -179,5 +184,6 @@ IMPORTED_V2 = Recipe("imported_v2", 150, imported(write_v2_pages, 30_000, codec=
 IMPORTED_POLARS = Recipe("imported_polars", 150, imported(write_with_polars, 30_000))
 SORTED_BY_TIME = Recipe("sorted_by_time", 150, generated(LATE_EVENTS, 30_000, "seen"), target_megabytes=512)
 SORTED_BY_KEY = Recipe("sorted_by_key", 150, generated(EVENTS, 30_000, "visitor"), target_megabytes=512)
-TEN_THOUSAND = Recipe("repeated", 10_000, repeated)
-HUNDRED_THOUSAND = Recipe("repeated", 100_000, repeated)
+TEN_THOUSAND = Recipe("repeated", 10_000, repeated(TINY.fill, 500))
+HUNDRED_THOUSAND = Recipe("repeated", 100_000, repeated(TINY.fill, 500))
+THOUSAND_TASKS = Recipe("thousand_tasks", 130_000, repeated(SMALL.fill, 150))

@@ -28,7 +28,7 @@ class Settings:
 
     def subject(self, recipe: Recipe) -> Subject:
         folder = recipe.build(self.cache, self.scale)
-        return Subject(folder, Store.local(folder), recipe.target_megabytes * 1_000_000)
+        return Subject(folder, Store.local(folder), recipe.target_megabytes * 1_000_000, recipe.catalog_in)
 
     def builds(self, name: str) -> dict[str, Path]:
         """The builds to measure, by the name of their row."""
@@ -106,7 +106,7 @@ def report(results: dict[str, Figures]) -> None:
                 f"{first.cpu_seconds / row.cpu_seconds:.1f}x",
                 f"{row.wall_seconds:.2f}",
                 f"{first.wall_seconds / row.wall_seconds:.1f}x",
-                f"{row.peak_mib:.0f}",
+                f"{row.peak_mib:.0f}" if row.peak_mib else "",
                 f"{row.files:.0f}",
                 f"{row.output_bytes / 1e6:.1f} ({row.output_bytes / first.output_bytes:.2f}x)",
                 scan,

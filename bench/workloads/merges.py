@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from pyarrow import fs
 
-from bench import lakes
+from bench import datafusion_merge, lakes
 from bench.contenders import Contender, SqlCall, delta_rs, delta_tables
 from bench.least_work import LEAST_WORK, least_work
 from bench.race import Settings, Workload, in_new_process, race, report
+from harness import Catalog
 from harness.proxy import HttpProxy
 from harness.servers import S3
 
@@ -50,6 +51,14 @@ def at_scale(settings: Settings) -> None:
     print(f"\nTen times the files take {large.cpu_seconds / small['our merge'].cpu_seconds:.1f} times the CPU.")
 
 
+def beside_datafusion(settings: Settings) -> None:
+    rival = {"datafusion-ducklake": datafusion_merge.DataFusionMerge(datafusion_merge.build(settings.cache))}
+    for recipe in (lakes.TINY, lakes.SMALL, lakes.MEDIUM):
+        subject = settings.subject(replace(recipe, name=f"{recipe.name}_on_sqlite", catalog_in=Catalog.sqlite))
+        print(f"\n{recipe.name}:\n")
+        report(race(subject, merges(settings) | rival, settings))
+
+
 WORKLOADS = {
     "tiny": merging("2,000 files of 100 rows", lakes.TINY),
     "thousands": merging("600 files of 3,000 rows", lakes.THOUSANDS),
@@ -69,5 +78,6 @@ WORKLOADS = {
     "sorted_by_time": merging("150 sorted files in which 2% of the rows come late", lakes.SORTED_BY_TIME),
     "sorted_by_key": merging("150 sorted files that all interleave", lakes.SORTED_BY_KEY),
     "s3": Workload("2,000 files of 100 rows on S3, with 20 ms added to each request", on_slow_s3),
+    "datafusion": Workload("the crate `datafusion-ducklake`, on SQLite catalogs", beside_datafusion),
     "scale": Workload("10,000 and 100,000 files of 100 rows", at_scale),
 }

@@ -1,47 +1,58 @@
-"""Times the three steps of a compaction apart. Only the second can be spread over machines."""
+"""Times the three steps of a compaction apart, as Dask takes them. Only the second can be spread over machines."""
 
-import statistics
+import os
 import time
-from dataclasses import astuple, dataclass
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 
 from bench import lakes
-from bench.contenders import Subject, scratch_lake
-from bench.race import Settings, Workload, in_new_process
+from bench.contenders import Subject, remove_outputs, scratch_lake
+from bench.race import Settings, Workload, in_new_process, print_table
+from harness import Lake
+
+#: That is about as many input files as `lake_compactor.dask` commits at once.
+TASKS_IN_A_COMMIT = 150
 
 
-@dataclass(frozen=True)
-class Steps:
-    tasks: float
-    plan_seconds: float
-    execute_seconds: float
-    commit_seconds: float
+def execute(lake: Lake, task: str) -> str:
+    with lake.cursor() as worker:
+        return str(worker.value("FROM execute_compaction(?, threads => 1)", task))
 
 
-def measure(subject: Subject) -> Steps:
-    """Executes the tasks one after another on one thread, as a worker of Dask's does."""
-    with scratch_lake(subject, compactor=True) as lake:
-        start = time.perf_counter()
-        tasks = lake.column("SELECT task FROM plan_compaction('lake', policy => 'bin_pack')")
-        planned = time.perf_counter()
-        results = [lake.value("FROM execute_compaction(?, threads => 1)", task) for task in tasks]
-        executed = time.perf_counter()
-        statuses = lake.column("SELECT DISTINCT status FROM commit_compaction('lake', ?)", results)
-        committed = time.perf_counter()
-    if statuses != ["merged"]:
-        raise SystemExit(f"the tasks of {subject.folder.name} ended as {statuses}")
-    return Steps(len(tasks), planned - start, executed - planned, committed - executed)
+def measure(subject: Subject) -> tuple[int, dict[str, float]]:
+    """The number of tasks, and the CPU seconds of each step. No two steps overlap."""
+    seconds = {"plan": 0.0, "execute": 0.0, "commit": 0.0}
+
+    @contextmanager
+    def step(name: str) -> Iterator[None]:
+        start = time.process_time()
+        yield
+        seconds[name] += time.process_time() - start
+
+    statuses: Counter[str] = Counter()
+    with scratch_lake(subject, compactor=True) as lake, ThreadPoolExecutor(os.cpu_count()) as workers:
+        with step("plan"):
+            tasks = lake.column("SELECT task FROM plan_compaction('lake', policy => 'bin_pack') WHERE task NOT NULL")
+        for first in range(0, len(tasks), TASKS_IN_A_COMMIT):
+            with step("execute"):
+                results = list(workers.map(partial(execute, lake), tasks[first : first + TASKS_IN_A_COMMIT]))
+            with step("commit"):
+                statuses.update(lake.column("SELECT status FROM commit_compaction('lake', ?)", results))
+            # All outputs together would take 128 GB.
+            remove_outputs(subject)
+    if statuses != {"merged": len(tasks)}:
+        raise SystemExit(f"the tasks of {subject.folder.name} ended as {dict(statuses)}")
+    return len(tasks), seconds
 
 
-def report_serial_share(settings: Settings) -> None:
-    print("| lake | tasks | plan s | execute s | commit s | serial share | workers fed |")
-    print("|---" + "|--:" * 6 + "|")
-    for recipe in (lakes.TINY, lakes.SMALL, lakes.MEDIUM, lakes.PARTITIONS):
-        runs = [astuple(in_new_process(measure, settings.subject(recipe))) for _ in range(settings.runs)]
-        tasks, plan, execute, commit = map(statistics.median, zip(*runs, strict=True))
-        serial = plan + commit
-        times = f"{plan:.3f} | {execute:.2f} | {commit:.3f}"
-        share = f"{serial / (serial + execute):.1%} | {execute / serial:.0f}"
-        print(f"| {recipe.name} | {tasks:.0f} | {times} | {share} |", flush=True)
+def report_share_of_driver(settings: Settings) -> None:
+    tasks, seconds = in_new_process(measure, settings.subject(lakes.THOUSAND_TASKS))
+    print_table(["step", "CPU s"], [[name, f"{cpu:.2f}"] for name, cpu in seconds.items()])
+    share = (seconds["plan"] + seconds["commit"]) / seconds["execute"]
+    print(f"\nFor {tasks} tasks the driver takes {share:.2%} of the workers' CPU, so it feeds {1 / share:.0f} of them.")
 
 
-WORKLOADS = {"steps": Workload("the share of a compaction that one machine must do", report_serial_share)}
+WORKLOADS = {"steps": Workload("1,000 tasks that each merge 128 MB in files of 1 MB", report_share_of_driver)}
