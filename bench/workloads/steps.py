@@ -55,4 +55,4 @@ def report_share_of_driver(settings: Settings) -> None:
     print(f"\nFor {tasks} tasks the driver takes {share:.2%} of the workers' CPU, so it feeds {1 / share:.0f} of them.")
 
 
-WORKLOADS = {"steps": Workload("1,000 tasks that each merge 128 MB in files of 1 MB", report_share_of_driver)}
+WORKLOADS = {"steps": Workload("about 1,000 tasks that each merge 128 MB in files of 1 MB", report_share_of_driver)}
