@@ -45,7 +45,11 @@ def generated(columns: str, rows: int, sorted_by: str = "") -> Filler:
 
 def lineitem(rows: int, codec: str = "snappy", then: str = "") -> Filler:
     def fill(lake: Lake, files: int) -> None:
-        lake.sql(f"LOAD {literal(extension_file('tpch'))}; CALL dbgen(sf = {math.ceil(files * rows / 59_000) / 100})")
+        scale_factor = math.ceil(files * rows / 59_000) / 100
+        # Above one, dbgen rounds it down.
+        if scale_factor > 1:
+            scale_factor = math.ceil(files * rows / 5_998_000)
+        lake.sql(f"LOAD {literal(extension_file('tpch'))}; CALL dbgen(sf = {scale_factor})")
         lake.sql(
             f"CALL lake.set_option('parquet_compression', '{codec}'); CREATE TABLE lake.t AS FROM lineitem LIMIT 0"
         )
