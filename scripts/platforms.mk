@@ -21,7 +21,7 @@ test-arm:
 test-windows:
 	$(MAKE) test-wheel PLATFORM=windows_amd64
 
-# It needs Prometheus's promtool on the PATH.
+# It needs Prometheus's promtool on the PATH. Debian's package prometheus has it.
 test-alerts:
 	promtool check rules examples/alerts.yml
 	promtool test rules test/alerts.yml
