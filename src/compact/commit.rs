@@ -79,12 +79,6 @@ impl BatchResults {
     fn abandon(&mut self, pending: Pending, ending: TaskEnding) {
         self.abandoned.push(Abandoned { pending, ending, in_doubt: None });
     }
-
-    fn fail(&mut self, all: Vec<Pending>, error: &Error, in_doubt: Option<SnapshotId>) {
-        for pending in all {
-            self.abandoned.push(Abandoned { pending, ending: TaskEnding::Failed(error.to_string()), in_doubt });
-        }
-    }
 }
 
 impl Committer<'_> {
@@ -116,7 +110,7 @@ impl Committer<'_> {
         let longest_wait = if self.catalog.claim.is_some() { LONGEST_UNATTENDED_WAIT } else { LONGEST_WAIT };
         let mut pauses = match WriterPauses::watch(self.catalog, longest_wait, self.rewriter.cancel()) {
             Ok(pauses) => pauses,
-            Err(error) => return results.fail(all, &error, None),
+            Err(error) => return self.fail(all, &error, None, results),
         };
         let mut quiet = Vec::new();
         let mut busy = BTreeMap::<TableId, Vec<Pending>>::new();
@@ -150,7 +144,7 @@ impl Committer<'_> {
             if must_wait {
                 pause = match next_pause() {
                     Ok(next) => next,
-                    Err(error) => return results.fail(all, &error, None),
+                    Err(error) => return self.fail(all, &error, None, results),
                 };
             }
             all = self.attempt(all, attempts < ATTEMPTS_TOGETHER, pause, results);
@@ -178,7 +172,7 @@ impl Committer<'_> {
             Ok(verdicts) => verdicts,
             Err(error @ Error::File { .. }) => return self.keep_those_with_all_outputs(all, &error, results),
             Err(error) => {
-                results.fail(all, &error, sent);
+                self.fail(all, &error, sent, results);
                 return Vec::new();
             }
         };
@@ -198,6 +192,17 @@ impl Committer<'_> {
             }
         }
         again
+    }
+
+    /// A catalog that stayed busy says nothing against the table, so an unattended request is only put off by it.
+    fn fail(&self, all: Vec<Pending>, error: &Error, in_doubt: Option<SnapshotId>, results: &mut BatchResults) {
+        for pending in all {
+            let ending = match error {
+                Error::Busy { .. } if self.catalog.claim.is_some() => TaskEnding::Conflict(error.to_string()),
+                _ => TaskEnding::Failed(error.to_string()),
+            };
+            results.abandoned.push(Abandoned { pending, ending, in_doubt });
+        }
     }
 
     /// Carries the inputs' new deletes onto the outputs.
