@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from compactors import holding, request, work
+from compactors import request, work
 
 from harness import Lake, unchanged
 from harness.child import Child
@@ -129,22 +129,17 @@ def test_an_sqlite_catalog_that_stays_busy_is_given_up_and_left_unlocked(open_la
     assert [group["status"] for group in lake.merge()] == ["merged"]
 
 
-def test_a_request_goes_back_in_the_queue_when_the_catalog_stays_busy(open_lake, s3, proxy):
-    lake = open_lake("sqlite", s3.store(port=proxy.port))
+def test_a_request_goes_back_in_the_queue_when_the_catalog_stays_busy(open_lake, postgres):
+    database = postgres.database()
+    lake = open_lake(postgres.catalog(database))
     lake.fill()
     request(lake)
-    lake.sql("SET enabled_log_types = 'lake_compactor'; SET logging_mode = 'ENABLE_SELECTED'")
-    lake.sql("SET enable_logging = true")
-    with ThreadPoolExecutor(1) as pool:
-        with holding(proxy) as uploading:
-            call = pool.submit(work, lake.cursor())
-            assert uploading.wait(60)
-            reader = lock_sqlite(lake, "BEGIN; SELECT * FROM ducklake_snapshot")
-        with reader:
-            wait_until(lambda: lake.sql("FROM duckdb_logs() WHERE message LIKE '%stayed busy%'"), seconds=300)
-        call.result()
+    with postgres.connect(database) as holder, holder.transaction():
+        holder.execute("LOCK TABLE ducklake_snapshot IN EXCLUSIVE MODE")
+        work(lake)
     ((state, error),) = lake.sql("SELECT state, error FROM show_compactions('lake')")
-    assert state == "initiated"
+    assert state == "initiated", error
     assert "stayed busy" in error
+    assert lake.stored_files() == set(lake.files())
     work(lake)
     assert len(lake.files()) == 1

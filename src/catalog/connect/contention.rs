@@ -70,6 +70,7 @@ mod tests {
             (Conflict, "TransactionContext Error: Conflict on tuple deletion!"),
             (IdTaken, "Failed to copy data: ERROR:  duplicate key value violates unique constraint \"pkey\"\nDETAIL:"),
             (Lock, "Failed to prepare query \"FROM \"a\".b\": ERROR:  canceling statement due to lock timeout\nLINE 1"),
+            (Lock, "Failed to prepare COPY \"COPY \"a\".b\": ERROR:  canceling statement due to lock timeout"),
             (Conflict, "Failed to commit: Failed to commit DuckLake transaction.\nTransaction conflict - attempting"),
             (IdTaken, "Invalid Error: UNIQUE constraint failed: ducklake_snapshot.snapshot_id"),
             (

@@ -120,7 +120,7 @@ impl Error {
 fn without_statement(message: &str) -> String {
     let message = message.split_once("\nLINE ").map_or(message, |(before, _)| before).trim_end();
     if let Some((before, rest)) = message.split_once('"')
-        && before.ends_with(" query ")
+        && (before.ends_with(" query ") || before.ends_with(" COPY "))
         && let Some((_, cause)) = rest.rsplit_once("\": ERROR: ").or_else(|| rest.rsplit_once("\": "))
     {
         return format!("{}: {}", before.trim_end(), cause.trim_start());
