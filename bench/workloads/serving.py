@@ -8,10 +8,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from bench.race import Settings, Workload, print_table
 from harness import Lake, Store
 from harness.servers import Postgres
-from harness.usage import memory_mib
 from harness.user import User
 
 TABLES = 300
@@ -39,7 +40,7 @@ def memory_by_part(lake: Lake, process: subprocess.Popen[bytes], seconds: float)
             raise SystemExit(f"serve ended with status {process.returncode}")
         if elapsed >= seconds:
             break
-        parts[int(elapsed / seconds * PARTS)].append(memory_mib(process.pid))
+        parts[int(elapsed / seconds * PARTS)].append(psutil.Process(process.pid).memory_info().rss / 2**20)
         time.sleep(max(0, step + 1 - elapsed))
     return parts
 
