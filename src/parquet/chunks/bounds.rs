@@ -129,10 +129,10 @@ fn extremes_of_byte_arrays(values: &Values) -> Extremes {
     let mut high = low;
     for place in 1..values.len() {
         let key = values.first_bytes(place).swap_bytes();
-        if key >= high && values.get(place) > values.get(found.max) {
+        if key > high || (key == high && values.get(place) > values.get(found.max)) {
             high = key;
             found.max = place;
-        } else if key <= low && values.get(place) < values.get(found.min) {
+        } else if key < low || (key == low && values.get(place) < values.get(found.min)) {
             low = key;
             found.min = place;
         }

@@ -3,10 +3,14 @@
 use std::ops::Range;
 
 use crate::model::Result;
+use crate::model::size::MIB;
 use crate::parquet::chunks::Summary;
 use crate::parquet::cursor::word;
 use crate::parquet::encoding::{Levels, Values, check_size};
 use crate::parquet::leaf::Leaf;
+
+/// A damaged footer may claim any size.
+const MOST_RESERVED: u64 = 32 * MIB;
 
 /// One leaf column in memory. An *entry* is a value, a NULL or an empty list; a flat column has one in each row.
 #[derive(Clone, Debug)]
@@ -69,8 +73,8 @@ impl Decoded {
     }
 
     /// Makes room for so many more bytes of values, so that none need be moved as it grows.
-    pub fn reserve(&mut self, bytes: usize) {
-        self.pool.bytes.reserve_exact(bytes);
+    pub fn reserve(&mut self, bytes: u64) {
+        self.pool.bytes.reserve_exact(bytes.min(MOST_RESERVED) as usize);
     }
 
     /// Gives back the memory that no row uses.

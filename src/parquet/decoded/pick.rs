@@ -81,6 +81,10 @@ impl Decoded {
         }
         let first = self.pool.len();
         match self.leaf.width {
+            0 => {
+                let pools: Vec<_> = sources.iter().map(|source| &source.pool).collect();
+                self.pool.push_byte_arrays(values.iter().map(|pick| (pools[pick.source as usize], pick.row as usize)));
+            }
             1 => self.pick_fixed::<1>(sources, values),
             4 => self.pick_fixed::<4>(sources, values),
             8 => self.pick_fixed::<8>(sources, values),

@@ -118,6 +118,32 @@ impl Values {
         self.bytes.truncate(end);
     }
 
+    /// Appends byte arrays, each from some values and a place among them.
+    #[inline]
+    pub fn push_byte_arrays<'a>(&mut self, arrays: impl Iterator<Item = (&'a Self, usize)> + Clone) {
+        // Their lengths are fetched in a loop of their own, so that the processor waits for many at once.
+        let mut start = self.bytes.len();
+        let mut end = start;
+        self.starts.extend(arrays.clone().map(|(other, place)| {
+            end += (other.starts[place + 1] - other.starts[place]) as usize;
+            end as u32
+        }));
+        self.bytes.resize(end + SHORT_BYTES, 0);
+        for (other, place) in arrays {
+            let length = (other.starts[place + 1] - other.starts[place]) as usize;
+            let source = &other.bytes[other.starts[place] as usize..];
+            // As in `push_range`. The next value overwrites the neighbours.
+            match source.first_chunk::<SHORT_BYTES>() {
+                Some(with_neighbours) if length <= SHORT_BYTES => {
+                    self.bytes[start..][..SHORT_BYTES].copy_from_slice(with_neighbours);
+                }
+                _ => self.bytes[start..][..length].copy_from_slice(&source[..length]),
+            }
+            start += length;
+        }
+        self.bytes.truncate(end);
+    }
+
     /// Appends the values that `other` has in these places.
     pub fn gather(&mut self, other: &Self, places: &[u32]) {
         match self.width {

@@ -29,29 +29,25 @@ const FURTHEST_COPY: usize = 65_535;
 
 /// The stream of a page with these levels and values. `None` where a general search finds more.
 pub fn compress(general: &mut snap::raw::Encoder, leaf: Leaf, levels: &[u8], values: &[u8]) -> Option<Vec<u8>> {
-    let mut compress_with = |put_values: PutValues| compress_with(put_values, general, levels, values);
-    match leaf.width {
-        _ if values.len() < FEWEST_BYTES => None,
-        0 => compress_with(put_byte_arrays),
-        8 if leaf.physical == Physical::DOUBLE => compress_with(put_fractions).or_else(|| compress_with(put_words)),
-        8 => compress_with(put_words),
-        _ => None,
-    }
+    let ways: &[PutValues] = match leaf.width {
+        _ if values.len() < FEWEST_BYTES => return None,
+        0 => &[put_byte_arrays],
+        8 if leaf.physical == Physical::DOUBLE => &[put_fractions, put_words],
+        8 => &[put_words],
+        _ => return None,
+    };
+    let general_bytes = general.compress_vec(&values[..TRIAL_BYTES]).ok()?.len();
+    let highest_ratio = TOLERANCE * general_bytes as f64 / TRIAL_BYTES as f64;
+    ways.iter().find_map(|&put_values| compress_with(put_values, highest_ratio, levels, values))
 }
 
 /// Appends the elements of the values within so many bytes, and gives the bytes that they cover.
 type PutValues = fn(out: &mut Vec<u8>, values: &[u8], most: usize) -> usize;
 
-fn compress_with(
-    put_values: PutValues,
-    general: &mut snap::raw::Encoder,
-    levels: &[u8],
-    values: &[u8],
-) -> Option<Vec<u8>> {
+/// `None` if the elements would take more than this share of the values' bytes.
+fn compress_with(put_values: PutValues, highest_ratio: f64, levels: &[u8], values: &[u8]) -> Option<Vec<u8>> {
     let mut trial = Vec::new();
     let tried = put_values(&mut trial, values, TRIAL_BYTES);
-    let general_bytes = general.compress_vec(&values[..tried]).ok()?.len();
-    let highest_ratio = TOLERANCE * general_bytes as f64 / tried as f64;
     if trial.len() as f64 > highest_ratio * tried as f64 {
         return None;
     }

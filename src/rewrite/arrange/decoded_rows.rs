@@ -1,13 +1,9 @@
 //! Rows in memory, column by column, from which any can be picked.
 
-use crate::model::size::MIB;
 use crate::model::{Delete, Error, Result, SnapshotId};
 use crate::parquet::{Decoded, Pick};
 use crate::rewrite::columns::FileLayout;
 use crate::rewrite::input::LoadedPiece;
-
-/// A damaged footer may claim any size.
-const MOST_RESERVED: u64 = 32 * MIB;
 
 pub struct DecodedRows {
     pub count: usize,
@@ -36,8 +32,7 @@ impl DecodedRows {
             if !column.is_empty() {
                 continue;
             }
-            let expected_bytes = pieces.iter().map(|loaded| loaded.bytes_of(leaf)).fold(0, u64::saturating_add);
-            column.reserve(expected_bytes.min(MOST_RESERVED) as usize);
+            column.reserve(LoadedPiece::bytes_of_all(pieces, leaf));
             for loaded in pieces {
                 loaded.decode(leaf, column, &mut codecs)?;
             }

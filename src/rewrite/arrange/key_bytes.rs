@@ -14,12 +14,14 @@ const SIGN: u64 = 1 << 63;
 const LONGEST_EXPECTED_KEY: usize = 64;
 
 /// Encodes one column of a key. No encoded value is the beginning of another, so that they can be strung together.
+/// Only the last part of a key may do without that.
 #[derive(Clone, Copy, Debug)]
 pub struct KeyPart {
     /// The number of the column's leaf.
     pub leaf: usize,
     order: Order,
-    has_fixed_width: bool,
+    /// Whether a mark follows each value, since their lengths differ.
+    marks_ends: bool,
     descending: bool,
     nulls_first: bool,
 }
@@ -30,7 +32,12 @@ impl KeyPart {
         let leaf = layout.position(key.field).ok_or_else(absent)?;
         let stored = layout.targets[leaf].leaf;
         let OrderColumn { descending, nulls_first, .. } = key;
-        Ok(Self { leaf, order: stored.order, has_fixed_width: stored.width > 0, descending, nulls_first })
+        Ok(Self { leaf, order: stored.order, marks_ends: stored.width == 0, descending, nulls_first })
+    }
+
+    /// No other part follows it. So a value's bytes alone sort it before those that it begins, if that is wanted.
+    pub fn make_last(&mut self) {
+        self.marks_ends &= self.descending;
     }
 
     #[inline(always)]
@@ -38,10 +45,21 @@ impl KeyPart {
         self.append_value(rows.columns[self.leaf].value_in(row), key);
     }
 
-    /// Appends whole keys of this part alone, if it is a time or a 64-bit integer without NULLs. That is the usual key,
-    /// and `append` takes several times as long. It says whether it did.
-    pub fn append_integers(&self, rows: &DecodedRows, which: &[u32], keys: &mut KeyBytes) -> bool {
-        let (Order::Signed, Some(words)) = (self.order, rows.columns[self.leaf].words()) else { return false };
+    /// Appends whole keys of this part alone. The usual key has a loop of its own, which is several times quicker.
+    pub fn append_alone(&self, rows: &DecodedRows, which: &[u32], keys: &mut KeyBytes) {
+        let column = &rows.columns[self.leaf];
+        if let (Order::Signed, Some(words)) = (self.order, column.words()) {
+            return self.append_integers(words, which, keys);
+        }
+        keys.ends.reserve(which.len());
+        for &row in which {
+            self.append_value(column.value_in(row as usize), &mut keys.bytes);
+            keys.end_key();
+        }
+    }
+
+    /// For times and 64-bit integers without NULLs.
+    fn append_integers(&self, words: &[[u8; 8]], which: &[u32], keys: &mut KeyBytes) {
         let flipped = if self.descending { !SIGN } else { SIGN };
         let start = keys.bytes.len();
         keys.bytes.resize(start + 9 * which.len(), NOT_NULL);
@@ -49,7 +67,6 @@ impl KeyPart {
             key[1..].copy_from_slice(&(u64::from_le_bytes(words[row as usize]) ^ flipped).to_be_bytes());
         }
         keys.ends.extend((1..which.len() + 1).map(|count| start + 9 * count));
-        true
     }
 
     #[inline(always)]
@@ -66,8 +83,8 @@ impl KeyPart {
                 key.extend_from_slice(value);
                 key[start] ^= 0x80;
             }
-            Order::Bytes | Order::None if self.has_fixed_width => key.extend_from_slice(value),
-            Order::Bytes | Order::None => append_terminated(value, key),
+            Order::Bytes | Order::None if self.marks_ends => append_terminated(value, key),
+            Order::Bytes | Order::None => key.extend_from_slice(value),
         }
         if self.descending {
             for byte in &mut key[start..] {
@@ -180,9 +197,24 @@ impl KeyBytes {
         QuickKey { head: u128::from_be_bytes(sixteen) & !of_next_keys, bytes }
     }
 
+    /// Eight bytes of a key as a number that compares as they do, with zeros for those that it lacks.
+    #[inline(always)]
+    pub fn eight_from(&self, number: usize, skipped: usize) -> u64 {
+        let length = self.get(number).len().saturating_sub(skipped);
+        if length == 0 {
+            return 0;
+        }
+        let bytes = self.bytes_from(number, skipped);
+        let eight = match bytes.first_chunk() {
+            Some(&eight) => u64::from_be_bytes(eight),
+            None => (0..).zip(bytes).map(|(place, &byte)| u64::from(byte) << (56 - 8 * place)).sum(),
+        };
+        if length < 8 { eight & !(u64::MAX >> (8 * length)) } else { eight }
+    }
+
     /// A key without its first `skipped` bytes, and all keys after it.
     #[inline(always)]
-    pub fn bytes_from(&self, number: usize, skipped: usize) -> &[u8] {
+    fn bytes_from(&self, number: usize, skipped: usize) -> &[u8] {
         let start = if number == 0 { 0 } else { self.ends[number - 1] };
         &self.bytes[start + skipped..]
     }
@@ -197,8 +229,11 @@ mod tests {
     use super::*;
 
     fn assert_ascending(order: Order, values: &[Vec<u8>]) {
-        for descending in [false, true] {
-            let part = KeyPart { leaf: 0, order, has_fixed_width: false, descending, nulls_first: false };
+        for (descending, is_last) in [(false, false), (false, true), (true, false), (true, true)] {
+            let mut part = KeyPart { leaf: 0, order, marks_ends: true, descending, nulls_first: false };
+            if is_last {
+                part.make_last();
+            }
             let encode = |value: Option<&[u8]>| {
                 let mut key = Vec::new();
                 part.append_value(value, &mut key);

@@ -12,6 +12,7 @@
 mod concatenate;
 mod decoded_rows;
 mod key_bytes;
+mod key_order;
 mod key_scan;
 mod order;
 mod row_keys;

@@ -12,7 +12,7 @@ const SECTION_BYTES: usize = 4;
 /// Makes the bytes by which rows are sorted.
 pub struct RowKeys {
     pub sections: Sections,
-    pub parts: Vec<KeyPart>,
+    parts: Vec<KeyPart>,
 }
 
 /// How a row's section is found.
@@ -31,6 +31,13 @@ pub struct Partitions {
 }
 
 impl RowKeys {
+    pub fn new(sections: Sections, mut parts: Vec<KeyPart>) -> Self {
+        if let Some(last) = parts.last_mut() {
+            last.make_last();
+        }
+        Self { sections, parts }
+    }
+
     /// The leaves that keys are made from.
     pub fn leaves(&self) -> Vec<usize> {
         let mut leaves: Vec<usize> = self.parts.iter().map(|part| part.leaf).collect();
@@ -45,10 +52,8 @@ impl RowKeys {
 
     /// Appends the keys of some rows.
     pub fn append(&self, rows: &DecodedRows, which: &[u32], keys: &mut KeyBytes) {
-        if let (Sections::Single, [only]) = (&self.sections, &self.parts[..])
-            && only.append_integers(rows, which, keys)
-        {
-            return;
+        if let (Sections::Single, [only]) = (&self.sections, &self.parts[..]) {
+            return only.append_alone(rows, which, keys);
         }
         let sections = self.sections.of_rows(rows, which);
         for (number, &row) in which.iter().enumerate() {

@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use super::decoded_rows::DecodedRows;
 use super::key_bytes::{KeyBytes, QuickKey};
+use super::key_order::sorted_numbers;
 use super::key_scan::{Origin, Rank};
 use super::order::{Placement, Start};
 use super::row_keys::RowKeys;
 use super::spill_buffer::{BufferedPart, Part, SpillBuffer};
 use crate::model::Result;
-use crate::parquet::{Pick, shared_prefix};
+use crate::parquet::Pick;
 
 /// All rows between two borders.
 pub struct Slice {
@@ -50,14 +51,19 @@ impl Slice {
         // The sort is stable, so rows with equal keys keep the order that they had in the inputs.
         self.parts.sort_by_key(|(block, _)| *block);
         let mut parts = Vec::with_capacity(self.parts.len());
-        let mut keys = KeyBytes::default();
-        let mut unsorted = Vec::new();
         let mut buffer = Vec::new();
-        for (source, (_, part)) in (0..).zip(self.parts) {
-            let part = spill_buffer.take(part, &mut buffer)?;
+        for (_, part) in self.parts {
+            parts.push(spill_buffer.take(part, &mut buffer)?);
+        }
+        let rows: usize = parts.iter().map(|part| part.rows.len()).sum();
+        let mut keys = KeyBytes::default();
+        let mut unsorted = Vec::with_capacity(rows);
+        for (source, part) in (0..).zip(&parts) {
+            if source == 1 {
+                keys.reserve(rows - unsorted.len());
+            }
             row_keys.append(&part.block.rows, &part.rows, &mut keys);
             unsorted.extend(part.rows.iter().map(|&row| Pick { source, row }));
-            parts.push(part);
         }
         let order = sorted_numbers(&keys);
         let section_at = |place: usize| row_keys.section_of(keys.get(order[place]));
@@ -74,36 +80,6 @@ impl Slice {
         let picks = order.iter().map(|&number| unsorted[number]).collect();
         Ok(SortedSlice { parts, picks, row_groups })
     }
-}
-
-/// The numbers of the keys, in the keys' order.
-fn sorted_numbers(keys: &KeyBytes) -> Vec<usize> {
-    // Eight bytes from where the keys first differ settle most comparisons, without a look at the keys themselves.
-    let shared = shared_length(keys);
-    let head_of = |number: usize| first_eight(keys.bytes_from(number, shared), keys.get(number).len() - shared);
-    let mut entries: Vec<(u64, usize)> = (0..keys.count()).map(|number| (head_of(number), number)).collect();
-    entries.sort_by(|(a_head, a), (b_head, b)| a_head.cmp(b_head).then_with(|| keys.get(*a).cmp(keys.get(*b))));
-    entries.into_iter().map(|(_, number)| number).collect()
-}
-
-/// How many bytes all keys begin with.
-fn shared_length(keys: &KeyBytes) -> usize {
-    let first = keys.iter().next().unwrap_or_default();
-    let mut shared = first.len();
-    for key in keys.iter() {
-        shared = shared_prefix(&first[..shared], key);
-    }
-    shared
-}
-
-/// The first eight of `length` bytes as a number, with zeros for those that are lacking. More bytes may follow them.
-#[inline]
-fn first_eight(bytes: &[u8], length: usize) -> u64 {
-    let eight = match bytes.first_chunk() {
-        Some(&eight) => u64::from_be_bytes(eight),
-        None => (0..).zip(bytes).map(|(place, &byte)| u64::from(byte) << (56 - 8 * place)).sum(),
-    };
-    if length < 8 { eight & !(u64::MAX >> (8 * length)) } else { eight }
 }
 
 /// For each slice that gets any, its rows in the order that they have in the block.

@@ -54,7 +54,7 @@ impl<'a> Sort<'a> {
                 Sections::Partitions(Partitions::new(spec.clone(), ascending(&source, values.iter().copied())?))
             }
         };
-        let row_keys = RowKeys { sections, parts };
+        let row_keys = RowKeys::new(sections, parts);
         let blocks = source.scan_keys(&row_keys, &spill_buffer)?;
         let mut sections: Vec<_> =
             row_keys.partitions(partition).into_iter().map(|partition| Section { partition, rows: 0 }).collect();

@@ -82,11 +82,11 @@ impl<'p, 'a> LoadedPiece<'p, 'a> {
         Ok(PieceChunk { chunk, stored, count: rows.end - rows.start, kept })
     }
 
-    /// The piece's share of the uncompressed bytes that the footer claims for one of the output's leaves.
-    pub fn bytes_of(&self, leaf: usize) -> u64 {
-        let group = self.piece.input.reader.metadata.row_group(self.piece.row_group);
-        let bytes = self.source(leaf).stored().map_or(0, |stored| group.column(stored.column).uncompressed_size());
-        (bytes as f64 * self.piece.row_count() as f64 / group.num_rows() as f64) as u64
+    /// The share that these pieces have of the uncompressed bytes that footers claim for one of the output's leaves.
+    pub fn bytes_of_all(pieces: &[Self], leaf: usize) -> u64 {
+        let stored = pieces.iter().filter_map(|loaded| Some((loaded.piece, loaded.source(leaf).stored()?)));
+        let bytes = stored.map(|(piece, stored)| piece.uncompressed_bytes(stored.column));
+        bytes.fold(0, u64::saturating_add)
     }
 
     /// How far the chunk's footer is believed.

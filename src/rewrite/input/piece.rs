@@ -100,6 +100,11 @@ impl<'a> Piece<'a> {
         (bytes as f64 * rows as f64 / self.whole_row_count() as f64) as u64
     }
 
+    /// Its share of one column's.
+    pub fn uncompressed_bytes(&self, column: usize) -> u64 {
+        self.bytes_of_rows(self.row_count(), self.metadata().column(column).uncompressed_size().max(0) as u64)
+    }
+
     pub fn size(&self) -> PieceSize {
         let mut stored = 0u64;
         let mut decoded = 0u64;
