@@ -33,8 +33,8 @@ def test_merges_and_rewrites_of_several_tables_share_a_snapshot(any_lake):
     assert message == "Merge and rewrite 6 files of 3 tables into 3"
 
 
-@pytest.mark.parametrize("function", ["system.merge_adjacent_files", "plan_compaction"])
-def test_the_round_trips_to_the_catalog_do_not_grow_with_the_tables(open_lake, postgres, function):
+@pytest.mark.parametrize(("function", "most"), [("system.merge_adjacent_files", 175), ("plan_compaction", 95)])
+def test_the_round_trips_to_the_catalog_are_few_and_do_not_grow_with_the_tables(open_lake, postgres, function, most):
     def round_trips(tables):
         """Of a call with work in every table, and of the next one."""
         lake = open_lake(postgres.catalog(port=proxy.port))
@@ -53,3 +53,4 @@ def test_the_round_trips_to_the_catalog_do_not_grow_with_the_tables(open_lake, p
         many = round_trips(20)
     # A long message can arrive in parts, and a new connection has its own greeting.
     assert many == pytest.approx(few, abs=9)
+    assert few[0] <= most

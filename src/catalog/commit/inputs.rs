@@ -3,14 +3,14 @@
 //! Where history is kept, the inputs leave the catalog, be they files or inlined rows. Otherwise they stay, and only
 //! those of their deletes leave that were folded into a new delete file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 
 use super::batch::{Batch, Change};
 use crate::catalog::read::copied_rows;
 use crate::catalog::read::files::inlined_deletes_table;
-use crate::catalog::{Catalog, Statement, id_list};
+use crate::catalog::{Catalog, Statement, among_data_files, id_list};
 use crate::model::{DataFile, Error, FileId, Result, SnapshotId, TableId, Timestamp};
 
 /// The catalog tables that describe a data file's contents. No writer changes a row there.
@@ -20,7 +20,7 @@ const DESCRIPTIONS: [&str; 3] =
 impl Catalog {
     /// Removes the statistics and the partition values of the replaced inputs, which is most of a commit's work.
     pub(super) fn remove_descriptions(&self, batch: &Batch) -> Result<()> {
-        let ids: Vec<_> = batch.replaced_inputs().map(|input| input.id).collect();
+        let ids: BTreeSet<_> = batch.replaced_inputs().map(|input| input.id).collect();
         let statements: Vec<_> = DESCRIPTIONS.iter().filter_map(|table| delete_by_data_file(table, &ids)).collect();
         self.execute_all(&statements)
     }
@@ -37,7 +37,7 @@ impl Catalog {
                 }
             }
         }
-        let replaced: Vec<_> = batch.replaced_inputs().map(|input| input.id).collect();
+        let replaced: BTreeSet<_> = batch.replaced_inputs().map(|input| input.id).collect();
         let mut statements = Vec::from_iter(delete_by_data_file("ducklake_data_file", &replaced));
         if !delete_files.is_empty() {
             let sql = "DELETE FROM {lake}.ducklake_delete_file WHERE delete_file_id IN $1";
@@ -116,13 +116,7 @@ fn not_folded(input: &DataFile) -> Error {
     Error::Internal(format!("the inlined deletes of '{}' are not all in its new delete file", input.stored.path))
 }
 
-/// The range lets the database skip most rows, and often makes the list needless.
-fn delete_by_data_file(table: &str, ids: &[FileId]) -> Option<Statement> {
-    let first = ids.iter().min()?.0;
-    let last = ids.iter().max()?.0;
-    let sql = format!("DELETE FROM {{lake}}.{table} WHERE data_file_id BETWEEN $1 AND $2");
-    if ids.len() as i64 == last - first + 1 {
-        return Some(Statement::new(sql, [first.into(), last.into()]));
-    }
-    Some(Statement::new(sql + " AND data_file_id IN $3", [first.into(), last.into(), id_list(ids.iter().copied())]))
+fn delete_by_data_file(table: &str, ids: &BTreeSet<FileId>) -> Option<Statement> {
+    let (condition, parameters) = among_data_files(ids);
+    (!ids.is_empty()).then(|| Statement::new(format!("DELETE FROM {{lake}}.{table} WHERE {condition}"), parameters))
 }

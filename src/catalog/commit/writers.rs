@@ -1,5 +1,6 @@
 //! When writers have deleted rows. A commit of ours aborts the DELETEs and UPDATEs that are open on its tables.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::snapshots::table_changes;
@@ -53,29 +54,33 @@ impl Catalog {
 
     /// Those after a snapshot or, without one, those of the newest snapshots.
     pub fn recent_deletes(&self, after: Option<SnapshotId>, cancel: &Cancel) -> Result<RecentDeletes> {
-        let start = match after {
-            Some(snapshot) => snapshot.to_string(),
-            None => format!("(SELECT max(snapshot_id) - {RECENT_SNAPSHOTS} FROM {{lake}}.ducklake_snapshot)"),
+        let which = match after {
+            Some(snapshot) => format!("WHERE snapshot_id > {snapshot}"),
+            None => format!("ORDER BY snapshot_id DESC LIMIT {RECENT_SNAPSHOTS}"),
         };
-        let sql = format!(
-            "SELECT s.snapshot_id, s.snapshot_time::TIMESTAMPTZ AS made_at, coalesce(c.changes_made, '') AS changes
-             FROM {{lake}}.ducklake_snapshot s JOIN {{lake}}.ducklake_snapshot_changes c ON c.snapshot_id = s.snapshot_id
-             WHERE s.snapshot_id > {start} AND c.snapshot_id > {start} ORDER BY s.snapshot_id"
+        let changes_sql = format!(
+            "SELECT snapshot_id, coalesce(changes_made, '') AS changes FROM {{lake}}.ducklake_snapshot_changes {which}"
         );
+        let times_sql = "SELECT snapshot_id, snapshot_time::TIMESTAMPTZ AS made_at FROM {lake}.ducklake_snapshot
+                         WHERE snapshot_id BETWEEN $1 AND $2 ORDER BY snapshot_id";
         self.patiently(cancel, |_| {
             let mut recent = RecentDeletes { commits: Vec::new(), seen: after.unwrap_or_default() };
-            self.for_each(&sql, &[], |row| {
-                recent.seen = row.get("snapshot_id")?;
-                let time = row.get("made_at")?;
-                let mut tables = Vec::new();
+            let mut deleting = BTreeMap::<SnapshotId, BTreeSet<TableId>>::new();
+            self.for_each(&changes_sql, &[], |row| {
+                let snapshot = row.get("snapshot_id")?;
+                recent.seen = recent.seen.max(snapshot);
                 for change in table_changes(row.get("changes")?) {
                     if matches!(change.action, "deleted_from_table" | "inlined_delete") {
-                        tables.push(change.table);
+                        deleting.entry(snapshot).or_default().insert(change.table);
                     }
                 }
-                tables.sort_unstable();
-                tables.dedup();
-                recent.commits.extend(tables.into_iter().map(|table| WriterCommit { table, time }));
+                Ok(())
+            })?;
+            let Some(first) = deleting.keys().next() else { return Ok(recent) };
+            self.for_each(times_sql, &[first.0.into(), recent.seen.0.into()], |row| {
+                let time = row.get("made_at")?;
+                let tables = deleting.get(&row.get("snapshot_id")?).into_iter().flatten();
+                recent.commits.extend(tables.map(|&table| WriterCommit { table, time }));
                 Ok(())
             })?;
             Ok(recent)

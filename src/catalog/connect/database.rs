@@ -25,9 +25,11 @@ pub struct Catalog {
     /// The name under which statements reach the catalog database.
     pub(super) database: String,
     pub(super) in_transaction: Cell<bool>,
-    /// Whether the open transaction will leave SQLite's journal file behind.
-    pub(super) keeps_sqlite_journal: Cell<bool>,
-    /// The formats of our own tables, if the open transaction has read them since it last wrote or took a lock.
+    /// Whether the open transaction will leave SQLite's journal file behind. `None` until it writes.
+    pub(super) keeps_sqlite_journal: Cell<Option<bool>>,
+    /// Whether the table of our own tables' formats has been seen since the last failure, and need not be looked for.
+    pub(in crate::catalog) has_formats: Cell<bool>,
+    /// Those formats, if the open transaction has read them since its last `execute`, which may have waited for a lock.
     pub(in crate::catalog) known_formats: RefCell<Option<BTreeMap<String, u64>>>,
     /// Whether `postgres_execute` prepares its text unless it is told not to. PostgreSQL prepares only one statement.
     prepares_scripts: bool,
@@ -50,7 +52,8 @@ impl Catalog {
             connection,
             database,
             in_transaction: Cell::new(false),
-            keeps_sqlite_journal: Cell::new(false),
+            keeps_sqlite_journal: Cell::new(None),
+            has_formats: Cell::new(false),
             known_formats: RefCell::default(),
             prepares_scripts,
         };

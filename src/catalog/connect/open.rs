@@ -27,12 +27,12 @@ impl Catalog {
     fn open_at(connection: Connection, given: &LakeName, attached: &Attached, cancel: &Cancel) -> Result<Self> {
         let lake = locate(&connection, given, attached)?;
         let mut catalog = Self::connect(connection, lake, Version::first())?;
-        let header = catalog.patiently(cancel, |_| {
-            if !catalog.has_table("ducklake_metadata")? {
+        let header = match catalog.patiently(cancel, |_| catalog.header()) {
+            Err(Error::Database(_)) if !catalog.patiently(cancel, |_| catalog.has_table("ducklake_metadata"))? => {
                 return Err(catalog.misplaced());
             }
-            catalog.header()
-        })?;
+            header => header?,
+        };
         catalog.adopt_version(&header.version, cancel)?;
 
         // A secret hides its METADATA_SCHEMA, and the default schema may hold another lake. SQLite has one schema.

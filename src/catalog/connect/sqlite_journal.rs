@@ -15,9 +15,12 @@ impl Catalog {
             return statements();
         }
         self.transaction(|| {
-            if !self.keeps_sqlite_journal.get() && self.journal_mode("PRAGMA journal_mode")? == "delete" {
-                self.journal_mode("PRAGMA journal_mode = TRUNCATE")?;
-                self.keeps_sqlite_journal.set(true);
+            if self.keeps_sqlite_journal.get().is_none() {
+                let would_delete = self.journal_mode("PRAGMA journal_mode")? == "delete";
+                if would_delete {
+                    self.journal_mode("PRAGMA journal_mode = TRUNCATE")?;
+                }
+                self.keeps_sqlite_journal.set(Some(would_delete));
             }
             statements()
         })

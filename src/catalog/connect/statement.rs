@@ -1,11 +1,16 @@
 //! Statements on the catalog, as templates in the SQL that DuckDB and PostgreSQL share.
 //!
 //! In a template, `{lake}` stands for the catalog's schema, and `$1` to `$9` for the parameters. A list of integers
-//! follows `IN`. PostgreSQL runs the statement on the server, and refuses a result with two columns of one name.
+//! follows `IN` or `FROM`. PostgreSQL runs the statement on the server, and refuses a result with two columns of one name.
+
+use std::collections::BTreeSet;
 
 use super::lake::Dialect;
 use crate::host::Value;
 use crate::model::{Error, FileId, Result, TableId, sql};
+
+/// After `IN`, so many constants become a filter on the scan, where a subquery would be a join.
+const MOST_CONSTANTS: usize = 5;
 
 /// A template with its parameters.
 #[derive(Clone, Debug)]
@@ -22,6 +27,17 @@ impl Statement {
 
 pub fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
     Value::List(ids.into_iter().map(|id| id.0.into()).collect())
+}
+
+/// A condition that `data_file_id` is one of these ids, with its parameters. The range lets the database skip most rows,
+/// and often makes the list needless.
+pub(in crate::catalog) fn among_data_files(ids: &BTreeSet<FileId>) -> (&'static str, Vec<Value>) {
+    let (Some(&FileId(first)), Some(&FileId(last))) = (ids.first(), ids.last()) else { return ("false", Vec::new()) };
+    if ids.len() as i64 == last - first + 1 {
+        return ("data_file_id BETWEEN $1 AND $2", vec![first.into(), last.into()]);
+    }
+    let parameters = vec![first.into(), last.into(), id_list(ids.iter().copied())];
+    ("data_file_id BETWEEN $1 AND $2 AND data_file_id IN $3", parameters)
 }
 
 pub fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {
@@ -47,7 +63,12 @@ pub(super) fn fill(template: &str, parameters: &[Value], schema: &str, dialect: 
         let (digit, rest) = part.split_at_checked(1).ok_or_else(lacking)?;
         let number: usize = digit.parse().map_err(|_| lacking())?;
         let value = number.checked_sub(1).and_then(|index| parameters.get(index)).ok_or_else(lacking)?;
-        filled += &literal(value, dialect)?;
+        filled += &match value {
+            Value::List(items) if filled.ends_with("IN ") && (1..=MOST_CONSTANTS).contains(&items.len()) => {
+                format!("({})", integers(items)?)
+            }
+            _ => literal(value, dialect)?,
+        };
         filled += &rest.replace("{lake}", schema);
     }
     Ok(filled)
@@ -62,13 +83,13 @@ fn literal(value: &Value, dialect: Dialect) -> Result<String> {
         // An escape string means the same whatever `standard_conforming_strings` is.
         Value::Text(text) if dialect == Dialect::Postgres => format!("E{}", sql::text(&text.replace('\\', "\\\\"))),
         Value::Text(text) => sql::text(text),
-        Value::List(items) => integer_list(items, dialect)?,
+        Value::List(items) => integer_list(&integers(items)?, dialect),
         other => return Err(Error::Internal(format!("{other:?} cannot be a parameter of the catalog"))),
     })
 }
 
-/// DuckDB and PostgreSQL parse a subquery over one text far faster than many constants.
-fn integer_list(items: &[Value], dialect: Dialect) -> Result<String> {
+/// Joined by commas.
+fn integers(items: &[Value]) -> Result<String> {
     let mut numbers = Vec::with_capacity(items.len());
     for item in items {
         let Value::Int(number) = item else {
@@ -76,12 +97,16 @@ fn integer_list(items: &[Value], dialect: Dialect) -> Result<String> {
         };
         numbers.push(number.to_string());
     }
-    let numbers = numbers.join(",");
-    Ok(match dialect {
+    Ok(numbers.join(","))
+}
+
+/// DuckDB and PostgreSQL parse a subquery over one text far faster than many constants.
+fn integer_list(numbers: &str, dialect: Dialect) -> String {
+    match dialect {
         Dialect::DuckDb => format!("(SELECT unnest('[{numbers}]'::BIGINT[]))"),
         Dialect::Postgres => format!("(SELECT unnest('{{{numbers}}}'::BIGINT[]))"),
         Dialect::Sqlite => format!("({numbers})"),
-    })
+    }
 }
 
 #[cfg(test)]

@@ -32,8 +32,9 @@ impl Catalog {
         });
         self.in_transaction.set(false);
         self.known_formats.take();
-        let left_sqlite_journal = self.keeps_sqlite_journal.take();
+        let left_sqlite_journal = self.keeps_sqlite_journal.take() == Some(true);
         if result.is_err() {
+            self.has_formats.set(false);
             // ROLLBACK fails where the transaction has already ended, and the first error says more than either.
             let _ = self.connection.execute("ROLLBACK", &[]);
             let _ = self.renew_attachment();

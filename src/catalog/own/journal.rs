@@ -64,7 +64,8 @@ impl Catalog {
     /// Deletes the rows whose inputs have been removed, by whichever clean-up.
     pub fn trim_journal(&self, cancel: &Cancel) -> Result<()> {
         self.patiently(cancel, |_| {
-            if !self.has_table(JOURNAL.name)? || !self.may_write_own_table(&JOURNAL)? {
+            let existing = self.existing_tables(&[JOURNAL.name.into(), IMPORTS.name.into()])?;
+            if !existing.contains(JOURNAL.name) || !self.may_write_own_table(&JOURNAL)? {
                 return Ok(());
             }
             let mut sql = String::from(
@@ -72,7 +73,7 @@ impl Catalog {
                  EXCEPT SELECT data_file_id FROM {lake}.ducklake_files_scheduled_for_deletion
                  EXCEPT SELECT data_file_id FROM {lake}.ducklake_data_file WHERE end_snapshot IS NOT NULL",
             );
-            if self.has_table(IMPORTS.name)? {
+            if existing.contains(IMPORTS.name) {
                 sql += " EXCEPT SELECT file_id FROM {lake}.lake_compactor_import";
             }
             let gone = self.query(&sql, &[], |row| row.get("input_id"))?;

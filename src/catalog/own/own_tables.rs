@@ -109,9 +109,10 @@ impl Catalog {
     }
 
     fn read_formats(&self) -> Result<Formats> {
-        if !self.has_table(FORMATS)? {
+        if !self.has_formats.get() && !self.has_table(FORMATS)? {
             return Ok(Formats::new());
         }
+        self.has_formats.set(true);
         let sql = format!("SELECT table_name, version FROM {{lake}}.{FORMATS}");
         Ok(self.query(&sql, &[], |row| Ok((row.get("table_name")?, row.get("version")?)))?.into_iter().collect())
     }

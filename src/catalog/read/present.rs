@@ -1,9 +1,11 @@
 //! The present state of a commit's inputs, read inside its transaction.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
 use super::files::TablesById;
-use crate::catalog::connect::{Catalog, id_list};
+use crate::catalog::connect::{Catalog, among_data_files};
 use crate::host::Value;
 use crate::model::{Deletes, FileId, Result, SnapshotId, Table, TableId, sql};
 
@@ -27,11 +29,12 @@ impl Catalog {
     /// The deletes that each input has now, in about five queries. An input whose last rows a DELETE has taken is
     /// there, with `emptied` set. One that was compacted or dropped is not.
     pub(in crate::catalog) fn present_deletes(&self, inputs: &[InputsOf]) -> Result<HashMap<FileId, Deletes>> {
-        let ids: Vec<FileId> = inputs.iter().flat_map(|of_table| &of_table.files).copied().collect();
-        let (Some(&first), Some(&last)) = (ids.iter().min(), ids.iter().max()) else { return Ok(HashMap::default()) };
-        let sql = "SELECT data_file_id, table_id, end_snapshot FROM {lake}.ducklake_data_file
-                   WHERE data_file_id BETWEEN $1 AND $2 AND data_file_id IN $3";
-        let rows = self.query(sql, &[first.0.into(), last.0.into(), id_list(ids)], |row| {
+        let ids: BTreeSet<FileId> = inputs.iter().flat_map(|of_table| &of_table.files).copied().collect();
+        let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(HashMap::default()) };
+        let (condition, parameters) = among_data_files(&ids);
+        let sql =
+            format!("SELECT data_file_id, table_id, end_snapshot FROM {{lake}}.ducklake_data_file WHERE {condition}");
+        let rows = self.query(&sql, &parameters, |row| {
             Ok(FileRow { id: row.get("data_file_id")?, table: row.get("table_id")?, end: row.get("end_snapshot")? })
         })?;
 
