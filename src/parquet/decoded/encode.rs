@@ -15,7 +15,7 @@ const REPEATS: usize = 5;
 const PAGE_BYTES: usize = 1 << 20;
 const MAX_DICTIONARY_BYTES: usize = 64 << 20;
 /// A dictionary begins with room for at most so many values.
-const EXPECTED_ENTRIES: usize = 3000;
+const EXPECTED_ENTRIES: usize = 14_000;
 /// The values that are looked up between two looks at the dictionary's size.
 const BATCH: usize = 1024;
 

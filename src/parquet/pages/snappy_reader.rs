@@ -10,8 +10,8 @@ use super::snappy::{PART, elements};
 use crate::model::Result;
 use crate::parquet::cursor::{Cursor, word};
 
-/// The bytes of a stream in which elements are found at once.
-const WINDOW: usize = 512;
+/// The bytes of a stream in which elements are found at once. A short element's end in it fits one byte.
+const WINDOW: usize = 224;
 /// The most bytes that a short element gives. So many are moved for each, and the next overwrites the surplus.
 const SHORT: usize = 16;
 const LONGEST_COPY: usize = 64;
@@ -118,11 +118,11 @@ static TAGS: [Tag; 256] = {
 fn read(elements: &[u8], size: usize, mut out: Option<&mut [u8]>) -> Result<()> {
     let mut cursor = Cursor::new(elements, PART);
     let mut position = 0;
-    let mut ends = [0u16; WINDOW];
+    let mut ends = [0u8; WINDOW];
     while let Some(window) = cursor.rest.first_chunk::<{ WINDOW + 1 + SHORT }>() {
         // Where a short element would end if it began at each byte. This loop is vectorised.
         for (start, (end, &tag)) in ends.iter_mut().zip(window).enumerate() {
-            *end = start as u16 + u16::from(if tag & 3 == 0 { 2 + (tag >> 2) } else { 1 + (tag & 3) });
+            *end = (start as u8).wrapping_add(if tag & 3 == 0 { 2 + (tag >> 2) } else { 1 + (tag & 3) });
         }
         let mut start = 0;
         while start < WINDOW {
