@@ -2,11 +2,15 @@
 
 use parking_lot::Mutex;
 
+use super::direct::DirectFile;
 use super::early_sync::EarlySync;
 use super::files::Storage;
 use super::paths::{Role, local, new_path};
 use crate::host::FileWriter;
 use crate::model::{Error, FileId, Key, Result};
+
+/// A local file is written directly from here on. For a smaller one, setting that up would cost more than it saves.
+const CACHED_BYTES: usize = 12 << 20;
 
 /// The new files of one task. Dropping it removes them.
 pub struct Drafts<'a> {
@@ -23,6 +27,9 @@ pub struct Draft<'a> {
     /// The key that it is to have, where that is no fresh one.
     pub key: Option<Key>,
     file: Option<FileWriter<'a>>,
+    /// The bytes that `file` is still to take, before it is decided whether `direct` takes the others.
+    bytes_to_cache: Option<usize>,
+    direct: Option<DirectFile>,
     /// `None` for a remote file, and in a trial.
     early_sync: Option<EarlySync>,
 }
@@ -47,7 +54,7 @@ impl<'a> Drafts<'a> {
         self.paths.lock().push(path.clone());
         let file = self.storage.map(|storage| storage.create(&path)).transpose()?;
         let early_sync = if file.is_some() { local(&path).map(EarlySync::new) } else { None };
-        Ok(Draft { path, key: self.key.clone(), file, early_sync })
+        Ok(Draft { path, key: self.key.clone(), file, bytes_to_cache: Some(CACHED_BYTES), direct: None, early_sync })
     }
 
     /// Keeps these files. Any others are removed.
@@ -66,20 +73,41 @@ impl Drop for Drafts<'_> {
 }
 
 impl Draft<'_> {
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        if let Some(file) = &mut self.file {
-            file.write(bytes)?;
-        }
+    pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        let Some(file) = &mut self.file else { return Ok(()) };
+        let failed = |error| Error::storage(&self.path, error);
         if let Some(sync) = &mut self.early_sync {
-            sync.wrote(bytes.len()).map_err(|error| Error::file(&self.path, error))?;
+            sync.wrote(bytes.len());
         }
-        Ok(())
+        if let Some(room) = self.bytes_to_cache {
+            self.bytes_to_cache = room.checked_sub(bytes.len());
+            if self.bytes_to_cache.is_none()
+                && let Some(path) = local(&self.path)
+            {
+                file.write(&bytes[..room])?;
+                bytes = &bytes[room..];
+                self.direct = DirectFile::open(path, CACHED_BYTES).map_err(failed)?;
+            }
+        }
+        match &mut self.direct {
+            Some(direct) => direct.write(bytes).map_err(failed),
+            None => file.write(bytes),
+        }
+    }
+
+    /// For when the next bytes have yet to be computed. A sync would hold up direct writes that come beside it.
+    pub fn sync_meanwhile(&mut self) -> Result<()> {
+        let Some(sync) = &mut self.early_sync else { return Ok(()) };
+        sync.begin().map_err(|error| Error::storage(&self.path, error))
     }
 
     /// Completes an upload. A local file is not yet wholly synced by it.
     pub fn finish(self) -> Result<()> {
+        if let Some(direct) = self.direct {
+            direct.finish().map_err(|error| Error::storage(&self.path, error))?;
+        }
         if let Some(mut sync) = self.early_sync {
-            sync.wait().map_err(|error| Error::file(&self.path, error))?;
+            sync.wait().map_err(|error| Error::storage(&self.path, error))?;
         }
         match self.file {
             Some(file) => file.finish(),

@@ -22,9 +22,12 @@ impl EarlySync {
         Self { path, unsynced_bytes: 0, running: None }
     }
 
-    /// Begins a sync if enough has been written, and the last one has ended.
-    pub fn wrote(&mut self, bytes: usize) -> io::Result<()> {
+    pub fn wrote(&mut self, bytes: usize) {
         self.unsynced_bytes += bytes;
+    }
+
+    /// Begins a sync if enough has been written, and the last one has ended.
+    pub fn begin(&mut self) -> io::Result<()> {
         let is_running = self.running.as_ref().is_some_and(|sync| !sync.is_finished());
         if is_running || self.unsynced_bytes < FEWEST_BYTES {
             return Ok(());

@@ -1,5 +1,6 @@
-//! The only code that names, creates, syncs or removes a file. DuckDB moves the bytes; its C API cannot do the rest.
+//! The only code that names, creates, syncs or removes a file. DuckDB moves most bytes; its C API cannot do the rest.
 
+mod direct;
 mod drafts;
 mod early_sync;
 mod files;

@@ -29,15 +29,20 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
+#[cfg(target_os = "linux")]
+pub fn is_on_local_disk(file: &File) -> io::Result<bool> {
+    const EXT4_XFS_BTRFS: [u32; 3] = [0xef53, 0x5846_5342, 0x9123_683e];
+    Ok(EXT4_XFS_BTRFS.contains(&(rustix::fs::fstatfs(file)?.f_type as u32)))
+}
+
 /// Syncs the whole file system that holds all these files, if it is one on which that is as safe as syncing each.
 #[cfg(target_os = "linux")]
 pub fn sync_file_system(paths: &[PathBuf]) -> io::Result<()> {
     use std::os::unix::fs::MetadataExt;
 
-    const EXT4_XFS_BTRFS: [u32; 3] = [0xef53, 0x5846_5342, 0x9123_683e];
     let Some(first) = paths.first() else { return Ok(()) };
     let first = File::open(first)?;
-    if !EXT4_XFS_BTRFS.contains(&(rustix::fs::fstatfs(&first)?.f_type as u32)) {
+    if !is_on_local_disk(&first)? {
         return Err(io::ErrorKind::Unsupported.into());
     }
     let device = first.metadata()?.dev();

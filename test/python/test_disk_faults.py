@@ -1,11 +1,13 @@
 """Each read, write and sync of a compaction, on the data files and on the catalog, fails or is its last."""
 
+import resource
 import signal
 from itertools import count
 
+import duckdb
 import pytest
 
-from harness import stray_files
+from harness import Lake, stray_files
 from harness.child import Child, Died
 from harness.disk_faults import Disk, preload
 from harness.trials import ATTACH, LocalCopies, Trials
@@ -57,3 +59,28 @@ def test_sigkill_loses_nothing(trials, env):
             trials.assert_recovers(f"killed at step {step}")
             trials.judge.detach()
     assert step > 5
+
+
+def merge_with_room(lake, room):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+    return lake.call("merge_adjacent_files")
+
+
+def test_a_large_output_that_finds_no_room_at_any_point_fails_and_leaves_nothing(open_lake):
+    """Its start, its middle and its end are each written in another way."""
+    lake = open_lake("sqlite")
+    lake.sql("CREATE TABLE lake.t (noise UBIGINT)")
+    for first in range(0, 3_200_000, 800_000):
+        lake.sql(f"INSERT INTO lake.t SELECT hash(i) FROM range({first}, {first + 800_000}) r(i)")
+    contents = "SELECT sum(hash(noise, rowid, snapshot_id)) FROM lake.t"
+    before = lake.value(contents)
+    with Child(Lake, lake.catalog, lake.store) as child:
+        for mebibytes in (2, 12, 14, 20, 23, 24):
+            with pytest.raises(duckdb.Error, match="File too large"):
+                child.run(merge_with_room, mebibytes << 20)
+            assert len(lake.files()) == 4
+            assert not stray_files(lake)
+        child.run(merge_with_room, 28 << 20)
+    assert len(lake.files()) == 1
+    assert lake.value(contents) == before
+    assert lake.call("check_lake", deep=True) == []

@@ -227,7 +227,7 @@ impl<'a> Writer<'a> {
             .set_column_metadata(columns);
         self.row_groups.push(group.build().map_err(undescribable)?);
         self.footer_bound += footer_share(self.layout, chunks);
-        Ok(())
+        self.file.sync_meanwhile()
     }
 
     pub fn finish(mut self) -> Result<WrittenFile> {
