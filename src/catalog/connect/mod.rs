@@ -18,6 +18,5 @@ pub use database::Catalog;
 pub use insert::NewRow;
 pub use lake::{Access, Dialect, Lake, LakeName};
 pub use locate::Attachment;
-pub(super) use statement::among_data_files;
-pub use statement::{Statement, id_list, table_list, union_all};
+pub use statement::{Statement, among_data_files, id_list, table_list, union_all};
 pub use version::{InlinedColumns, Version};

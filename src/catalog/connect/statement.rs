@@ -31,7 +31,7 @@ pub fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
 
 /// A condition that `data_file_id` is one of these ids, with its parameters. The range lets the database skip most rows,
 /// and often makes the list needless.
-pub(in crate::catalog) fn among_data_files(ids: &BTreeSet<FileId>) -> (&'static str, Vec<Value>) {
+pub fn among_data_files(ids: &BTreeSet<FileId>) -> (&'static str, Vec<Value>) {
     let (Some(&FileId(first)), Some(&FileId(last))) = (ids.first(), ids.last()) else { return ("false", Vec::new()) };
     if ids.len() as i64 == last - first + 1 {
         return ("data_file_id BETWEEN $1 AND $2", vec![first.into(), last.into()]);
