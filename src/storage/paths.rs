@@ -97,7 +97,8 @@ pub(super) fn new_path(folder: &str, role: Role, first_input: FileId) -> String 
 
 /// The last part of a path.
 pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
+    let last_separator = path.bytes().rposition(|byte| byte == b'/' || byte == b'\\');
+    last_separator.map_or(path, |place| &path[place + 1..])
 }
 
 /// Whether a file is of a kind that tables keep rows or deletes in.

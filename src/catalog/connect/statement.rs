@@ -103,7 +103,10 @@ fn integers(items: &[Value]) -> Result<String> {
 /// DuckDB and PostgreSQL parse a subquery over one text far faster than many constants.
 fn integer_list(numbers: &str, dialect: Dialect) -> String {
     match dialect {
-        Dialect::DuckDb => format!("(SELECT unnest('[{numbers}]'::BIGINT[]))"),
+        // Given a constant list, its planner would copy each item several times.
+        Dialect::DuckDb => {
+            format!("(SELECT unnest(string_split(nullif(ids, ''), ','))::BIGINT FROM (VALUES ('{numbers}')) list(ids))")
+        }
         Dialect::Postgres => format!("(SELECT unnest('{{{numbers}}}'::BIGINT[]))"),
         Dialect::Sqlite => format!("({numbers})"),
     }
