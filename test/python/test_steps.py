@@ -35,6 +35,16 @@ def test_a_task_that_runs_twice_is_committed_once(open_lake, together, encrypted
     assert len(lake.files()) == 1
 
 
+def test_results_that_are_committed_again_keep_their_files(any_lake):
+    for table in ("t", "u", "v"):
+        any_lake.fill(table)
+    results = [execute(any_lake.con, task) for task in plan(any_lake)]
+    assert commit(any_lake, results[:2]) == ["merged", "merged"]
+    assert commit(any_lake, results) == ["conflict", "conflict", "merged"]
+    for table in ("t", "u", "v"):
+        assert any_lake.value(f"SELECT count(DISTINCT label) FROM lake.{table}") == 400
+
+
 def test_an_encrypted_lakes_keys_and_values_do_not_travel_in_the_clear(open_lake, catalog_kind):
     lake = open_lake(catalog_kind, encrypted=True)
     lake.fill()

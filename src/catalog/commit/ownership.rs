@@ -36,12 +36,15 @@ impl Catalog {
     /// later merge leaves them.
     pub fn named_among<'a>(&self, paths: impl Iterator<Item = &'a str>, cancel: &Cancel) -> Result<FileNames> {
         let wanted: HashSet<_> = paths.map(file_name).collect();
-        let sql = "SELECT path FROM {lake}.ducklake_data_file
-                   UNION ALL SELECT path FROM {lake}.ducklake_delete_file
-                   UNION ALL SELECT path FROM {lake}.ducklake_files_scheduled_for_deletion";
+        // Names begin with their time, so few other paths hold the start that these share.
+        let start = wanted.iter().copied().reduce(shared_start).unwrap_or_default();
+        let sql = "SELECT path FROM (SELECT path FROM {lake}.ducklake_data_file
+                                     UNION ALL SELECT path FROM {lake}.ducklake_delete_file
+                                     UNION ALL SELECT path FROM {lake}.ducklake_files_scheduled_for_deletion) AS files
+                   WHERE strpos(path, $1) > 0";
         self.patiently(cancel, |_| {
             let mut named = HashSet::default();
-            self.for_each(sql, &[], |row| {
+            self.for_each(sql, &[start.into()], |row| {
                 let name = file_name(row.get("path")?);
                 if wanted.contains(name) {
                     named.insert(name.to_string());
@@ -74,4 +77,9 @@ impl Catalog {
             self.patiently(cancel, |_| self.query(sql, &[], |row| Ok((row.get("table_id")?, row.get("uuid")?))))?;
         Ok(uuids.into_iter().collect())
     }
+}
+
+fn shared_start<'a>(one: &'a str, other: &'a str) -> &'a str {
+    let shared = one.chars().zip(other.chars()).take_while(|(mine, theirs)| mine == theirs);
+    &one[..shared.map(|(letter, _)| letter.len_utf8()).sum()]
 }
