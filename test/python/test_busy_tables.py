@@ -110,7 +110,7 @@ def seem_to_delete_every(lake, seconds):
 
 
 def let_it_look_at_the_writers(lake, committing):
-    polls = "SELECT count(*) FROM duckdb_logs WHERE message LIKE 'SELECT snapshot_id, coalesce(changes_made%snapshot_id > %'"
+    polls = "SELECT count(*) FROM duckdb_logs WHERE message LIKE 'SELECT snapshot_id%snapshot_changes WHERE%'"
     enough = lake.value(polls) + 3
     wait_until(lambda: committing.done() or lake.value(polls) >= enough)
 
