@@ -1,4 +1,4 @@
-use lake_compactor::model::{Error, Queue, RequestId, State, Work};
+use lake_compactor::model::{Error, Queue, RequestId, State, TableId, Work};
 use lake_compactor::service::history;
 use lake_compactor::service::queue::{self, Claimant};
 
@@ -92,9 +92,18 @@ fn history_keeps_a_hundred_requests_for_each_table_and_state() {
     run(&mut queue, work(1), failure());
     run(&mut queue, work(2), Ok(()));
     (0..105).for_each(|_| run(&mut queue, work(1), Ok(())));
-    history::trim(&mut queue);
+    history::trim(&mut queue, &[1, 2, 3].map(TableId).into());
     let ids: Vec<_> = queue.requests.iter().map(|request| request.id.0).collect();
     assert_eq!(ids, [1, 2].into_iter().chain(8..=107).collect::<Vec<_>>());
+}
+
+#[test]
+fn history_keeps_a_hundred_requests_for_all_dropped_tables_together() {
+    let mut queue = Queue::default();
+    (1..=106).for_each(|table| run(&mut queue, work(table), Ok(())));
+    history::trim(&mut queue, &[TableId(1)].into());
+    let ids: Vec<_> = queue.requests.iter().map(|request| request.id.0).collect();
+    assert_eq!(ids, [1].into_iter().chain(7..=106).collect::<Vec<_>>());
 }
 
 #[test]
@@ -107,7 +116,7 @@ fn history_keeps_a_week_and_all_that_has_work_left() {
     queue::add(&mut queue, work(3));
     let mut after = |span| {
         wait(&mut queue, span);
-        history::trim(&mut queue);
+        history::trim(&mut queue, &[1, 2, 3].map(TableId).into());
         queue.requests.iter().map(|request| request.id).collect::<Vec<_>>()
     };
     assert_eq!(after(7 * DAY), [1, 2, 3].map(RequestId));
