@@ -9,7 +9,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 use mimalloc::MiMalloc;
 
-const LARGEST_SMALL_BLOCK: usize = 8 << 10;
+const LARGEST_SMALL_BLOCK: usize = 1 << 10;
 const SMALLEST_BUFFER: usize = 128 << 10;
 
 struct BySize;
