@@ -103,7 +103,7 @@ impl<'a> SpillBuffer<'a> {
     }
 
     fn room(&self) -> u64 {
-        MOST_ROOM.min(self.share.memory() / 4)
+        MOST_ROOM.min(self.share.memory() / 6)
     }
 
     fn hold(&self, rows: DecodedRows) -> BufferedRows {
