@@ -16,7 +16,7 @@ from upkept import AT_ONCE, INLINING, live_paths, maintain, of_step
 from harness import Catalog, Lake, Store, catalog_faults, differences, history, stray_files
 from harness.child import Child, Died
 from harness.disk_faults import Disk, preload
-from harness.proxy import Fault
+from harness.proxy import Fault, TcpProxy
 from harness.trials import ATTACH, LocalCopies
 from harness.twins import Twins
 
@@ -327,6 +327,39 @@ def test_two_repairs_beside_a_writer_rebuild_the_file_once(open_lake, catalog_ki
     assert found in (["repaired"], ["conflict", "repaired"], ["repaired", "skipped"])
     assert lake.sql("SELECT count(label) FROM lake.t") == [(400 + written,)]
     assert catalog_kind == "sqlite" or not stray_files(lake)
+
+
+@pytest.mark.parametrize("mended_by", ["another repair", "a backup of the data file"])
+def test_a_repair_gets_on_whenever_its_files_are_mended_beside_it(open_lake, postgres, mended_by):
+    database = postgres.database()
+    lake = open_lake(postgres.catalog(database))
+    lake.fill(files=2)
+    lake.sql("DELETE FROM lake.t WHERE id % 7 = 0")
+    lake.merge()
+    before = history(lake)
+
+    def mend_before_a_transaction(request):
+        if b"BEGIN" not in request.body or next(transactions) != chosen:
+            return
+        if mended_by == "another repair":
+            lake.call("repair_lake")
+        else:
+            data_file.write_bytes(backup)
+
+    with TcpProxy(postgres.port) as proxy:
+        caller = open_lake(postgres.catalog(database, proxy.port), lake.store)
+        proxy.intercept = mend_before_a_transaction
+        for chosen in count():
+            data_file = Path(*lake.files())
+            backup = data_file.read_bytes()
+            lose(live_paths(lake))
+            transactions = count()
+            assert "failed" not in statuses(caller.call("repair_lake", on_error="report")), chosen
+            assert catalog_faults(lake) == [], chosen
+            if next(transactions) <= chosen:
+                break
+    assert chosen >= 8
+    assert differences(before, lake) == []
 
 
 def test_a_repair_can_be_killed_at_any_step(open_lake, tmp_path):

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::schedule::ScheduledFile;
 use crate::catalog::read::files::stored_file;
 use crate::catalog::read::tables::{path_under, table_folder};
-use crate::catalog::{Catalog, Import, id_list, table_list};
+use crate::catalog::{Catalog, Import, Listing, id_list, table_list};
 use crate::host::Value;
 use crate::model::{Cancel, FileId, Result, SnapshotId, StoredFile, Table, TableId, Timestamp};
 use crate::storage::paths::first_input_of;
@@ -86,9 +86,13 @@ impl Catalog {
         self.catalog_files(tables, "f.end_snapshot IS NOT NULL", cancel)
     }
 
-    /// The data and delete files that any snapshot reads.
-    pub fn all_files(&self, table: &Table, cancel: &Cancel) -> Result<Vec<CatalogFile>> {
-        self.catalog_files(std::slice::from_ref(table), &format!("f.table_id = {}", table.id), cancel)
+    /// A table's listing, and the data and delete files that any snapshot reads. Both are of one moment, since a
+    /// repair beside this call may give a file another path or size.
+    pub fn list_with_all_files(&self, table: &Table, cancel: &Cancel) -> Result<(Listing, Vec<CatalogFile>)> {
+        let of_table = format!("f.table_id = {}", table.id);
+        self.patiently(cancel, |_| {
+            Ok((self.list(table, cancel)?, self.catalog_files(std::slice::from_ref(table), &of_table, cancel)?))
+        })
     }
 
     /// The condition is on the data file `f`.

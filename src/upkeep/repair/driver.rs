@@ -113,8 +113,8 @@ fn mend(
 ) -> Result<Vec<Repair>> {
     match pass {
         Pass::DataFiles | Pass::DeleteFiles => {
-            let listing = compactor.catalog.list(table, compactor.cancel())?;
-            FileRepair::new(compactor, &listing, drop_unreadable, dry_run)?.mend(problems)
+            let (listing, files) = compactor.catalog.list_with_all_files(table, compactor.cancel())?;
+            FileRepair::new(compactor, &listing, files, drop_unreadable, dry_run).mend(problems)
         }
         Pass::DoubledDeletes => rows::record_deletes_once(compactor, table, problems, dry_run),
         Pass::FileBounds | Pass::TableBounds => rows::correct_bounds(compactor, table, problems, dry_run),

@@ -63,10 +63,8 @@ impl<'a> Examiner<'a> {
         let Some(data_file) = data_file else { return self.examine_data_file(file, found, live) };
         if is_as_listed(file, &found) {
             let checked = if file.is_vector { Ok(()) } else { rewriter.check_checksums(&file.stored) };
-            return match checked.and_then(|()| self.read_deletes(live)) {
-                Err(Error::File { path, fault: FileFault::Other, .. }) if path == file.stored.path => {
-                    Ok(Finding::Damaged)
-                }
+            return match checked.and_then(|()| self.read_deletes(file, live)) {
+                Err(Error::File { fault: FileFault::Other, .. }) => Ok(Finding::Damaged),
                 read => read.map(|()| Finding::Sound),
             };
         }
@@ -85,7 +83,7 @@ impl<'a> Examiner<'a> {
         let statistics = match self.compactor.rewriter.inspect(self.definition, &alone, true) {
             Err(error) if !error.is_damage() => return Err(error),
             Err(_) => return Ok(if is_as_listed(file, &found) { Finding::Damaged } else { Finding::Lost }),
-            Ok(_) if is_as_listed(file, &found) => return self.read_deletes(live).map(|()| Finding::Sound),
+            Ok(_) if is_as_listed(file, &found) => return self.read_deletes(file, live).map(|()| Finding::Sound),
             Ok(inspection) => inspection.statistics,
         };
         if found.stored.size == file.stored.size {
@@ -106,8 +104,13 @@ impl<'a> Examiner<'a> {
         })
     }
 
-    fn read_deletes(&self, live: Option<&DataFile>) -> Result<()> {
-        live.map_or(Ok(()), |live| self.compactor.rewriter.inspect(self.definition, live, false).map(drop))
+    /// This opens a data file and all its delete files. A fault in another than `file` is a problem of its own.
+    fn read_deletes(&self, file: &CatalogFile, live: Option<&DataFile>) -> Result<()> {
+        let Some(live) = live else { return Ok(()) };
+        match self.compactor.rewriter.inspect(self.definition, live, false) {
+            Err(Error::File { path, .. }) if path != file.stored.path => Ok(()),
+            inspected => inspected.map(drop),
+        }
     }
 
     /// What the catalog says of each column in this file alone.

@@ -26,21 +26,23 @@ pub(super) struct FileRepair<'a> {
 }
 
 impl<'a> FileRepair<'a> {
-    pub fn new(compactor: &'a Compactor, listing: &'a Listing, drop_unreadable: bool, dry_run: bool) -> Result<Self> {
-        let table = &listing.definition.table;
-        let files = compactor.catalog.all_files(table, compactor.cancel())?;
-        let files = files.into_iter().map(|file| (file.id, file)).collect();
-        let live = listing.files_by_id();
-        Ok(Self {
+    pub fn new(
+        compactor: &'a Compactor,
+        listing: &'a Listing,
+        files: Vec<CatalogFile>,
+        drop_unreadable: bool,
+        dry_run: bool,
+    ) -> Self {
+        Self {
             compactor,
             listing,
-            table,
+            table: &listing.definition.table,
             drop_unreadable,
             dry_run,
-            files,
-            live,
+            files: files.into_iter().map(|file| (file.id, file)).collect(),
+            live: listing.files_by_id(),
             examiner: Examiner::new(compactor, &listing.definition),
-        })
+        }
     }
 
     pub fn mend(&self, problems: Vec<Problem>) -> Result<Vec<Repair>> {
