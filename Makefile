@@ -56,7 +56,7 @@ faults: configure $(PROFILE)
 histories: $(PACKAGES) $(PROFILE)
 	SEEDS=$(SEEDS) $(call run,$(PROFILE)) -m pytest $(PYTEST_ARGS) test/python/test_random_histories.py test/python/test_random_upkeep.py
 
-# Reads the change feeds of a compacted lake and its twin twice, and names the cause of each difference.
+# Reads the change feeds of a compacted lake and its twin, and names the cause of each difference.
 feeds: $(PACKAGES) $(PROFILE)
 	$(call run,$(PROFILE)) -m harness.feeds $(SEEDS)
 

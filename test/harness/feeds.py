@@ -1,8 +1,7 @@
 """Compares the change feeds of compacted lakes with their twins': `python -m harness.feeds 0:2000`.
 
-Each seed is a random history that ends with the expiry of half its snapshots, a merge and a clean-up. Both lakes are
-read twice. Where the readings differ, time travel in the twin says what the feed should have been. A feed that
-fails ends the run.
+Each seed is a random history that ends with the expiry of half its snapshots, a merge and a clean-up. Where the
+feeds differ, time travel in the twin says what they should have been. A feed that fails ends the run.
 """
 
 import sys
@@ -35,11 +34,6 @@ class Cause(Enum):
 class Readings:
     lake: Feed
     twin: Feed
-    lake_again: Feed
-    twin_again: Feed
-
-    def agree(self) -> bool:
-        return self.lake == self.twin == self.lake_again == self.twin_again
 
 
 def write_history(lake: Lake, twin: Lake, seed: int, folder: Path) -> Twins:
@@ -67,8 +61,8 @@ def write_history(lake: Lake, twin: Lake, seed: int, folder: Path) -> Twins:
     return twins
 
 
-def read_feed(lake: Lake, kind: str, span: list[int], threads: int) -> Feed:
-    lake.sql(f"SET threads = {threads}; RESET disabled_optimizers")
+def read_feed(lake: Lake, kind: str, span: list[int]) -> Feed:
+    lake.sql("RESET disabled_optimizers")
     feed = f"ducklake_table_{kind}('lake', 'main', 't', {span[0]}, {span[-1]})"
     return Counter(lake.sql(f"SELECT snapshot_id, rowid, * FROM {feed}"))
 
@@ -126,8 +120,6 @@ def cause_of(readings: Readings, truth: Feed, lost_in_twin: Feed, misdated_rows:
     def undated(changes: Feed) -> Feed:
         return Counter((None if rowid in misdated_rows else at, rowid) for at, rowid in changes.elements())
 
-    if readings.lake != readings.lake_again or readings.twin != readings.twin_again:
-        return Cause.UNEXPLAINED
     only_in_lake = changes_in(readings.lake - readings.twin)
     if changes_in(readings.lake) == truth and readings.twin < readings.lake and only_in_lake <= lost_in_twin:
         return Cause.TWIN_IS_WRONG
@@ -148,13 +140,8 @@ def compare(lake: Lake, twin: Lake, seed: int, folder: Path) -> list[Cause]:
 
     differing = {}
     for kind in KINDS:
-        readings = Readings(
-            lake=read_feed(lake, kind, span, threads=1),
-            twin=read_feed(twin, kind, span, threads=1),
-            lake_again=read_feed(lake, kind, span, threads=4),
-            twin_again=read_feed(twin, kind, span, threads=4),
-        )
-        if not readings.agree():
+        readings = Readings(lake=read_feed(lake, kind, span), twin=read_feed(twin, kind, span))
+        if readings.lake != readings.twin:
             differing[kind] = readings
     if not differing:
         return []

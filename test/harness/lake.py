@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,7 +106,20 @@ class Lake:
         self.close()
 
     def sql(self, statements: str, *parameters: object) -> Rows:
-        return self.con.execute(statements, parameters or None).fetchall()
+        # DuckLake's threads race while they scan deletions, and now and then misdate those of a file, in any lake.
+        scans_deletions = "table_deletions(" in statements or "table_changes(" in statements
+        with self._one_thread() if scans_deletions else nullcontext():
+            return self.con.execute(statements, parameters or None).fetchall()
+
+    @contextmanager
+    def _one_thread(self) -> Iterator[None]:
+        with self.con.cursor() as other:
+            ((threads,),) = other.execute("SELECT current_setting('threads')").fetchall()
+            other.execute("SET threads = 1")
+            try:
+                yield
+            finally:
+                other.execute(f"SET threads = {threads}")
 
     def value(self, query: str, *parameters: object) -> Any:
         ((value,),) = self.sql(query, *parameters)

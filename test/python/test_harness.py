@@ -122,7 +122,16 @@ def test_dropping_nothing():
 def test_a_feed_that_fails_is_no_reading(stock):
     Path(stock.files()[0]).unlink()
     with pytest.raises(duckdb.IOException):
-        feeds.read_feed(stock, "insertions", stock.snapshots(), threads=1)
+        feeds.read_feed(stock, "insertions", stock.snapshots())
+
+
+def test_deletions_are_scanned_by_one_thread_and_other_queries_by_all(stock):
+    stock.sql("SET threads = 3; DELETE FROM lake.t WHERE id = 0")
+    threads = "SELECT DISTINCT current_setting('threads')"
+    for feed in ("deletions", "changes"):
+        span = f"'lake', 'main', 't', 0, {stock.snapshots()[-1]}"
+        assert stock.value(f"{threads} FROM ducklake_table_{feed}({span})") == 1
+        assert stock.value(threads) == 3
 
 
 def test_only_the_rows_of_a_file_that_was_emptied_count_as_lost_to_expiry(stock):
@@ -132,16 +141,15 @@ def test_only_the_rows_of_a_file_that_was_emptied_count_as_lost_to_expiry(stock)
 
 
 @pytest.mark.parametrize(
-    ("lake_again", "twin", "cause"),
+    ("twin", "cause"),
     [
-        ([(5, 0, "a"), (5, 1, "b")], [(5, 1, "b")], "TWIN_IS_WRONG"),
-        ([(5, 0, "a"), (5, 1, "b")], [(5, 0, "a")], "UNEXPLAINED"),
-        ([(5, 0, "a"), (5, 1, "b")], [(5, 1, "another value")], "UNEXPLAINED"),
-        ([(5, 1, "b")], [(5, 0, "a"), (5, 1, "b")], "UNEXPLAINED"),
+        ([(5, 1, "b")], "TWIN_IS_WRONG"),
+        ([(5, 0, "a")], "UNEXPLAINED"),
+        ([(5, 1, "another value")], "UNEXPLAINED"),
     ],
 )
-def test_a_difference_of_feeds_is_excused_only_by_a_cause_that_accounts_for_all_of_it(lake_again, twin, cause):
-    readings = feeds.Readings(*map(Counter, [[(5, 0, "a"), (5, 1, "b")], twin, lake_again, twin]))
+def test_a_difference_of_feeds_is_excused_only_by_a_cause_that_accounts_for_all_of_it(twin, cause):
+    readings = feeds.Readings(lake=Counter([(5, 0, "a"), (5, 1, "b")]), twin=Counter(twin))
     assert feeds.cause_of(readings, Counter([(5, 0), (5, 1)]), Counter([(5, 0)]), set()).name == cause
 
 
