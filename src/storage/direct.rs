@@ -5,11 +5,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use memmap2::MmapMut;
 
-use crate::model::parallel;
+use super::io_thread::IoThread;
 
 /// A virtual disk takes one huge page three times as fast as the same bytes in scattered small ones.
 const HUGE_PAGE: usize = 2 << 20;
@@ -20,8 +19,9 @@ pub struct DirectFile {
     path: PathBuf,
     file: Arc<File>,
     block: Block,
-    /// The block that is being written, and the thread that does so.
-    writing: Option<(Arc<Block>, JoinHandle<io::Result<()>>)>,
+    /// The block before that one, which `writing` shares until it has written it.
+    earlier: Option<Arc<Block>>,
+    writing: IoThread,
 }
 
 impl DirectFile {
@@ -35,7 +35,7 @@ impl DirectFile {
     }
 
     fn new(path: PathBuf, file: File) -> io::Result<Self> {
-        Ok(Self { path, file: Arc::new(file), block: Block::new()?, writing: None })
+        Ok(Self { path, file: Arc::new(file), block: Block::new()?, earlier: None, writing: IoThread::default() })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -49,36 +49,18 @@ impl DirectFile {
 
     /// Appends the last bytes through the cache, since they need not fill a sector. Nothing is synced by it.
     pub fn finish(mut self) -> io::Result<()> {
-        self.wait()?;
+        self.writing.wait()?;
         File::options().append(true).open(&self.path)?.write_all(self.block.bytes())
     }
 
     fn begin_to_write_block(&mut self) -> io::Result<()> {
-        let mut spare = self.wait()?.map_or_else(Block::new, Ok)?;
+        self.writing.wait()?;
+        let mut spare = self.earlier.take().and_then(Arc::into_inner).map_or_else(Block::new, Ok)?;
         spare.length = 0;
         let full = Arc::new(std::mem::replace(&mut self.block, spare));
-        let (file, block) = (Arc::clone(&self.file), Arc::clone(&full));
-        let write = move || (&*file).write_all(block.bytes());
-        match parallel::spawn_unscoped(write.clone()) {
-            Ok(thread) => self.writing = Some((full, thread)),
-            // The process may start no thread.
-            Err(_) => write()?,
-        }
-        Ok(())
-    }
-
-    /// Gives back the block that was being written.
-    fn wait(&mut self) -> io::Result<Option<Block>> {
-        let Some((block, thread)) = self.writing.take() else { return Ok(None) };
-        thread.join().unwrap_or_else(|_| Err(io::Error::other("a write has panicked")))?;
-        Ok(Arc::into_inner(block))
-    }
-}
-
-impl Drop for DirectFile {
-    fn drop(&mut self) {
-        // Only an abandoned file is still being written.
-        let _ = self.wait();
+        self.earlier = Some(Arc::clone(&full));
+        let file = Arc::clone(&self.file);
+        self.writing.begin(move || (&*file).write_all(full.bytes()))
     }
 }
 
@@ -134,13 +116,9 @@ fn open_direct(_: &Path) -> io::Result<File> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use tempfile::NamedTempFile;
 
-    fn new_file() -> (PathBuf, File) {
-        let path = std::env::temp_dir().join(uuid::Uuid::now_v7().to_string());
-        let file = File::options().append(true).create_new(true).open(&path).unwrap();
-        (path, file)
-    }
+    use super::*;
 
     #[test]
     fn all_bytes_arrive_in_order_wherever_the_writes_and_the_file_end() {
@@ -149,14 +127,13 @@ mod tests {
         random.fill(&mut bytes);
         for length in [0, 1, BLOCK_BYTES - 1, BLOCK_BYTES, BLOCK_BYTES + 1, 3 * BLOCK_BYTES, bytes.len()] {
             for write_length in [random.usize(1..BLOCK_BYTES), BLOCK_BYTES, bytes.len()] {
-                let (path, file) = new_file();
-                let mut direct = DirectFile::new(path.clone(), file).unwrap();
+                let (file, path) = NamedTempFile::new().unwrap().into_parts();
+                let mut direct = DirectFile::new(path.to_path_buf(), file).unwrap();
                 for part in bytes[..length].chunks(write_length) {
                     direct.write(part).unwrap();
                 }
                 direct.finish().unwrap();
                 let found = std::fs::read(&path).unwrap();
-                std::fs::remove_file(path).unwrap();
                 assert!(found == bytes[..length], "{length} bytes, in writes of {write_length}");
             }
         }
@@ -164,9 +141,7 @@ mod tests {
 
     #[test]
     fn a_file_that_lacks_some_of_the_earlier_bytes_is_left_to_their_writer() {
-        let (path, _) = new_file();
-        let opened = DirectFile::open(path.clone(), BLOCK_BYTES).unwrap();
-        std::fs::remove_file(path).unwrap();
-        assert!(opened.is_none());
+        let empty = NamedTempFile::new().unwrap();
+        assert!(DirectFile::open(empty.path().into(), BLOCK_BYTES).unwrap().is_none());
     }
 }

@@ -4,6 +4,7 @@ mod direct;
 mod drafts;
 mod early_sync;
 mod files;
+mod io_thread;
 mod listing;
 mod mark;
 pub mod paths;
