@@ -1,6 +1,6 @@
 //! What the history of requests decides: when the initiator holds back, and what is forgotten. Pure functions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::{Queue, Request, RequestId, State, TableId, Timestamp, Work};
@@ -71,11 +71,12 @@ fn pause_after_abort(unsuccessful: &[&Request], work: &Work) -> Timestamp {
 
 /// Forgets old requests for which nothing is left to do. All dropped tables count as one, or a lake whose tables are
 /// replaced again and again would have a history without bound.
-pub fn trim(queue: &mut Queue, live_tables: &BTreeSet<TableId>) {
-    let mut counts = BTreeMap::<(Option<&TableId>, State), usize>::new();
+pub fn trim(queue: &mut Queue, is_live: impl Fn(TableId) -> bool) {
+    let mut counts = BTreeMap::<(Option<TableId>, State), usize>::new();
     let mut kept = Vec::new();
     for request in std::mem::take(&mut queue.requests).into_iter().rev() {
-        let count = counts.entry((live_tables.get(&request.work.table), request.state)).or_default();
+        let live_table = Some(request.work.table).filter(|&table| is_live(table));
+        let count = counts.entry((live_table, request.state)).or_default();
         *count += 1;
         let is_kept = match request.cleaned.or(request.ended) {
             Some(done) if request.state != State::ReadyForCleaning => {

@@ -7,7 +7,7 @@ use super::table_cache::{CachedTable, TableCache};
 use super::{events, history, initiator};
 use crate::catalog::{Catalog, Scope};
 use crate::compact::Compactor;
-use crate::model::{Cancel, Error, Queue, Request, RequestId, Result, State, Table, TableId, Timestamp};
+use crate::model::{Cancel, Error, Queue, Request, RequestId, Result, State, Table, Timestamp};
 use crate::upkeep::cleanup::Planned;
 use crate::upkeep::{Caller, Extent, Report, Rules, Step, StepStatus, Upkeep};
 
@@ -27,7 +27,6 @@ pub(super) struct Round<'a> {
     /// The open requests, read before the policies.
     open: Queue,
     rules: Rules,
-    live_tables: BTreeSet<TableId>,
     extent: Extent,
     cache: TableCache,
     failures: BTreeSet<String>,
@@ -48,9 +47,8 @@ impl<'a> Round<'a> {
         enabled.retain(|table| rules.looks_after(table));
         cache.update(changes, enabled, &rules.resolver);
         compactor.options.resolver = rules.resolver.clone();
-        let live_tables = tables.iter().map(|table| table.id).collect();
         let extent = Extent::new(tables, true);
-        Ok(Self { process, compactor, open, rules, live_tables, extent, cache, failures: BTreeSet::new() })
+        Ok(Self { process, compactor, open, rules, extent, cache, failures: BTreeSet::new() })
     }
 
     /// What comes before the workers.
@@ -89,7 +87,7 @@ impl<'a> Round<'a> {
             requests = self.compactor.catalog.change_queue(&State::ALL, self.compactor.cancel(), |queue| {
                 let of_this_run =
                     queue.requests.iter().filter(|request| taken.contains(&request.id)).cloned().collect();
-                history::trim(queue, &self.live_tables);
+                history::trim(queue, |table| self.extent.table(table).is_some());
                 Ok(of_this_run)
             })?;
             self.cache.trimmed_at = Some(self.open.last_id);

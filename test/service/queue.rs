@@ -92,7 +92,7 @@ fn history_keeps_a_hundred_requests_for_each_table_and_state() {
     run(&mut queue, work(1), failure());
     run(&mut queue, work(2), Ok(()));
     (0..105).for_each(|_| run(&mut queue, work(1), Ok(())));
-    history::trim(&mut queue, &[1, 2, 3].map(TableId).into());
+    history::trim(&mut queue, |_| true);
     let ids: Vec<_> = queue.requests.iter().map(|request| request.id.0).collect();
     assert_eq!(ids, [1, 2].into_iter().chain(8..=107).collect::<Vec<_>>());
 }
@@ -101,7 +101,7 @@ fn history_keeps_a_hundred_requests_for_each_table_and_state() {
 fn history_keeps_a_hundred_requests_for_all_dropped_tables_together() {
     let mut queue = Queue::default();
     (1..=106).for_each(|table| run(&mut queue, work(table), Ok(())));
-    history::trim(&mut queue, &[TableId(1)].into());
+    history::trim(&mut queue, |table| table == TableId(1));
     let ids: Vec<_> = queue.requests.iter().map(|request| request.id.0).collect();
     assert_eq!(ids, [1].into_iter().chain(7..=106).collect::<Vec<_>>());
 }
@@ -116,7 +116,7 @@ fn history_keeps_a_week_and_all_that_has_work_left() {
     queue::add(&mut queue, work(3));
     let mut after = |span| {
         wait(&mut queue, span);
-        history::trim(&mut queue, &[1, 2, 3].map(TableId).into());
+        history::trim(&mut queue, |_| true);
         queue.requests.iter().map(|request| request.id).collect::<Vec<_>>()
     };
     assert_eq!(after(7 * DAY), [1, 2, 3].map(RequestId));

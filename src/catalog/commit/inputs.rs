@@ -117,6 +117,6 @@ fn not_folded(input: &DataFile) -> Error {
 }
 
 fn delete_by_data_file(table: &str, ids: &BTreeSet<FileId>) -> Option<Statement> {
-    let (condition, parameters) = among_data_files(ids);
-    (!ids.is_empty()).then(|| Statement::new(format!("DELETE FROM {{lake}}.{table} WHERE {condition}"), parameters))
+    let (condition, parameters) = among_data_files(ids)?;
+    Some(Statement::new(format!("DELETE FROM {{lake}}.{table} WHERE {condition}"), parameters))
 }

@@ -30,14 +30,14 @@ pub fn id_list(ids: impl IntoIterator<Item = FileId>) -> Value {
 }
 
 /// A condition that `data_file_id` is one of these ids, with its parameters. The range lets the database skip most rows,
-/// and often makes the list needless.
-pub fn among_data_files(ids: &BTreeSet<FileId>) -> (&'static str, Vec<Value>) {
-    let (Some(&FileId(first)), Some(&FileId(last))) = (ids.first(), ids.last()) else { return ("false", Vec::new()) };
+/// and often makes the list needless. `None` without ids.
+pub fn among_data_files(ids: &BTreeSet<FileId>) -> Option<(&'static str, Vec<Value>)> {
+    let (FileId(first), FileId(last)) = (*ids.first()?, *ids.last()?);
     if ids.len() as i64 == last - first + 1 {
-        return ("data_file_id BETWEEN $1 AND $2", vec![first.into(), last.into()]);
+        return Some(("data_file_id BETWEEN $1 AND $2", vec![first.into(), last.into()]));
     }
     let parameters = vec![first.into(), last.into(), id_list(ids.iter().copied())];
-    ("data_file_id BETWEEN $1 AND $2 AND data_file_id IN $3", parameters)
+    Some(("data_file_id BETWEEN $1 AND $2 AND data_file_id IN $3", parameters))
 }
 
 pub fn table_list(tables: impl IntoIterator<Item = TableId>) -> Value {

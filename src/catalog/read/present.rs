@@ -30,8 +30,11 @@ impl Catalog {
     /// there, with `emptied` set. One that was compacted or dropped is not.
     pub(in crate::catalog) fn present_deletes(&self, inputs: &[InputsOf]) -> Result<HashMap<FileId, Deletes>> {
         let ids: BTreeSet<FileId> = inputs.iter().flat_map(|of_table| &of_table.files).copied().collect();
-        let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(HashMap::default()) };
-        let (condition, parameters) = among_data_files(&ids);
+        let (Some((condition, parameters)), Some(&first), Some(&last)) =
+            (among_data_files(&ids), ids.first(), ids.last())
+        else {
+            return Ok(HashMap::default());
+        };
         let sql =
             format!("SELECT data_file_id, table_id, end_snapshot FROM {{lake}}.ducklake_data_file WHERE {condition}");
         let rows = self.query(&sql, &parameters, |row| {

@@ -91,7 +91,7 @@ impl Joiner<'_> {
         }
         let idle_cores = self.cores.take_idle(numbers.len() - 1);
         let threads = 1 + idle_cores.amount() as usize;
-        numbers.sort_by_key(|&number| Reverse(LoadedPiece::bytes_of_all(pieces, number)));
+        numbers.sort_by_cached_key(|&number| Reverse(LoadedPiece::bytes_of_all(pieces, number)));
         let waiting = Mutex::new(numbers.into_iter());
         let work = |_: &()| self.columns(std::iter::from_fn(|| waiting.lock().next()), pieces, rows);
         let mut columns = Vec::from_iter(parallel::collect(threads, &vec![(); threads], work)?.into_iter().flatten());
