@@ -133,11 +133,11 @@ impl Values {
             let length = (other.starts[place + 1] - other.starts[place]) as usize;
             let source = &other.bytes[other.starts[place] as usize..];
             // As in `push_range`. The next value overwrites the neighbours.
-            match source.first_chunk::<SHORT_BYTES>() {
-                Some(with_neighbours) if length <= SHORT_BYTES => {
-                    self.bytes[start..][..SHORT_BYTES].copy_from_slice(with_neighbours);
-                }
-                _ => self.bytes[start..][..length].copy_from_slice(&source[..length]),
+            if let Some(with_neighbours) = source.first_chunk::<SHORT_BYTES>() {
+                self.bytes[start..][..SHORT_BYTES].copy_from_slice(with_neighbours);
+            }
+            if length > SHORT_BYTES || source.len() < SHORT_BYTES {
+                self.bytes[start..][..length].copy_from_slice(&source[..length]);
             }
             start += length;
         }

@@ -115,8 +115,11 @@ static TAGS: [Tag; 256] = {
 
 /// It is compiled once with an output, and once without.
 #[inline(always)]
-fn read(elements: &[u8], size: usize, mut out: Option<&mut [u8]>) -> Result<()> {
+fn read(elements: &[u8], size: usize, out: Option<&mut [u8]>) -> Result<()> {
     let mut cursor = Cursor::new(elements, PART);
+    // With these two bounds in sight, the compiler checks none for a short element.
+    cursor.require(u32::try_from(size).is_ok())?;
+    let mut out = out.map(|out| &mut out[..size + SLACK]);
     let mut position = 0;
     let mut ends = [0u8; WINDOW];
     while let Some(window) = cursor.rest.first_chunk::<{ WINDOW + 1 + SHORT }>() {
@@ -139,11 +142,11 @@ fn read(elements: &[u8], size: usize, mut out: Option<&mut [u8]>) -> Result<()> 
                 let source = select_unpredictable(
                     distance == 0,
                     &window[start + 1..][..SHORT],
-                    &out[position - distance..][..SHORT],
+                    &out[position - distance..position - distance + SHORT],
                 );
                 let mut bytes = [0; SHORT];
                 bytes.copy_from_slice(source);
-                out[position..][..SHORT].copy_from_slice(&bytes);
+                out[position..position + SHORT].copy_from_slice(&bytes);
             }
             position += usize::from(tag.length);
             start = ends[start].into();

@@ -8,12 +8,11 @@ const FEW_KEYS: usize = 16;
 
 /// The numbers of the keys, in the keys' order. Equal keys keep theirs.
 ///
-/// A key's *head* is its next bytes from where the keys first differ. A head and a number fit one integer, and those sort
+/// A key's *head* is its next bits from where the keys first differ. A head and a number fit one integer, and those sort
 /// several times faster than keys. Keys with one head are then sorted in the same way, by their later bytes.
 pub fn sorted_numbers(keys: &KeyBytes) -> Vec<usize> {
-    let number_bytes = (usize::BITS - keys.count().leading_zeros()).div_ceil(8).max(1) as usize;
-    let head_bytes = 8 - number_bytes;
-    let number_mask = u64::MAX >> (8 * head_bytes);
+    let number_mask = keys.count().next_power_of_two() as u64 - 1;
+    let whole_head_bytes = number_mask.leading_zeros() as usize / 8;
     let number_of = |entry: &u64| (entry & number_mask) as usize;
     let mut entries = Vec::from_iter(0..keys.count() as u64);
     // Ranges of the entries, each with the count of bytes in which their keys are alike. Lacking bytes count as zeros.
@@ -34,7 +33,7 @@ pub fn sorted_numbers(keys: &KeyBytes) -> Vec<usize> {
         let mut first = range.start;
         for ties in group.chunk_by(|one, other| one ^ other <= number_mask) {
             if ties.len() > 1 {
-                unsorted.push((first..first + ties.len(), start + head_bytes));
+                unsorted.push((first..first + ties.len(), start + whole_head_bytes));
             }
             first += ties.len();
         }
