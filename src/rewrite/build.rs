@@ -26,8 +26,7 @@ impl Builder<'_> {
         let group = {
             let reading = self.inputs.core_for_reading();
             let loaded = pieces.iter().map(LoadedPiece::in_sequence).collect::<Result<Vec<_>>>()?;
-            let _core = reading.unwrap_or_else(|| self.inputs.core());
-            self.joiner.join(&loaded)?
+            self.joiner.join(&loaded, reading.unwrap_or_else(|| self.inputs.core()))?
         };
         if !self.is_too_large(&group) {
             return Ok(vec![Placed { group, placement }]);

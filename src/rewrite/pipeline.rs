@@ -65,6 +65,7 @@ impl Pipeline<'_> {
             recode_choices: self.recode_choices,
             buffers: self.buffers,
             cores: self.cores,
+            threads: self.share.threads(),
             cancel: &self.files.cancel,
             check_pages: self.execution.check_pages,
             is_sorting: !prepared.order.is_as_inserted(),

@@ -30,12 +30,6 @@ impl Quota {
     }
 }
 
-impl Permit<'_> {
-    pub fn amount(&self) -> u64 {
-        self.amount
-    }
-}
-
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         *self.quota.free.lock() += self.amount;
@@ -54,13 +48,5 @@ impl Cores {
     /// The right to compute.
     pub fn take(&self) -> Permit<'_> {
         self.0.take(1)
-    }
-
-    /// Up to so many cores that are idle now. It does not wait, so a thread may call it while it holds one.
-    pub fn take_idle(&self, most: usize) -> Permit<'_> {
-        let mut free = self.0.free.lock();
-        let amount = (*free).min(most as u64);
-        *free -= amount;
-        Permit { quota: &self.0, amount }
     }
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::buffers::{Buffers, ColumnEncoder};
 use super::recode_choice::{RecodeChoices, Saving, worth_taking};
 use super::row_group::{BytesByMethod, RowGroup};
-use crate::model::quota::Cores;
+use crate::model::quota::{Cores, Permit};
 use crate::model::{Cancel, FieldId, Result, parallel};
 use crate::parquet::{Chunk, Decoded};
 use crate::rewrite::columns::{FileLayout, Source};
@@ -26,6 +26,8 @@ pub struct Joiner<'a> {
     pub recode_choices: &'a RecodeChoices,
     pub buffers: &'a Buffers,
     pub cores: &'a Cores,
+    /// How many may build one large row group.
+    pub threads: usize,
     pub cancel: &'a Cancel,
     pub check_pages: bool,
     pub is_sorting: bool,
@@ -48,7 +50,7 @@ struct JoinedColumn {
 }
 
 impl Joiner<'_> {
-    pub fn join(&self, pieces: &[LoadedPiece]) -> Result<RowGroup> {
+    pub fn join(&self, pieces: &[LoadedPiece], core: Permit) -> Result<RowGroup> {
         let mut group = RowGroup {
             rows: pieces.iter().map(|loaded| loaded.rows).sum(),
             chunks: Vec::new(),
@@ -57,8 +59,14 @@ impl Joiner<'_> {
             id_checksum: if self.is_sorting { self.id_checksum(pieces)? } else { Hasher::new() },
             by_method: BytesByMethod::default(),
         };
+        let (columns, _core) = if group.rows <= LARGE_ROWS {
+            (self.columns(0..self.layout.targets.len(), pieces, group.rows)?, core)
+        } else {
+            drop(core);
+            (self.columns_side_by_side(pieces, group.rows)?, self.cores.take())
+        };
         let mut untried = Vec::new();
-        for column in self.all_columns(pieces, group.rows)? {
+        for column in columns {
             if column.is_untried {
                 untried.push(column.number);
             }
@@ -83,17 +91,16 @@ impl Joiner<'_> {
         Ok(ids.checksum())
     }
 
-    /// The columns of a large row group are built side by side on the cores that are idle, the largest first.
-    fn all_columns(&self, pieces: &[LoadedPiece], rows: u64) -> Result<Vec<JoinedColumn>> {
+    /// Builds the largest first. Each thread joins in when it gets a core, so the caller must hold none.
+    fn columns_side_by_side(&self, pieces: &[LoadedPiece], rows: u64) -> Result<Vec<JoinedColumn>> {
         let mut numbers = Vec::from_iter(0..self.layout.targets.len());
-        if rows <= LARGE_ROWS {
-            return self.columns(numbers.into_iter(), pieces, rows);
-        }
-        let idle_cores = self.cores.take_idle(numbers.len() - 1);
-        let threads = 1 + idle_cores.amount() as usize;
         numbers.sort_by_cached_key(|&number| Reverse(LoadedPiece::bytes_of_all(pieces, number)));
+        let threads = self.threads.min(numbers.len());
         let waiting = Mutex::new(numbers.into_iter());
-        let work = |_: &()| self.columns(std::iter::from_fn(|| waiting.lock().next()), pieces, rows);
+        let work = |_: &()| {
+            let _core = self.cores.take();
+            self.columns(std::iter::from_fn(|| waiting.lock().next()), pieces, rows)
+        };
         let mut columns = Vec::from_iter(parallel::collect(threads, &vec![(); threads], work)?.into_iter().flatten());
         columns.sort_by_key(|column| column.number);
         Ok(columns)
