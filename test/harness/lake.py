@@ -115,6 +115,9 @@ class Lake:
     def _one_thread(self) -> Iterator[None]:
         with self.con.cursor() as other:
             ((threads,),) = other.execute("SELECT current_setting('threads')").fetchall()
+            if threads == 1:
+                yield
+                return
             other.execute("SET threads = 1")
             try:
                 yield

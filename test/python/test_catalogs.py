@@ -137,6 +137,8 @@ def test_immediate_transactions_do_not_make_a_call_lock_itself_out(any_lake):
 
 def test_a_locked_configuration_allows_a_merge_and_intervals_as_text(any_lake, tmp_path):
     any_lake.fill(files=2)
+    # The checks read the change feed with one thread, and could not set that later.
+    any_lake.sql("SET threads = 1")
     any_lake.sql(f"SET SESSION home_directory = '{tmp_path}'; SET lock_configuration = true")
     assert any_lake.call("compact_lake", older_than="1 hour") == []
     assert_merges(any_lake)
